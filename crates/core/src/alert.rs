@@ -1,0 +1,73 @@
+//! The words of alerts: what failed, why, and the command that mends it.
+
+use std::fmt::Write;
+
+use crate::failure::shorten;
+use crate::history::Status;
+use crate::name::TableName;
+
+/// Inside Step Functions' 32,768 characters for a cause, with room for JSON's escapes.
+const MAX_LIST_BYTES: usize = 12_000;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Alert {
+    pub subject: String,
+    pub body: String,
+}
+
+/// The run that an alert is about.
+pub struct About<'a> {
+    pub project: &'a str,
+    pub environment: &'a str,
+    pub run: &'a str,
+}
+
+impl About<'_> {
+    pub fn undone(&self, shortfall: &[(TableName, Status, String)]) -> Alert {
+        let mut causes_first: Vec<_> = shortfall.iter().collect();
+        causes_first.sort_by_key(|(_, status, _)| *status != Status::Failed);
+        let lines = causes_first.iter().map(|(table, status, reason)| format!("{table} {}: {reason}", status.name()));
+        let tables = if shortfall.len() == 1 { "table is" } else { "tables are" };
+        self.to_resume("failed", &format!("{} {tables} undone:\n{}", shortfall.len(), bullets(lines)))
+    }
+
+    /// `how` is `failed`, `was aborted` or `timed out`.
+    pub fn to_resume(&self, how: &str, why: &str) -> Alert {
+        let Self { run, environment, .. } = self;
+        let flag = if *environment == "local" { String::new() } else { format!(" --env {environment}") };
+        let mend = format!(
+            "Finished work is kept. To do the rest, run `nightshift resume {run}{flag}`, or redrive the execution."
+        );
+        self.alert(how, &format!("{}\n{mend}", why.trim_end()))
+    }
+
+    pub fn schema_changes(&self, changes: &[(TableName, String)]) -> Alert {
+        self.alert("found schema changes", &bullets(changes.iter().map(|(table, change)| format!("{table}: {change}"))))
+    }
+
+    pub fn alert(&self, what: &str, details: &str) -> Alert {
+        let Self { project, environment, run } = self;
+        let headline = format!("{project} ({environment}): run {run} {what}");
+        // SNS takes a subject of under 100 characters.
+        Alert { subject: shorten(&headline, 96), body: format!("{headline}.\n{details}") }
+    }
+}
+
+fn bullets(mut lines: impl Iterator<Item = String>) -> String {
+    let mut text = String::new();
+    while let Some(line) = lines.next() {
+        if text.len() > MAX_LIST_BYTES {
+            let _ = writeln!(text, "- and {} more: see `nightshift history`", lines.count() + 1);
+            break;
+        }
+        let _ = writeln!(text, "- {line}");
+    }
+    text
+}
+
+impl Alert {
+    /// Slack reads these three as markup, which could turn a table's name into a mention.
+    pub fn slack_text(&self) -> String {
+        self.body.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+    }
+}

@@ -1,0 +1,185 @@
+//! A batch as S3 holds it: one survey, a chain of checkpoints per slice, chunks and manifests.
+//! Surveys, checkpoints and manifests are written once; whoever loses the race adopts the winner's.
+
+use std::collections::BTreeSet;
+use std::fmt::{self, Display};
+
+use serde::{Deserialize, Serialize};
+
+use crate::cursor::{Scope, Watermark};
+use crate::drift::Drift;
+use crate::name::Ident;
+use crate::shape::Shape;
+use crate::spec::{BadValues, Deletes, LoadSpec, Mode};
+
+pub const MAX_SLICES: u64 = 64;
+
+/// Unique to a table: the token of the holder that opened the batch, and its place in line.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BatchId {
+    pub token: u64,
+    pub ordinal: u64,
+}
+
+impl Display for BatchId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}_{}", self.token, self.ordinal)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Purpose {
+    /// What changed since the watermark.
+    Changes,
+    /// All rows, in place of the table.
+    Reload,
+    /// One window of a backfill, counted from 0. It leaves the watermark alone.
+    Backfill { window: u32, windows: u32 },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Part {
+    Rows,
+    /// The key of every row that the source still has.
+    Keys,
+}
+
+/// A range of the first order column. The outer ends are open, so no key falls between slices.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Slice {
+    pub part: Part,
+    pub from: Option<String>,
+    pub until: Option<String>,
+}
+
+impl Slice {
+    /// `cuts` are in the source's order.
+    pub fn between(part: Part, cuts: &[String]) -> Vec<Self> {
+        let edges: Vec<_> = [None].into_iter().chain(cuts.iter().cloned().map(Some)).chain([None]).collect();
+        edges.windows(2).map(|edge| Self { part, from: edge[0].clone(), until: edge[1].clone() }).collect()
+    }
+}
+
+/// Everything about a batch that is fixed before its first row is read.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Survey {
+    pub purpose: Purpose,
+    pub snapshot_id: i64,
+    pub shape: Shape,
+    pub drift: Drift,
+    pub scope: Scope,
+    /// What the watermark becomes when the batch commits.
+    pub watermark: Watermark,
+    pub slices: Vec<Slice>,
+    pub warnings: Vec<String>,
+}
+
+impl Survey {
+    pub fn shape_of(&self, part: Part) -> Shape {
+        match part {
+            Part::Rows => self.shape.clone(),
+            Part::Keys => self.shape.keys_only(),
+        }
+    }
+
+    pub fn parts(&self) -> Vec<Part> {
+        [Part::Rows, Part::Keys]
+            .into_iter()
+            .filter(|part| self.slices.iter().any(|slice| slice.part == *part))
+            .collect()
+    }
+
+    /// The part that lists every row of the source, if rows missing from it are to go.
+    pub fn census(&self, spec: &LoadSpec) -> Option<Part> {
+        match self.purpose {
+            Purpose::Reload => Some(Part::Rows),
+            Purpose::Changes if spec.mode == Mode::Replace || spec.deletes != Deletes::Ignore => self.parts().pop(),
+            Purpose::Changes | Purpose::Backfill { .. } => None,
+        }
+    }
+
+    /// Whether the warehouse has to hear of a batch with this many rows.
+    pub fn reaches_warehouse(&self, spec: &LoadSpec, rows: u64) -> bool {
+        rows > 0 || self.drift.alters_table || self.census(spec).is_some() || spec.mode == Mode::Snapshot
+    }
+}
+
+/// Whether deleted rows can only be found by reading the keys apart from the rows.
+pub fn reads_keys(spec: &LoadSpec, purpose: Purpose, scope: &Scope) -> bool {
+    let rows_are_all_there = *scope == Scope::Whole && spec.bad_values != BadValues::SkipRow;
+    purpose == Purpose::Changes && spec.deletes != Deletes::Ignore && !rows_are_all_there
+}
+
+/// What went into some chunks.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tally {
+    pub rows: u64,
+    /// Before compression.
+    pub bytes: u64,
+    pub nulled: u64,
+    pub truncated: u64,
+    pub skipped: u64,
+    /// The columns in which a value had to be escaped.
+    pub escaped: BTreeSet<Ident>,
+}
+
+impl Tally {
+    pub fn add(&mut self, other: &Self) {
+        self.rows += other.rows;
+        self.bytes += other.bytes;
+        self.nulled += other.nulled;
+        self.truncated += other.truncated;
+        self.skipped += other.skipped;
+        self.escaped.extend(other.escaped.iter().cloned());
+    }
+}
+
+/// The first `chunks` chunks under one invocation's own prefix.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Attempt {
+    pub id: String,
+    pub chunks: u64,
+}
+
+/// How far a slice has been read. Each checkpoint covers all before it.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Checkpoint {
+    pub number: u64,
+    pub attempts: Vec<Attempt>,
+    pub tally: Tally,
+    /// The order key of the last row that the chunks hold.
+    pub last_key: Option<Vec<String>>,
+    pub done: bool,
+}
+
+impl Checkpoint {
+    pub fn add_chunk(&mut self, attempt: &str, tally: &Tally, last_key: Option<Vec<String>>) {
+        match self.attempts.last_mut() {
+            Some(last) if last.id == attempt => last.chunks += 1,
+            _ => self.attempts.push(Attempt { id: attempt.to_owned(), chunks: 1 }),
+        }
+        self.tally.add(tally);
+        self.last_key = last_key;
+    }
+}
+
+/// A COPY manifest, in Redshift's own format.
+#[derive(Debug, Serialize)]
+pub struct Manifest {
+    entries: Vec<ManifestEntry>,
+}
+
+#[derive(Debug, Serialize)]
+struct ManifestEntry {
+    url: String,
+    mandatory: bool,
+}
+
+impl Manifest {
+    /// Every entry is mandatory: by default COPY skips a missing file without a word.
+    pub fn of(urls: impl IntoIterator<Item = String>) -> Self {
+        Self { entries: urls.into_iter().map(|url| ManifestEntry { url, mandatory: true }).collect() }
+    }
+}

@@ -1,0 +1,177 @@
+//! What DynamoDB keeps about a run and about each of its tables.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::name::TableName;
+use crate::payload::{RunInput, Step};
+
+/// Older steps make way, so that any number of resumes fits the item.
+const MAX_STEPS: usize = 40;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Running,
+    Succeeded,
+    Failed,
+    Skipped,
+}
+
+impl Status {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Running => "running",
+            Self::Succeeded => "succeeded",
+            Self::Failed => "failed",
+            Self::Skipped => "skipped",
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RunRecord {
+    pub run: String,
+    pub at: Timestamp,
+    pub request: RunInput,
+    /// The ARNs of the executions that have had this run, the latest last.
+    pub executions: Vec<String>,
+    /// The latest pass, and the version of the project that it pinned.
+    pub pass: String,
+    pub project_hash: String,
+    /// How many tables the run covers.
+    pub tables: usize,
+    pub status: Status,
+    pub reason: Option<String>,
+    pub started: Timestamp,
+    pub ended: Option<Timestamp>,
+}
+
+impl RunRecord {
+    pub fn execution(&self) -> &str {
+        self.executions.last().map_or("", String::as_str)
+    }
+
+    pub fn kind(&self) -> &'static str {
+        match &self.request {
+            RunInput { reload: true, .. } => "reload",
+            RunInput { backfill: Some(_), .. } => "backfill",
+            RunInput { scheduled: true, .. } => "scheduled",
+            _ => "run",
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Counts {
+    pub extracted: u64,
+    pub inserted: u64,
+    pub updated: u64,
+    pub deleted: u64,
+    /// Values and rows that a `bad_values` policy applied to.
+    pub nulled: u64,
+    pub truncated: u64,
+    pub skipped: u64,
+}
+
+impl std::ops::AddAssign for Counts {
+    fn add_assign(&mut self, other: Self) {
+        self.extracted += other.extracted;
+        self.inserted += other.inserted;
+        self.updated += other.updated;
+        self.deleted += other.deleted;
+        self.nulled += other.nulled;
+        self.truncated += other.truncated;
+        self.skipped += other.skipped;
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StepRecord {
+    pub step: Step,
+    pub status: Status,
+    pub started: Timestamp,
+    pub ended: Option<Timestamp>,
+    /// The rows that the step read, copied, changed or built.
+    pub rows: Option<u64>,
+}
+
+/// One table's part in one run. Counts add up over resumes, each batch once.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Outcome {
+    pub table: TableName,
+    pub status: Status,
+    pub reason: Option<String>,
+    /// What the table was asked to be. Work that succeeded under another fingerprint is undone.
+    pub fingerprint: String,
+    pub pass: String,
+    pub holder: String,
+    pub counts: Counts,
+    /// The size of a derived table.
+    pub rows: Option<u64>,
+    pub windows_done: u32,
+    pub warnings: Vec<String>,
+    /// Changes at the source, and how many of them have been alerted.
+    pub changes: Vec<String>,
+    pub changes_alerted: usize,
+    pub started: Timestamp,
+    pub ended: Option<Timestamp>,
+    pub steps: Vec<StepRecord>,
+}
+
+impl Outcome {
+    pub fn new(table: &TableName, now: Timestamp) -> Self {
+        Self {
+            table: table.clone(),
+            status: Status::Running,
+            reason: None,
+            fingerprint: String::new(),
+            pass: String::new(),
+            holder: String::new(),
+            counts: Counts::default(),
+            rows: None,
+            windows_done: 0,
+            warnings: Vec::new(),
+            changes: Vec::new(),
+            changes_alerted: 0,
+            started: now,
+            ended: None,
+            steps: Vec::new(),
+        }
+    }
+
+    pub fn is_done(&self, fingerprint: &str) -> bool {
+        self.status == Status::Succeeded && self.fingerprint == fingerprint
+    }
+
+    pub fn current_step(&self) -> Option<Step> {
+        self.steps.last().filter(|step| step.status == Status::Running).map(|step| step.step)
+    }
+
+    pub fn begin_step(&mut self, step: Step, now: Timestamp) {
+        if self.current_step() == Some(step) {
+            return;
+        }
+        self.end_step(Status::Succeeded, now);
+        self.steps.drain(..self.steps.len().saturating_sub(MAX_STEPS - 1));
+        self.steps.push(StepRecord { step, status: Status::Running, started: now, ended: None, rows: None });
+    }
+
+    /// Notes the rows of the latest time that `step` ran.
+    pub fn count_step(&mut self, step: Step, rows: u64) {
+        if let Some(record) = self.steps.iter_mut().rfind(|record| record.step == step) {
+            record.rows = Some(rows);
+        }
+    }
+
+    pub fn end_step(&mut self, status: Status, now: Timestamp) {
+        if let Some(step) = self.steps.last_mut().filter(|step| step.status == Status::Running) {
+            (step.status, step.ended) = (status, Some(now));
+        }
+    }
+
+    pub fn end(&mut self, status: Status, reason: Option<String>, now: Timestamp) {
+        self.end_step(status, now);
+        (self.status, self.reason, self.ended) = (status, reason, Some(now));
+    }
+}

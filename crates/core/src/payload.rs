@@ -1,0 +1,173 @@
+//! What travels between workflow states. Payloads carry ids; plans and surveys live in S3.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::backfill::BackfillRequest;
+use crate::failure::shorten;
+
+/// The input of an execution. `{}` runs the published project now.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct RunInput {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub project: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run: Option<String>,
+    /// Go on with the run named in `run`, as it was first asked for.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub resume: bool,
+    /// The run's logical time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub at: Option<String>,
+    /// Started by a schedule, which may deliver the same `at` twice.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub scheduled: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub select: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub backfill: Option<BackfillRequest>,
+    /// Read the selected tables anew.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub reload: bool,
+    /// Let a reload drop the past of a `snapshot` table.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub discard_snapshots: bool,
+}
+
+/// One pass of a run through plan, work and finish. A redrive or a resume makes another.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PassId {
+    pub project: String,
+    pub run: String,
+    pub pass: String,
+    /// The ARN of the run's execution.
+    pub execution: String,
+}
+
+/// Waves run one after another, and the items of a wave side by side.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stage {
+    pub concurrency: u32,
+    pub waves: Vec<Vec<String>>,
+}
+
+/// The state of a run's execution between `plan` and `finish`.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pass {
+    pub id: PassId,
+    /// Another execution has this run, so there is nothing to do.
+    pub duplicate: bool,
+    /// Some tables have never been loaded, so their sources must say how large they are.
+    pub unmeasured: bool,
+    pub load: Stage,
+    pub derive: Stage,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Finished {
+    pub run: String,
+    /// This pass was reported before, so the call is a redrive and the run goes back to `plan`.
+    pub plan_again: bool,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Step {
+    #[default]
+    Lock,
+    Survey,
+    Extract,
+    Copy,
+    Upsert,
+    Derive,
+    Fail,
+    Done,
+}
+
+impl Step {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Lock => "lock",
+            Self::Survey => "survey",
+            Self::Extract => "extract",
+            Self::Copy => "copy",
+            Self::Upsert => "upsert",
+            Self::Derive => "derive",
+            Self::Fail => "fail",
+            Self::Done => "done",
+        }
+    }
+}
+
+/// The Data API's id of each statement that a step has submitted, by the step's name for it.
+pub type Submitted = BTreeMap<String, String>;
+
+/// The state of one table's execution. Each step takes it and returns it with `next` set.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Job {
+    pub id: PassId,
+    /// The table's place in the plan.
+    pub item: String,
+    /// The ARN of this table's execution.
+    pub holder: String,
+    #[serde(default)]
+    pub next: Step,
+    #[serde(default)]
+    pub wait_seconds: u32,
+    /// How often in a row this step has answered that it is pending.
+    #[serde(default)]
+    pub polls: u32,
+    #[serde(default)]
+    pub token: u64,
+    /// How many batches the table had closed before the one in hand.
+    #[serde(default)]
+    pub ordinal: u64,
+    /// The slices left to read, how many at a time, and the one that this branch reads.
+    #[serde(default)]
+    pub slices: Vec<usize>,
+    #[serde(default)]
+    pub slice_concurrency: u32,
+    #[serde(default)]
+    pub slice: usize,
+    #[serde(default)]
+    pub submitted: Submitted,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<Caught>,
+}
+
+/// A day of polling at this pace stays inside an execution's 25,000 events.
+pub const MAX_WAIT_SECONDS: u32 = 60;
+
+impl Job {
+    pub fn then(&self, next: Step) -> Self {
+        Self { next, wait_seconds: 0, polls: 0, slices: Vec::new(), submitted: Submitted::new(), ..self.clone() }
+    }
+
+    /// The same step again, after a wait that grows with the time already spent.
+    pub fn pending(&self, submitted: Submitted) -> Self {
+        let wait_seconds = (1 + self.polls / 4).min(MAX_WAIT_SECONDS);
+        Self { wait_seconds, polls: self.polls.saturating_add(1), submitted, ..self.clone() }
+    }
+}
+
+/// An error as a `Catch` hands it on.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Caught {
+    pub error: String,
+    #[serde(default)]
+    pub cause: String,
+}
+
+impl Caught {
+    /// A function's message, without the JSON that Lambda wraps it in.
+    pub fn message(&self) -> String {
+        let wrapped: Option<serde_json::Value> = serde_json::from_str(&self.cause).ok();
+        match wrapped.as_ref().and_then(|cause| cause["errorMessage"].as_str()) {
+            Some(message) => message.to_owned(),
+            None => shorten(&format!("{}: {}", self.error, self.cause), 1000),
+        }
+    }
+}

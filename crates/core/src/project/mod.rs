@@ -1,0 +1,96 @@
+//! A project folder, read from text and checked as a whole. Every mistake is reported together.
+
+mod columns;
+mod derived;
+mod graph;
+mod problem;
+mod query;
+mod settings;
+mod source;
+mod yaml;
+
+use std::collections::BTreeMap;
+
+use jiff::tz::TimeZone;
+use serde::{Deserialize, Serialize};
+
+pub use problem::{Problem, Problems};
+pub use settings::{Alerts, Concurrency, Environment, LOCAL_ENVIRONMENT, Vpc, Warehouse};
+
+use crate::name::TableName;
+use crate::spec::{DerivedSpec, LoadSpec, Schemas, SourceSpec};
+
+pub const SETTINGS_FILE: &str = "nightshift.yaml";
+pub const FOLDERS: [&str; 3] = ["sources", "models", "marts"];
+pub const MAX_TABLES: usize = 1000;
+pub const MAX_DERIVED: usize = 500;
+pub const MAX_FILE_BYTES: u64 = 4 << 20;
+
+/// A project's files by their path in its folder. This is also the form that is published.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Files {
+    pub files: BTreeMap<String, String>,
+}
+
+/// One file of a folder: `marts/sales.sql` has the stem `sales`.
+#[derive(Clone, Copy)]
+struct File<'a> {
+    path: &'a str,
+    stem: &'a str,
+    text: &'a str,
+}
+
+impl Files {
+    /// Whether a file of this name, inside one of [`FOLDERS`], is part of the project.
+    pub fn is_read(name: &str) -> bool {
+        !name.starts_with('.')
+            && name.rsplit_once('.').is_some_and(|(_, extension)| is_one_of(extension, &["yaml", "yml", "sql"]))
+    }
+
+    fn under<'a>(&'a self, folder: &'a str, extensions: &'a [&str]) -> impl Iterator<Item = File<'a>> {
+        self.files.iter().filter_map(move |(path, text)| {
+            let name = path.strip_prefix(folder)?.strip_prefix('/')?.rsplit('/').next()?;
+            let (stem, extension) = name.rsplit_once('.')?;
+            is_one_of(extension, extensions).then_some(File { path, stem, text })
+        })
+    }
+}
+
+fn is_one_of(extension: &str, extensions: &[&str]) -> bool {
+    extensions.iter().any(|known| known.eq_ignore_ascii_case(extension))
+}
+
+#[derive(Debug, Clone)]
+pub struct Project {
+    pub name: String,
+    pub schedule: Option<String>,
+    pub timezone: TimeZone,
+    pub concurrency: Concurrency,
+    pub schemas: Schemas,
+    pub environments: BTreeMap<String, Environment>,
+    pub sources: Vec<SourceSpec>,
+    pub loads: Vec<LoadSpec>,
+    /// Each after its inputs.
+    pub derived: Vec<DerivedSpec>,
+    pub warnings: Problems,
+}
+
+impl Project {
+    pub fn parse(files: &Files) -> Result<Self, Problems> {
+        let mut problems = Problems::default();
+        let project = settings::read(files, &mut problems);
+        let schemas = project.as_ref().map(|project| project.schemas.clone()).unwrap_or_default();
+        let sources = source::read_all(files, &schemas.original, &mut problems);
+        let derived = derived::read_all(files, &schemas, &sources, &mut problems);
+        match project {
+            Some(project) if !problems.has_errors() => {
+                Ok(Self { sources: sources.specs, loads: sources.loads, derived, warnings: problems, ..project })
+            }
+            _ => Err(problems),
+        }
+    }
+
+    pub fn tables(&self) -> impl Iterator<Item = &TableName> {
+        self.loads.iter().map(|spec| &spec.table).chain(self.derived.iter().map(|spec| &spec.table))
+    }
+}

@@ -1,0 +1,135 @@
+//! Reads a model's SQL to learn its inputs. Redshift gets the text as written, never a reprint.
+
+use std::collections::HashSet;
+use std::ops::ControlFlow;
+
+use sqlparser::ast::{Query, Statement, TableFactor, Visit, Visitor};
+use sqlparser::dialect::RedshiftSqlDialect;
+use sqlparser::parser::Parser;
+use sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
+
+/// The Data API takes 200 KB in a statement, and the SELECT is wrapped in one.
+pub const MAX_SQL_BYTES: usize = 180_000;
+const MAX_NESTING: usize = 200;
+/// A chain such as `a + b + ...` makes a tree as deep as the text is long.
+pub const PARSER_STACK_BYTES: usize = 256 << 20;
+
+/// A table that the SQL reads, in lower case.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Reference {
+    pub parts: Vec<String>,
+    pub line: u64,
+}
+
+pub struct Select {
+    pub sql: String,
+    pub references: Vec<Reference>,
+    /// Why the SQL could not be parsed. `references` is then every `a.b` in it.
+    pub unparsed: Option<Mistake>,
+}
+
+pub struct Mistake {
+    pub line: u64,
+    pub message: String,
+}
+
+pub fn read(text: &str) -> Result<Select, Mistake> {
+    let mistake = |line, message: &str| Err(Mistake { line, message: message.to_owned() });
+    let text = text.trim_start_matches('\u{feff}');
+    if text.len() > MAX_SQL_BYTES {
+        return mistake(1, &format!("the SQL is longer than {MAX_SQL_BYTES} bytes. Move part of it into a model"));
+    }
+    let tokens = match Tokenizer::new(&RedshiftSqlDialect {}, text).tokenize_with_location() {
+        Ok(tokens) => tokens,
+        Err(error) => {
+            let unparsed = Some(Mistake { line: error.location.line, message: error.message });
+            return Ok(Select { sql: text.trim_end().to_owned(), references: Vec::new(), unparsed });
+        }
+    };
+    let words: Vec<_> = tokens.into_iter().filter(|token| !matches!(token.token, Token::Whitespace(_))).collect();
+    let (select, rest) =
+        words.split_at(words.iter().position(|word| word.token == Token::SemiColon).unwrap_or(words.len()));
+    if let Some(extra) = rest.iter().find(|word| word.token != Token::SemiColon) {
+        return mistake(extra.span.start.line, "a second statement begins here, but the file holds one SELECT");
+    }
+    let Some(first) = select.first() else { return mistake(1, "the file is empty, but should hold one SELECT") };
+    if let Some(pair) = select.windows(2).find(|pair| pair[0].token == Token::LBrace && pair[1].token == Token::LBrace)
+    {
+        return mistake(
+            pair[0].span.start.line,
+            "there are no templates here. Name inputs in plain SQL, such as `FROM original.orders`",
+        );
+    }
+    let sql = rest.first().map_or(text, |semicolon| before(text, semicolon.span.start)).trim_end().to_owned();
+    let mut parser = Parser::new(&RedshiftSqlDialect {})
+        .with_recursion_limit(MAX_NESTING)
+        .with_tokens_with_locations(select.to_vec());
+    match parser.parse_statements().as_deref() {
+        Ok([Statement::Query(query)]) => {
+            let mut tables = Tables::default();
+            let _ = query.visit(&mut tables);
+            tables
+                .references
+                .retain(|reference| !matches!(reference.parts.as_slice(), [name] if tables.ctes.contains(name)));
+            Ok(Select { sql, references: tables.references, unparsed: None })
+        }
+        Ok(_) => {
+            mistake(first.span.start.line, "the file holds one SELECT. Nightshift creates the table or view around it")
+        }
+        Err(error) => {
+            let message = error.to_string().replace("sql parser error: ", "");
+            let (message, place) = message.rsplit_once(" at Line: ").unwrap_or((&message, ""));
+            let line = place.split(',').next().and_then(|line| line.parse().ok());
+            let line = line.unwrap_or_else(|| select.last().unwrap_or(first).span.start.line);
+            Ok(Select {
+                sql,
+                references: dotted_names(select),
+                unparsed: Some(Mistake { line, message: message.to_owned() }),
+            })
+        }
+    }
+}
+
+fn before(text: &str, place: Location) -> &str {
+    let index = |count: u64| usize::try_from(count.saturating_sub(1)).unwrap_or(usize::MAX);
+    let line_start: usize = text.split_inclusive('\n').take(index(place.line)).map(str::len).sum();
+    text[line_start..].char_indices().nth(index(place.column)).map_or(text, |(offset, _)| &text[..line_start + offset])
+}
+
+/// Redshift has syntax that the parser lacks, and such SQL must still run after its inputs.
+fn dotted_names(words: &[TokenWithSpan]) -> Vec<Reference> {
+    let name = |three: &[TokenWithSpan]| match (&three[0].token, &three[1].token, &three[2].token) {
+        (Token::Word(schema), Token::Period, Token::Word(table)) => Some(Reference {
+            parts: vec![schema.value.to_lowercase(), table.value.to_lowercase()],
+            line: three[0].span.start.line,
+        }),
+        _ => None,
+    };
+    words.windows(3).filter_map(name).collect()
+}
+
+#[derive(Default)]
+struct Tables {
+    references: Vec<Reference>,
+    ctes: HashSet<String>,
+}
+
+impl Visitor for Tables {
+    type Break = ();
+
+    fn pre_visit_query(&mut self, query: &Query) -> ControlFlow<()> {
+        let ctes = query.with.iter().flat_map(|with| &with.cte_tables);
+        self.ctes.extend(ctes.map(|cte| cte.alias.name.value.to_lowercase()));
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_table_factor(&mut self, factor: &TableFactor) -> ControlFlow<()> {
+        if let TableFactor::Table { name, args: None, .. } = factor {
+            let parts: Vec<_> = name.0.iter().filter_map(|part| part.as_ident()).collect();
+            let line = parts.first().map_or(1, |part| part.span.start.line);
+            self.references
+                .push(Reference { parts: parts.iter().map(|part| part.value.to_lowercase()).collect(), line });
+        }
+        ControlFlow::Continue(())
+    }
+}

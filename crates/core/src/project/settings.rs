@@ -1,0 +1,172 @@
+//! `nightshift.yaml`: the project and where it is deployed.
+
+use serde::{Deserialize, Serialize};
+
+use super::yaml::{Checker, Entries, Setting, Spanned, Unbuilt};
+use super::{Files, Problems, Project, SETTINGS_FILE};
+use crate::spec::Schemas;
+
+pub const LOCAL_ENVIRONMENT: &str = "local";
+const FILE_VERSION: u32 = 1;
+/// An inline Map runs no more than this at once.
+const MAX_CONCURRENCY: u32 = 40;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Concurrency {
+    pub load: u32,
+    pub derive: u32,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Environment {
+    pub account: String,
+    pub region: String,
+    pub warehouse: Warehouse,
+    pub vpc: Option<Vpc>,
+    #[serde(default)]
+    pub alerts: Alerts,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Warehouse {
+    pub workgroup: Option<String>,
+    pub cluster: Option<String>,
+    pub database: String,
+    /// The Secrets Manager id of the one database user.
+    pub secret: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Vpc {
+    pub subnets: Vec<String>,
+    pub security_groups: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Alerts {
+    pub email: Option<String>,
+    pub slack_secret: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct SettingsYaml {
+    version: Spanned<u32>,
+    name: Spanned<String>,
+    schedule: Setting<String>,
+    timezone: Setting<String>,
+    concurrency: Option<ConcurrencyYaml>,
+    schemas: Setting<Schemas>,
+    environments: Option<Entries<Environment>>,
+    grants: Unbuilt,
+    lake: Unbuilt,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ConcurrencyYaml {
+    load: Setting<u32>,
+    derive: Setting<u32>,
+}
+
+/// The project without its tables.
+pub fn read(files: &Files, problems: &mut Problems) -> Option<Project> {
+    let Some(text) = files.files.get(SETTINGS_FILE) else {
+        problems.error(SETTINGS_FILE, 1, "the file is missing. `nightshift init` starts a project");
+        return None;
+    };
+    let mut check = Checker { file: SETTINGS_FILE, problems };
+    let yaml: SettingsYaml = check.read(text)?;
+    if yaml.version.value != FILE_VERSION {
+        check.error(
+            &yaml.version,
+            format!("this Nightshift reads `version: {FILE_VERSION}`, not {}", yaml.version.value),
+        );
+    }
+    check_name(&mut check, "the project's name", &yaml.name, 32);
+    if let Some(schedule) = yaml.schedule.as_ref().filter(|schedule| !is_schedule(&schedule.value)) {
+        check.error(schedule, "a schedule is `cron(0 2 * * ? *)`, with six fields and `?` for either the day or the weekday, or `rate(1 day)`");
+    }
+    check.ignore("grants", &yaml.grants);
+    check.ignore("lake", &yaml.lake);
+    if let Some(schemas) = &yaml.schemas {
+        check_schemas(&mut check, schemas);
+    }
+    let environments = yaml.environments.unwrap_or_default().0;
+    for (name, environment) in &environments {
+        check_environment(&mut check, name, environment);
+    }
+    let concurrency = yaml.concurrency.unwrap_or_default();
+    Some(Project {
+        name: yaml.name.value,
+        schedule: yaml.schedule.map(|schedule| schedule.value),
+        timezone: check.timezone(&yaml.timezone).unwrap_or(jiff::tz::TimeZone::UTC),
+        concurrency: Concurrency {
+            load: check.number("load", &concurrency.load, 1..=MAX_CONCURRENCY, 8),
+            derive: check.number("derive", &concurrency.derive, 1..=MAX_CONCURRENCY, 1),
+        },
+        schemas: yaml.schemas.map(|schemas| schemas.value).unwrap_or_default(),
+        environments: environments.into_iter().map(|(name, environment)| (name.value, environment)).collect(),
+        sources: Vec::new(),
+        loads: Vec::new(),
+        derived: Vec::new(),
+        warnings: Problems::default(),
+    })
+}
+
+/// Whether a name can be part of a stack's name, a secret's id and a variable's name.
+pub fn is_plain_name(name: &str, max_bytes: usize) -> bool {
+    name.len() <= max_bytes
+        && name.starts_with(|first: char| first.is_ascii_alphabetic())
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
+}
+
+fn check_name(check: &mut Checker, what: &str, name: &Spanned<String>, max_bytes: usize) {
+    if !is_plain_name(&name.value, max_bytes) {
+        check.error(
+            name,
+            format!(
+                "{what} names AWS resources: begin with a letter, and use up to {max_bytes} letters, digits, - and _"
+            ),
+        );
+    }
+}
+
+fn is_schedule(text: &str) -> bool {
+    let fields = |kind: &str| Some(text.strip_prefix(kind)?.strip_suffix(')')?.split_whitespace().collect::<Vec<_>>());
+    match (fields("cron(").as_deref(), fields("rate(").as_deref()) {
+        (Some([_, _, day, _, weekday, _]), _) => (*day == "?") != (*weekday == "?"),
+        (_, Some([count, unit])) => {
+            count.parse::<u32>().is_ok_and(|count| count > 0)
+                && ["minute", "hour", "day"].contains(&unit.trim_end_matches('s'))
+        }
+        _ => false,
+    }
+}
+
+fn check_schemas(check: &mut Checker, schemas: &Spanned<Schemas>) {
+    let Schemas { staging, original, model, mart } = &schemas.value;
+    if [staging, original, model, mart].iter().any(|schema| schema.as_str().contains('.')) {
+        check.error(schemas, "a schema's name cannot hold a dot");
+    }
+}
+
+fn check_environment(check: &mut Checker, name: &Spanned<String>, environment: &Environment) {
+    check_name(check, "an environment's name", name, 16);
+    if name.value == LOCAL_ENVIRONMENT {
+        check.error(name, "`local` is the local stack, which needs no settings. Choose another name");
+    }
+    if environment.account.len() != 12 || !environment.account.bytes().all(|byte| byte.is_ascii_digit()) {
+        check.error(name, "`account` is the 12 digits of an AWS account");
+    }
+    if environment.warehouse.workgroup.is_some() == environment.warehouse.cluster.is_some() {
+        check.error(name, "`warehouse` takes either `workgroup` or `cluster`");
+    }
+    if environment.vpc.as_ref().is_some_and(|vpc| vpc.subnets.is_empty() || vpc.security_groups.is_empty()) {
+        check.error(name, "`vpc` takes at least one subnet and one security group");
+    }
+}

@@ -1,0 +1,232 @@
+//! `sources/NAME.yaml`: what leaves production.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use sqlparser::dialect::GenericDialect;
+use sqlparser::tokenizer::{Token, Tokenizer};
+
+use super::columns::{self, ColumnsYaml};
+use super::settings::is_plain_name;
+use super::yaml::{Checker, Entries, Names, Setting, Spanned, Unbuilt, line};
+use super::{File, Files, MAX_TABLES, Problems};
+use crate::csv::DEFAULT_CHUNK_ROWS;
+use crate::name::{Ident, TableName};
+use crate::spec::{BadValues, Deletes, Engine, LoadSpec, Mode, Relation, SourceSpec};
+
+const DEFAULT_SLICE_ROWS: u64 = 1_000_000;
+const ENGINES: [(&str, Engine); 4] = [
+    ("postgres", Engine::Postgres),
+    ("postgresql", Engine::Postgres),
+    ("mysql", Engine::Mysql),
+    ("mariadb", Engine::Mysql),
+];
+const MODES: [(&str, Mode); 4] =
+    [("upsert", Mode::Upsert), ("append", Mode::Append), ("snapshot", Mode::Snapshot), ("replace", Mode::Replace)];
+const DELETES: [(&str, Deletes); 3] =
+    [("ignore", Deletes::Ignore), ("mark", Deletes::Mark), ("remove", Deletes::Remove)];
+const BAD_VALUES: [(&str, BadValues); 4] = [
+    ("fail", BadValues::Fail),
+    ("set_null", BadValues::SetNull),
+    ("skip_row", BadValues::SkipRow),
+    ("truncate", BadValues::Truncate),
+];
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct SourceYaml {
+    #[serde(rename = "type")]
+    engine: Spanned<String>,
+    secret: Option<String>,
+    timezone: Setting<String>,
+    max_connections: Setting<u32>,
+    prefix: Option<String>,
+    defaults: Option<TableYaml>,
+    tables: Option<Entries<Option<TableYaml>>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct TableYaml {
+    from: Setting<String>,
+    #[serde(rename = "where")]
+    filter: Setting<String>,
+    mode: Setting<String>,
+    key: Setting<Names>,
+    cursor: Setting<Names>,
+    lookback: Setting<String>,
+    columns: Setting<ColumnsYaml>,
+    deletes: Setting<String>,
+    bad_values: Setting<String>,
+    allow_empty: Option<bool>,
+    distribution: Setting<String>,
+    sort: Setting<Names>,
+    chunk_rows: Setting<u64>,
+    slice_rows: Setting<u64>,
+    retain: Unbuilt,
+    deep_copy: Unbuilt,
+}
+
+#[derive(Default)]
+pub struct Sources {
+    pub specs: Vec<SourceSpec>,
+    pub loads: Vec<LoadSpec>,
+    /// Where each table is declared, even one whose settings are wrong.
+    pub declared: BTreeMap<TableName, String>,
+    /// A file could not be read, so tables may be missing from `declared`.
+    pub incomplete: bool,
+}
+
+pub fn read_all(files: &Files, schema: &Ident, problems: &mut Problems) -> Sources {
+    let mut sources = Sources::default();
+    for file in files.under("sources", &["yaml", "yml"]) {
+        let mut check = Checker { file: file.path, problems };
+        sources.incomplete |= read(&mut check, file, schema, &mut sources).is_none();
+    }
+    sources
+}
+
+fn read(check: &mut Checker, file: File, schema: &Ident, sources: &mut Sources) -> Option<()> {
+    let yaml: SourceYaml = check.read(file.text)?;
+    let source = SourceSpec {
+        name: file.stem.to_owned(),
+        engine: check.choice("type", &Some(yaml.engine), &ENGINES)?,
+        secret: yaml.secret,
+        timezone: check.timezone(&yaml.timezone).and_then(|zone| zone.iana_name().map(str::to_owned)),
+        max_connections: check.number("max_connections", &yaml.max_connections, 1..=100, 8),
+    };
+    if !is_plain_name(&source.name, 64) {
+        check.problems.error(
+            file.path,
+            1,
+            "a source is named after its file: begin with a letter, and use up to 64 letters, digits, - and _",
+        );
+    }
+    if let Some(twin) = sources.specs.iter().find(|other| other.url_variable() == source.url_variable()) {
+        check.problems.error(
+            file.path,
+            1,
+            format!("this source's name cannot be told from `{}`. Rename one of the files", twin.name),
+        );
+    }
+    let (defaults, prefix) = (yaml.defaults.unwrap_or_default(), yaml.prefix.unwrap_or_default());
+    for (name, own) in yaml.tables.unwrap_or_default().0 {
+        let Some(table) =
+            check.parse(&name, &format!("{prefix}{}", name.value)).map(|name| TableName::new(schema, &name))
+        else {
+            continue;
+        };
+        if let Some(first) = sources.declared.insert(table.clone(), format!("{}:{}", file.path, line(&name))) {
+            check.error(&name, format!("{table} is also declared at {first}. Rename one, with `from:` for its source table, or set `prefix:`"));
+        }
+        if sources.declared.len() > MAX_TABLES {
+            check.error(&name, format!("a project loads at most {MAX_TABLES} tables. Split it in two"));
+            return None;
+        }
+        sources.loads.extend(load(check, &name, table, &source, &own.unwrap_or_default(), &defaults));
+    }
+    sources.specs.push(source);
+    Some(())
+}
+
+fn load(
+    check: &mut Checker,
+    name: &Spanned<String>,
+    table: TableName,
+    source: &SourceSpec,
+    own: &TableYaml,
+    defaults: &TableYaml,
+) -> Option<LoadSpec> {
+    macro_rules! setting {
+        ($key:ident) => {
+            if own.$key.is_some() { &own.$key } else { &defaults.$key }
+        };
+    }
+    check.ignore("retain", setting!(retain));
+    check.ignore("deep_copy", setting!(deep_copy));
+    let mode = check.choice("mode", setting!(mode), &MODES).unwrap_or_default();
+    // These modes read the table whole, so defaults meant for the other tables pass them by.
+    let is_whole = matches!(mode, Mode::Replace | Mode::Snapshot);
+    let cursor = if is_whole { &own.cursor } else { setting!(cursor) };
+    let deletes = if is_whole || mode == Mode::Append { &own.deletes } else { setting!(deletes) };
+    let spec = LoadSpec {
+        table,
+        source: source.clone(),
+        from: match setting!(from) {
+            Some(from) => relation(check, from)?,
+            None => Relation { schema: None, name: name.value.clone() },
+        },
+        filter: setting!(filter)
+            .as_ref()
+            .map(|filter| filter.value.trim().to_owned())
+            .filter(|filter| !filter.is_empty()),
+        mode,
+        key: setting!(key).as_ref().map(|key| key.value.0.clone()),
+        cursor: cursor.as_ref().map(|cursor| cursor.value.0.clone()).unwrap_or_default(),
+        lookback: setting!(lookback).as_ref().and_then(|lookback| check.parse(lookback, &lookback.value)),
+        columns: setting!(columns).as_ref().map(|yaml| columns::read(check, yaml)).unwrap_or_default(),
+        deletes: check.choice("deletes", deletes, &DELETES).unwrap_or_default(),
+        bad_values: check.choice("bad_values", setting!(bad_values), &BAD_VALUES).unwrap_or_default(),
+        allow_empty: setting!(allow_empty).unwrap_or(false),
+        layout: check.layout(setting!(distribution), setting!(sort)),
+        chunk_rows: check.number("chunk_rows", setting!(chunk_rows), 1..=10_000_000, DEFAULT_CHUNK_ROWS),
+        slice_rows: check.number("slice_rows", setting!(slice_rows), 1..=10_000_000_000, DEFAULT_SLICE_ROWS),
+    };
+    if setting!(columns).is_none() {
+        check.error(
+            name,
+            format!("`{}` needs `columns`: either `all`, or the columns that may leave the source", name.value),
+        );
+    }
+    if let Some(cursor) = cursor.as_ref().filter(|_| is_whole && !spec.cursor.is_empty()) {
+        check.error(cursor, "`replace` and `snapshot` read the whole table, so they take no `cursor`");
+    }
+    if let Some(deletes) = deletes.as_ref().filter(|_| mode != Mode::Upsert && spec.deletes != Deletes::Ignore) {
+        check.error(deletes, "`deletes` applies to `mode: upsert` alone");
+    }
+    for (role, names) in [("key", setting!(key)), ("cursor", cursor)] {
+        if let Some(names) = names {
+            check_listed(check, role, names, &spec);
+        }
+    }
+    Some(spec)
+}
+
+fn check_listed(check: &mut Checker, role: &str, names: &Spanned<Names>, spec: &LoadSpec) {
+    let listed = &spec.columns.listed;
+    for (position, name) in names.value.0.iter().enumerate() {
+        let is_listed = listed.iter().any(|column| column.name.as_str() == name.to_lowercase() || column.from == *name);
+        if !is_listed && !spec.columns.keep_others && !listed.is_empty() {
+            check.error(
+                names,
+                format!(
+                    "{role} column `{name}` is not among the `columns` of `{}`. Add `{name}: keep`",
+                    spec.table.name
+                ),
+            );
+        }
+        if names.value.0[..position].iter().any(|earlier| earlier.eq_ignore_ascii_case(name)) {
+            check.error(names, format!("`{role}` names `{name}` twice"));
+        }
+    }
+}
+
+/// Reads `table` or `schema.table`. A part that holds a dot goes in double quotes.
+fn relation(check: &mut Checker, from: &Spanned<String>) -> Option<Relation> {
+    let text = from.value.trim();
+    let parts: Option<Vec<String>> = if text.contains(['"', '`']) {
+        let tokens = Tokenizer::new(&GenericDialect, text).tokenize().unwrap_or_default();
+        let word = |part: &[Token]| if let [Token::Word(word)] = part { Some(word.value.clone()) } else { None };
+        tokens.split(|token| *token == Token::Period).map(word).collect()
+    } else {
+        text.split('.').map(|part| (!part.is_empty()).then(|| part.to_owned())).collect()
+    };
+    match parts.as_deref() {
+        Some([name]) => Some(Relation { schema: None, name: name.clone() }),
+        Some([schema, name]) => Some(Relation { schema: Some(schema.clone()), name: name.clone() }),
+        _ => {
+            check.error(from, "`from` is `table` or `schema.table`. Put a part that holds a dot in double quotes");
+            None
+        }
+    }
+}

@@ -1,0 +1,207 @@
+//! The YAML forms that project files share, and YAML errors in the project's own words.
+
+use std::fmt::{self, Display};
+use std::marker::PhantomData;
+use std::ops::RangeInclusive;
+use std::str::FromStr;
+
+use jiff::tz::TimeZone;
+use serde::de::{self, DeserializeOwned, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+pub use serde_saphyr::Spanned;
+use serde_saphyr::{Error, UserMessageFormatter};
+
+use super::Problems;
+use crate::name::{did_you_mean, listed};
+use crate::spec::{Distribution, Layout};
+
+/// An optional setting that remembers its line.
+pub type Setting<T> = Option<Spanned<T>>;
+
+/// A setting of the file format that this version knows of but does not act on.
+pub type Unbuilt = Setting<IgnoredAny>;
+
+pub fn line<T>(value: &Spanned<T>) -> u64 {
+    value.referenced.line()
+}
+
+/// Checks the values of one file.
+pub struct Checker<'a> {
+    pub file: &'a str,
+    pub problems: &'a mut Problems,
+}
+
+impl Checker<'_> {
+    pub fn read<T: DeserializeOwned>(&mut self, text: &str) -> Option<T> {
+        let error = match serde_saphyr::from_str(text) {
+            Ok(value) => return Some(value),
+            Err(error) => error,
+        };
+        let message = match error.without_snippet() {
+            Error::SerdeUnknownField { field, expected, .. } => {
+                format!(
+                    "unknown key `{field}`.{} The keys here are {}",
+                    did_you_mean(field, expected),
+                    listed(expected)
+                )
+            }
+            Error::SerdeMissingField { field, .. } => format!("`{field}` is required"),
+            other => serde_saphyr::MessageFormatter::format_message(&UserMessageFormatter, other).into_owned(),
+        };
+        self.problems.error(self.file, error.location().map_or(1, |place| place.line()), message);
+        None
+    }
+
+    pub fn error<T>(&mut self, at: &Spanned<T>, message: impl Display) {
+        self.problems.error(self.file, line(at), message);
+    }
+
+    pub fn parse<T: FromStr<Err = String>, At>(&mut self, at: &Spanned<At>, text: &str) -> Option<T> {
+        text.parse().map_err(|why| self.error(at, why)).ok()
+    }
+
+    pub fn number<T: PartialOrd + Display + Copy>(
+        &mut self,
+        key: &str,
+        setting: &Setting<T>,
+        allowed: RangeInclusive<T>,
+        default: T,
+    ) -> T {
+        let Some(setting) = setting else { return default };
+        if !allowed.contains(&setting.value) {
+            self.error(setting, format!("`{key}` must be from {} to {}", allowed.start(), allowed.end()));
+        }
+        setting.value
+    }
+
+    pub fn timezone(&mut self, setting: &Setting<String>) -> Option<TimeZone> {
+        let setting = setting.as_ref()?;
+        let zone = TimeZone::get(&setting.value).ok().filter(|zone| !zone.is_unknown());
+        if zone.is_none() {
+            let hint = did_you_mean(&setting.value, jiff::tz::db().available());
+            self.error(setting, format!("`{}` is not an IANA time zone such as Asia/Tokyo.{hint}", setting.value));
+        }
+        zone
+    }
+
+    pub fn layout(&mut self, distribution: &Setting<String>, sort: &Setting<Names>) -> Layout {
+        let distribution = distribution.as_ref().and_then(|setting| match setting.value.to_lowercase().as_str() {
+            "auto" => Some(Distribution::Auto),
+            "even" => Some(Distribution::Even),
+            "all" => Some(Distribution::All),
+            column => self.parse(setting, column).map(Distribution::Key),
+        });
+        let sort =
+            sort.as_ref().map(|setting| setting.value.0.iter().filter_map(|name| self.parse(setting, name)).collect());
+        Layout { distribution, sort }
+    }
+
+    /// For a setting whose absence costs no data and hides no fault.
+    pub fn ignore(&mut self, key: &str, setting: &Unbuilt) {
+        if let Some(setting) = setting {
+            self.problems.warning(
+                self.file,
+                line(setting),
+                format!("`{key}` has no effect in this version of Nightshift"),
+            );
+        }
+    }
+
+    pub fn refuse(&mut self, key: &str, setting: &Unbuilt) {
+        if let Some(setting) = setting {
+            self.error(setting, format!("`{key}` is not available in this version of Nightshift. Remove it to go on"));
+        }
+    }
+}
+
+/// A mapping in the order written, with the line of each key.
+#[derive(Debug, Clone)]
+pub struct Entries<V>(pub Vec<(Spanned<String>, V)>);
+
+impl<V> Default for Entries<V> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<'de, V: Deserialize<'de>> Deserialize<'de> for Entries<V> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Pairs<V>(PhantomData<V>);
+        impl<'de, V: Deserialize<'de>> Visitor<'de> for Pairs<V> {
+            type Value = Entries<V>;
+
+            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                f.write_str("a mapping of names")
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+                std::iter::from_fn(|| map.next_entry().transpose()).collect::<Result<_, _>>().map(Entries)
+            }
+        }
+        deserializer.deserialize_map(Pairs(PhantomData))
+    }
+}
+
+/// A single word, or the long form `T`. Unlike an untagged enum, it keeps `T`'s errors and lines.
+#[derive(Debug, Clone)]
+pub enum WordOr<T> {
+    Word(String),
+    Long(T),
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for WordOr<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Either<T>(PhantomData<T>);
+        impl<'de, T: Deserialize<'de>> Visitor<'de> for Either<T> {
+            type Value = WordOr<T>;
+
+            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                f.write_str("a word (in quotes, if YAML reads it as something else) or the long form")
+            }
+
+            fn visit_str<E: de::Error>(self, word: &str) -> Result<Self::Value, E> {
+                Ok(WordOr::Word(word.to_owned()))
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Self::Value, A::Error> {
+                T::deserialize(de::value::MapAccessDeserializer::new(map)).map(WordOr::Long)
+            }
+
+            fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Self::Value, A::Error> {
+                T::deserialize(de::value::SeqAccessDeserializer::new(items)).map(WordOr::Long)
+            }
+        }
+        deserializer.deserialize_any(Either(PhantomData))
+    }
+}
+
+/// One name, or a list of them.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(from = "WordOr<Vec<String>>")]
+pub struct Names(pub Vec<String>);
+
+impl From<WordOr<Vec<String>>> for Names {
+    fn from(form: WordOr<Vec<String>>) -> Self {
+        match form {
+            WordOr::Word(name) => Self(vec![name]),
+            WordOr::Long(names) => Self(names),
+        }
+    }
+}
+
+impl Checker<'_> {
+    /// One of a setting's words, in any letter case.
+    pub fn choice<T: Copy>(&mut self, key: &str, setting: &Setting<String>, words: &[(&str, T)]) -> Option<T> {
+        let setting = setting.as_ref()?;
+        let found = words.iter().find(|(word, _)| word.eq_ignore_ascii_case(setting.value.trim()));
+        if found.is_none() {
+            let known = || words.iter().map(|(word, _)| word);
+            let hint = did_you_mean(&setting.value, known());
+            self.error(
+                setting,
+                format!("`{key}` cannot be `{}`.{hint} It is one of {}", setting.value, listed(known())),
+            );
+        }
+        found.map(|(_, value)| *value)
+    }
+}

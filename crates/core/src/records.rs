@@ -1,0 +1,228 @@
+//! The rules of locks and batches, as changes to a table's state and its outcome in a run.
+//!
+//! The store applies each change under a compare-and-swap and repeats it after a conflict or a
+//! lost reply. So every change here is safe to apply twice, and safe to apply late.
+
+use jiff::{SignedDuration, Timestamp};
+
+use crate::batch::{BatchId, Purpose, Survey};
+use crate::failure::{Failure, Kind, Result};
+use crate::history::{Counts, Outcome, Status};
+use crate::payload::{Job, Step};
+use crate::state::{LEASE, Lock, OpenBatch, TableState};
+
+/// Slices poll together, and would only contend if each one wrote.
+const RENEW_AFTER: SignedDuration = SignedDuration::from_mins(1);
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Records {
+    pub table: TableState,
+    pub outcome: Outcome,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Acquired {
+    Lock {
+        token: u64,
+        ordinal: u64,
+    },
+    AlreadyDone,
+    /// Someone else has it, under this token.
+    Busy(u64, Lock),
+}
+
+/// How a batch ended.
+pub struct Closing<'a> {
+    /// Absent if the batch's files have expired.
+    pub survey: Option<&'a Survey>,
+    /// Absent if the batch was abandoned.
+    pub counts: Option<Counts>,
+    pub bytes: u64,
+    /// Whether the warehouse heard of it, and so has the schemas and the ledger.
+    pub reached_warehouse: bool,
+    pub warnings: Vec<String>,
+}
+
+impl Records {
+    /// `dead_token` is the token of a holder whose execution is known to have ended.
+    pub fn acquire(&mut self, job: &Job, fingerprint: &str, dead_token: Option<u64>, now: Timestamp) -> Acquired {
+        if self.outcome.is_done(fingerprint) || self.has_ended(job) {
+            return Acquired::AlreadyDone;
+        }
+        match &self.table.lock {
+            Some(lock) if lock.holder == job.holder => {}
+            Some(lock) if lock.expires > now && dead_token != Some(self.table.token) => {
+                return Acquired::Busy(self.table.token, lock.clone());
+            }
+            _ => {
+                // Tokens follow the clock, so they outrank the ledger's even if this item was lost.
+                self.table.token = (self.table.token + 1).max(now.as_millisecond().unsigned_abs());
+                self.table.lock = Some(Lock {
+                    project: job.id.project.clone(),
+                    run: job.id.run.clone(),
+                    run_execution: job.id.execution.clone(),
+                    holder: job.holder.clone(),
+                    since: now,
+                    expires: now + LEASE,
+                });
+                self.adopt_outcome(job, fingerprint, now);
+            }
+        }
+        Acquired::Lock { token: self.table.token, ordinal: self.table.closed }
+    }
+
+    /// Renews the lease for a step. Returns the job's answer if an earlier attempt did the step.
+    pub fn enter(&mut self, job: &Job, now: Timestamp) -> Result<Option<Job>> {
+        if let Some(answer) = self.answer_if_overtaken(job)? {
+            return Ok(Some(answer));
+        }
+        if let Some(lock) = self.table.lock.as_mut().filter(|lock| lock.expires < now + LEASE - RENEW_AFTER) {
+            lock.expires = now + LEASE;
+        }
+        self.outcome.begin_step(job.next, now);
+        Ok(None)
+    }
+
+    /// Makes the surveyed batch the table's open one, unless an earlier attempt has.
+    pub fn open(&mut self, job: &Job, purpose: Purpose, settings: &str) -> Result<Option<Job>> {
+        let answer = self.answer_if_overtaken(job)?;
+        if answer.is_none() && self.table.open.is_none() {
+            let (id, run) = (BatchId { token: job.token, ordinal: job.ordinal }, job.id.run.clone());
+            self.table.open = Some(OpenBatch { id, run, purpose, settings: settings.to_owned(), doomed: false });
+        }
+        Ok(answer)
+    }
+
+    pub fn doom(&mut self, job: &Job) -> Result<()> {
+        if let (None, Some(open)) = (self.answer_if_overtaken(job)?, &mut self.table.open) {
+            open.doomed = true;
+        }
+        Ok(())
+    }
+
+    /// Closes the batch, counts it and moves the watermark. Frees the table if the job is done.
+    pub fn close(&mut self, job: &Job, fingerprint: &str, closing: &Closing, now: Timestamp) -> Result<Job> {
+        if let Some(answer) = self.answer_if_overtaken(job)? {
+            return Ok(answer);
+        }
+        let batch =
+            self.table.open.take().ok_or_else(|| Kind::Service.because("the table's state has lost its open batch"))?;
+        self.table.closed += 1;
+        self.table.prepared |= closing.reached_warehouse;
+        let mut completes_job = false;
+        if let Some(counts) = closing.counts {
+            self.outcome.counts += counts;
+            self.outcome.count_step(Step::Extract, counts.extracted);
+            self.outcome.count_step(Step::Copy, counts.extracted - counts.skipped);
+            self.outcome.count_step(Step::Upsert, counts.inserted + counts.updated + counts.deleted);
+            if let Some(survey) = closing.survey {
+                self.take_in(survey, closing);
+            }
+            // Another run's batch, or one of other settings, leaves this run's own still to read.
+            if batch.run == job.id.run && batch.settings == fingerprint {
+                completes_job = true;
+                if let Purpose::Backfill { window, windows } = batch.purpose {
+                    self.outcome.windows_done = window + 1;
+                    completes_job = window + 1 == windows;
+                }
+            }
+        }
+        if completes_job {
+            self.release(Status::Succeeded, None, now);
+            return Ok(job.then(Step::Done));
+        }
+        Ok(self.survey_anew(job))
+    }
+
+    /// Ends a derived table's job.
+    pub fn complete(&mut self, job: &Job, rows: Option<u64>, now: Timestamp) -> Result<Job> {
+        if self.answer_if_overtaken(job)?.is_none() {
+            self.table.prepared = true;
+            self.outcome.rows = rows;
+            if let Some(rows) = rows {
+                self.outcome.count_step(Step::Derive, rows);
+            }
+            self.release(Status::Succeeded, None, now);
+        }
+        Ok(job.then(Step::Done))
+    }
+
+    /// Ends a job that failed or was skipped. The open batch stays for the next holder.
+    pub fn give_up(&mut self, job: &Job, fingerprint: &str, status: Status, reason: &str, now: Timestamp) {
+        let holder = self.table.lock.as_ref().map(|lock| lock.holder.as_str());
+        let holds = holder == Some(&job.holder);
+        let run_has_successor = !holds && holder == Some(&self.outcome.holder);
+        if holds {
+            self.table.lock = None;
+            // The cause may be a schema or a ledger that someone dropped.
+            self.table.prepared = false;
+        }
+        if self.outcome.is_done(fingerprint) || self.has_ended(job) || run_has_successor {
+            return;
+        }
+        if self.outcome.holder != job.holder {
+            self.adopt_outcome(job, fingerprint, now);
+        }
+        self.outcome.end(status, Some(reason.to_owned()), now);
+    }
+
+    fn has_ended(&self, job: &Job) -> bool {
+        self.outcome.holder == job.holder && self.outcome.status != Status::Running
+    }
+
+    fn answer_if_overtaken(&self, job: &Job) -> Result<Option<Job>> {
+        if self.has_ended(job) && self.outcome.status == Status::Succeeded {
+            return Ok(Some(job.then(Step::Done)));
+        }
+        if self.table.token != job.token || self.table.lock.is_none() {
+            return Err(lock_lost(self.table.lock.as_ref().map(|lock| lock.run.as_str())));
+        }
+        Ok((self.table.closed != job.ordinal).then(|| self.survey_anew(job)))
+    }
+
+    fn survey_anew(&self, job: &Job) -> Job {
+        Job { ordinal: self.table.closed, ..job.then(Step::Survey) }
+    }
+
+    fn adopt_outcome(&mut self, job: &Job, fingerprint: &str, now: Timestamp) {
+        let outcome = &mut self.outcome;
+        outcome.end_step(Status::Failed, now);
+        if outcome.fingerprint != fingerprint {
+            outcome.windows_done = 0;
+        }
+        (outcome.status, outcome.reason, outcome.ended) = (Status::Running, None, None);
+        (outcome.fingerprint, outcome.pass, outcome.holder) =
+            (fingerprint.to_owned(), job.id.pass.clone(), job.holder.clone());
+    }
+
+    fn take_in(&mut self, survey: &Survey, closing: &Closing) {
+        self.table.loaded = Some(survey.drift.loaded.clone());
+        self.table.watermark = survey.watermark.clone();
+        if survey.purpose == Purpose::Changes {
+            self.table.last_bytes = Some(closing.bytes);
+        }
+        self.outcome.changes.extend(survey.drift.changes.iter().cloned());
+        for warning in survey.warnings.iter().chain(&closing.warnings) {
+            if !self.outcome.warnings.contains(warning) {
+                self.outcome.warnings.push(warning.clone());
+            }
+        }
+    }
+
+    fn release(&mut self, status: Status, reason: Option<String>, now: Timestamp) {
+        self.table.lock = None;
+        self.outcome.end(status, reason, now);
+    }
+}
+
+pub fn lock_lost(successor: Option<&str>) -> Failure {
+    let how = successor.map_or_else(|| "was released".to_owned(), |run| format!("passed to run {run}"));
+    Kind::LockLost.because(format!("the table's lock {how}, so this run stopped work on it"))
+}
+
+pub fn refused(lock: &Lock) -> Failure {
+    Kind::Locked.because(format!(
+        "locked by run {} since {:.0}. Resume this run when that one has ended, or stop it with `nightshift cancel {}`",
+        lock.run, lock.since, lock.run
+    ))
+}
