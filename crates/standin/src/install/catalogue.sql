@@ -1,0 +1,114 @@
+-- Redshift's system views.
+
+CREATE OR REPLACE VIEW redshift.svv_columns AS
+SELECT current_database() AS table_catalog,
+       n.nspname AS table_schema,
+       c.relname AS table_name,
+       a.attname AS column_name,
+       a.attnum::integer AS ordinal_position,
+       CASE WHEN a.attnotnull THEN 'NO' ELSE 'YES' END AS is_nullable,
+       CASE a.atttypid
+           WHEN 'bytea'::regtype THEN 'binary varying'
+           WHEN 'text'::regtype THEN 'character varying'
+           ELSE format_type(a.atttypid, NULL)
+       END AS data_type,
+       redshift.byte_width(a.attrelid, a.attnum, a.atttypid, a.atttypmod) AS character_maximum_length,
+       information_schema._pg_numeric_precision(a.atttypid, a.atttypmod) AS numeric_precision,
+       information_schema._pg_numeric_scale(a.atttypid, a.atttypmod) AS numeric_scale,
+       col_description(c.oid, a.attnum) AS remarks
+FROM pg_class AS c
+JOIN pg_namespace AS n ON n.oid = c.relnamespace
+JOIN pg_attribute AS a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
+WHERE c.relkind IN ('r', 'v') AND has_table_privilege(c.oid, 'SELECT, INSERT, UPDATE, DELETE');
+
+-- A role made directly in PostgreSQL has no comment, and is a user if it can log in.
+CREATE OR REPLACE VIEW redshift.identities AS
+SELECT oid AS id, rolname AS name, declared,
+       coalesce(declared, CASE WHEN rolcanlogin THEN 'user' ELSE 'group' END) AS kind
+FROM pg_roles,
+     substring(shobj_description(oid, 'pg_authid') FROM '^redshift (user|group|role)$') AS declared
+UNION ALL
+SELECT 0, 'public', 'public', 'public';
+
+CREATE OR REPLACE FUNCTION redshift.require_identity(wanted_kind text, wanted_name name)
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF NOT EXISTS (
+        SELECT FROM redshift.identities
+        WHERE name = wanted_name AND (kind = wanted_kind OR (declared IS NULL AND kind = 'group'))
+    ) THEN
+        RAISE '% "%" does not exist', wanted_kind, wanted_name;
+    END IF;
+END $$;
+
+CREATE OR REPLACE VIEW redshift.svv_relation_privileges AS
+SELECT n.nspname AS namespace_name,
+       c.relname AS relation_name,
+       acl.privilege_type,
+       acl.grantee::bigint AS identity_id,
+       who.name AS identity_name,
+       who.kind AS identity_type,
+       acl.is_grantable AS admin_option
+FROM pg_class AS c
+JOIN pg_namespace AS n ON n.oid = c.relnamespace
+CROSS JOIN aclexplode(c.relacl) AS acl
+JOIN redshift.identities AS who ON who.id = acl.grantee
+WHERE acl.grantee <> c.relowner AND n.nspname NOT IN ('pg_catalog', 'information_schema', 'redshift');
+
+CREATE OR REPLACE FUNCTION redshift.row_count(relation regclass) RETURNS bigint LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    total bigint;
+BEGIN
+    EXECUTE format('SELECT count(*) FROM %s', relation) INTO total;
+    RETURN total;
+END $$;
+
+-- This locks the table. Its cost, and taking the schema too, put it after a query's own filters.
+CREATE OR REPLACE FUNCTION redshift.has_pages(schema_id oid, relation regclass) RETURNS boolean
+LANGUAGE plpgsql STABLE COST 10000 AS $$
+BEGIN
+    RETURN has_schema_privilege(schema_id, 'USAGE') AND pg_relation_size(relation) > 0;
+END $$;
+
+-- As in Redshift, an empty table is not listed.
+CREATE OR REPLACE VIEW redshift.svv_table_info AS
+SELECT current_database() AS database,
+       n.nspname AS schema,
+       c.oid AS table_id,
+       c.relname AS "table",
+       coalesce((
+           SELECT upper(split_part(k.conname, '_', 3)) || coalesce('(' || a.attname || ')', '')
+           FROM pg_constraint AS k
+           LEFT JOIN pg_attribute AS a ON a.attrelid = k.conrelid AND a.attnum = k.conkey[1]
+           WHERE k.conrelid = c.oid AND starts_with(k.conname, 'redshift_diststyle_')
+       ), 'AUTO(EVEN)') AS diststyle,
+       coalesce(first_sorted.attname::text, 'AUTO(SORTKEY)') AS sortkey1,
+       coalesce(cardinality(sortkey.conkey), 0) AS sortkey_num,
+       ceil(pg_relation_size(c.oid) / 1048576.0)::bigint AS size,
+       CASE WHEN sortkey.oid IS NOT NULL THEN 0 END::numeric(5, 2) AS unsorted,
+       0::numeric(5, 2) AS stats_off,
+       redshift.row_count(c.oid)::numeric(38, 0) AS tbl_rows,
+       redshift.row_count(c.oid)::numeric(38, 0) AS estimated_visible_rows
+FROM pg_class AS c
+JOIN pg_namespace AS n ON n.oid = c.relnamespace
+LEFT JOIN pg_constraint AS sortkey ON sortkey.conrelid = c.oid AND sortkey.conname = 'redshift_sortkey'
+LEFT JOIN pg_attribute AS first_sorted
+    ON first_sorted.attrelid = c.oid AND first_sorted.attnum = sortkey.conkey[1]
+WHERE c.relkind = 'r' AND c.relpersistence = 'p'
+  AND n.nspname NOT IN ('pg_catalog', 'information_schema', 'redshift')
+  AND has_table_privilege(c.oid, 'SELECT') AND redshift.has_pages(n.oid, c.oid);
+
+CREATE TABLE IF NOT EXISTS redshift.sys_load_error_detail (
+    query_id bigint NOT NULL,
+    session_id integer NOT NULL DEFAULT pg_backend_pid(),
+    database_name text NOT NULL DEFAULT current_database(),
+    start_time timestamp NOT NULL DEFAULT localtimestamp,
+    file_name text NOT NULL,
+    line_number bigint NOT NULL,
+    column_name text NOT NULL,
+    error_message text NOT NULL
+);
+
+GRANT SELECT ON redshift.svv_columns, redshift.svv_relation_privileges, redshift.svv_table_info,
+    redshift.identities TO PUBLIC;
+GRANT SELECT, INSERT ON redshift.sys_load_error_detail TO nightshift;

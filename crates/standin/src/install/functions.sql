@@ -1,0 +1,125 @@
+-- Redshift's scalar functions. Date parts arrive under their full names.
+
+CREATE OR REPLACE FUNCTION redshift.getdate() RETURNS timestamp
+LANGUAGE sql STABLE RETURN date_trunc('second', statement_timestamp()::timestamp);
+
+CREATE OR REPLACE FUNCTION redshift.sysdate() RETURNS timestamp
+LANGUAGE sql STABLE RETURN transaction_timestamp()::timestamp;
+
+CREATE OR REPLACE FUNCTION redshift.dateadd(part text, amount bigint, moment timestamp) RETURNS timestamp
+LANGUAGE sql STABLE
+RETURN moment + amount * CASE part WHEN 'quarter' THEN '3 months' ELSE '1 ' || part END::interval;
+
+-- Counts the boundaries crossed, not the time elapsed. Weeks begin on Sunday.
+CREATE OR REPLACE FUNCTION redshift.period_number(part text, moment timestamp) RETURNS numeric
+LANGUAGE sql STABLE
+RETURN floor(CASE part
+    WHEN 'millennium' THEN extract(year FROM moment) / 1000
+    WHEN 'century' THEN extract(year FROM moment) / 100
+    WHEN 'decade' THEN extract(year FROM moment) / 10
+    WHEN 'year' THEN extract(year FROM moment)
+    WHEN 'quarter' THEN extract(year FROM moment) * 4 + extract(quarter FROM moment)
+    WHEN 'month' THEN extract(year FROM moment) * 12 + extract(month FROM moment)
+    WHEN 'week' THEN (moment::date - DATE '1970-01-04') / 7.0
+    ELSE extract(epoch FROM moment)::numeric(38, 18) / extract(epoch FROM ('1 ' || part)::interval)
+END);
+
+CREATE OR REPLACE FUNCTION redshift.datediff(part text, first timestamp, second timestamp) RETURNS bigint
+LANGUAGE sql STABLE RETURN redshift.period_number(part, second) - redshift.period_number(part, first);
+
+CREATE OR REPLACE FUNCTION redshift.date_trunc(part text, day date) RETURNS timestamp
+LANGUAGE sql IMMUTABLE RETURN date_trunc(part, day::timestamp);
+
+CREATE OR REPLACE FUNCTION redshift.trunc(moment timestamp) RETURNS date
+LANGUAGE sql IMMUTABLE RETURN moment::date;
+
+CREATE OR REPLACE FUNCTION redshift.trunc(moment timestamptz) RETURNS date
+LANGUAGE sql STABLE RETURN moment::date;
+
+CREATE OR REPLACE FUNCTION redshift.date_part_year(day date) RETURNS integer
+LANGUAGE sql IMMUTABLE RETURN extract(year FROM day);
+
+CREATE OR REPLACE FUNCTION redshift.last_day(moment timestamp) RETURNS date
+LANGUAGE sql IMMUTABLE RETURN date_trunc('month', moment) + INTERVAL '1 month -1 day';
+
+-- The last day of a month stays the last day.
+CREATE OR REPLACE FUNCTION redshift.add_months(moment timestamp, months bigint) RETURNS timestamp
+LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN moment::date = redshift.last_day(moment)
+    THEN redshift.last_day(moment + months * INTERVAL '1 month') + moment::time
+    ELSE moment + months * INTERVAL '1 month' END;
+
+CREATE OR REPLACE FUNCTION redshift.convert_timezone(source text, target text, moment timestamp)
+RETURNS timestamp LANGUAGE sql IMMUTABLE RETURN moment AT TIME ZONE source AT TIME ZONE target;
+
+CREATE OR REPLACE FUNCTION redshift.convert_timezone(target text, moment timestamp) RETURNS timestamp
+LANGUAGE sql IMMUTABLE RETURN moment AT TIME ZONE 'UTC' AT TIME ZONE target;
+
+CREATE OR REPLACE FUNCTION redshift.round(value double precision, places integer) RETURNS double precision
+LANGUAGE sql IMMUTABLE RETURN round(value::numeric, places);
+
+-- Without these two, an integer would choose the floating-point form above.
+CREATE OR REPLACE FUNCTION redshift.round(value bigint, places integer) RETURNS numeric
+LANGUAGE sql IMMUTABLE RETURN round(value::numeric, places);
+
+CREATE OR REPLACE FUNCTION redshift.round(value integer, places integer) RETURNS numeric
+LANGUAGE sql IMMUTABLE RETURN round(value::numeric, places);
+
+CREATE OR REPLACE FUNCTION redshift.len(value text) RETURNS integer
+LANGUAGE sql IMMUTABLE RETURN length(value);
+
+CREATE OR REPLACE FUNCTION redshift.len(value bytea) RETURNS integer
+LANGUAGE sql IMMUTABLE RETURN length(value);
+
+CREATE OR REPLACE FUNCTION redshift.charindex(needle text, haystack text) RETURNS integer
+LANGUAGE sql IMMUTABLE RETURN strpos(haystack, needle);
+
+-- Replaces every match, where PostgreSQL replaces the first.
+CREATE OR REPLACE FUNCTION redshift.regexp_replace(source text, pattern text, replacement text DEFAULT '')
+RETURNS text LANGUAGE sql IMMUTABLE RETURN regexp_replace(source, pattern, replacement, 'g');
+
+-- No match gives '', where PostgreSQL gives NULL.
+CREATE OR REPLACE FUNCTION redshift.regexp_substr(source text, pattern text) RETURNS text
+LANGUAGE sql IMMUTABLE STRICT RETURN coalesce(regexp_substr(source, pattern), '');
+
+CREATE OR REPLACE FUNCTION redshift.from_hex(digits text) RETURNS bytea
+LANGUAGE sql IMMUTABLE RETURN decode(repeat('0', length(digits) % 2) || digits, 'hex');
+
+CREATE OR REPLACE FUNCTION redshift.to_hex(value bytea) RETURNS text
+LANGUAGE sql IMMUTABLE RETURN encode(value, 'hex');
+
+CREATE OR REPLACE FUNCTION redshift.to_hex(value text) RETURNS text
+LANGUAGE sql STABLE RETURN encode(convert_to(value, 'UTF8'), 'hex');
+
+CREATE OR REPLACE FUNCTION redshift.sha2(value text, bits integer) RETURNS text
+LANGUAGE sql STABLE
+RETURN encode(CASE bits
+    WHEN 224 THEN sha224(convert_to(value, 'UTF8'))
+    WHEN 0 THEN sha256(convert_to(value, 'UTF8'))
+    WHEN 256 THEN sha256(convert_to(value, 'UTF8'))
+    WHEN 384 THEN sha384(convert_to(value, 'UTF8'))
+    WHEN 512 THEN sha512(convert_to(value, 'UTF8'))
+END, 'hex');
+
+CREATE OR REPLACE FUNCTION redshift.pg_last_copy_count() RETURNS bigint
+LANGUAGE sql STABLE
+RETURN coalesce(nullif(current_setting('redshift.last_copy_count', true), ''), '0')::bigint;
+
+-- Redshift casts TIMESTAMPTZ to TIMESTAMP by itself. PostgreSQL needs a second signature.
+CREATE OR REPLACE FUNCTION redshift.convert_timezone(source text, target text, moment timestamptz)
+RETURNS timestamp LANGUAGE sql STABLE RETURN redshift.convert_timezone(source, target, moment::timestamp);
+
+CREATE OR REPLACE FUNCTION redshift.convert_timezone(target text, moment timestamptz) RETURNS timestamp
+LANGUAGE sql IMMUTABLE RETURN moment AT TIME ZONE target;
+
+CREATE OR REPLACE FUNCTION redshift.dateadd(part text, amount bigint, moment timestamptz) RETURNS timestamp
+LANGUAGE sql STABLE RETURN redshift.dateadd(part, amount, moment::timestamp);
+
+CREATE OR REPLACE FUNCTION redshift.datediff(part text, first timestamptz, second timestamptz) RETURNS bigint
+LANGUAGE sql STABLE RETURN redshift.datediff(part, first::timestamp, second::timestamp);
+
+CREATE OR REPLACE FUNCTION redshift.last_day(moment timestamptz) RETURNS date
+LANGUAGE sql STABLE RETURN redshift.last_day(moment::timestamp);
+
+CREATE OR REPLACE FUNCTION redshift.add_months(moment timestamptz, months bigint) RETURNS timestamp
+LANGUAGE sql STABLE RETURN redshift.add_months(moment::timestamp, months);

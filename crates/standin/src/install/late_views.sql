@@ -1,0 +1,98 @@
+-- A late-binding view is an ordinary view over `late_bound`, which runs the view's query from its
+-- text. So it depends on no table. The query is also kept as the comment on the view's rule.
+
+-- Volatile, so that a reader who waited for a swap takes its snapshot afterwards. A view reads
+-- with its owner's rights, hence SECURITY DEFINER.
+CREATE OR REPLACE FUNCTION redshift_private.late_bound(query text) RETURNS SETOF record
+LANGUAGE plpgsql VOLATILE SECURITY DEFINER
+SET search_path = redshift, pg_catalog, pg_temp SET timezone = 'UTC' AS $$
+BEGIN
+    RETURN QUERY EXECUTE query;
+END $$;
+ALTER FUNCTION redshift_private.late_bound OWNER TO nightshift;
+
+-- Text has no width here, so that a widened column passes whole.
+CREATE OR REPLACE FUNCTION redshift.view_shape(view_id regclass, OUT definitions text, OUT casts text)
+LANGUAGE sql STABLE AS $$
+    SELECT string_agg(format('%I %s', attname, type), ', ' ORDER BY attnum),
+           string_agg(format('%I::%s', attname, type), ', ' ORDER BY attnum)
+    FROM pg_attribute,
+         LATERAL (SELECT CASE WHEN atttypid IN ('text'::regtype, 'varchar'::regtype) THEN 'varchar'
+                              ELSE format_type(atttypid, atttypmod) END) AS declared (type)
+    WHERE attrelid = view_id AND attnum > 0
+$$;
+
+-- NULLs if a table that the query reads does not exist yet.
+CREATE OR REPLACE FUNCTION redshift.query_shape(query text, OUT definitions text, OUT casts text)
+LANGUAGE plpgsql SET search_path = redshift, pg_catalog, pg_temp AS $$
+BEGIN
+    EXECUTE 'CREATE TEMP VIEW redshift_probe AS ' || query;
+    SELECT * INTO definitions, casts FROM redshift.view_shape(to_regclass('pg_temp.redshift_probe'));
+    DROP VIEW pg_temp.redshift_probe;
+EXCEPTION WHEN undefined_table THEN
+    IF SQLERRM NOT LIKE 'relation "%' THEN
+        RAISE;
+    ELSIF SQLERRM NOT LIKE '%.%' THEN
+        RAISE 'All the relation names inside should be qualified when creating VIEW WITH NO SCHEMA BINDING.';
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION redshift.create_late_view(view_name text, query text, may_replace boolean)
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    shape record := redshift.query_shape(query);
+    body text := CASE WHEN shape.definitions IS NULL
+        THEN format('SELECT FROM redshift_private.late_bound(%L) AS late (unbound integer)',
+            format('SELECT 0 FROM (%s) AS late', query))
+        ELSE format('SELECT * FROM redshift_private.late_bound(%L) AS late (%s)',
+            format('SELECT %s FROM (%s) AS late', shape.casts, query), shape.definitions)
+    END;
+    regrant text;
+BEGIN
+    BEGIN
+        EXECUTE format('CREATE %s VIEW %s AS %s', CASE WHEN may_replace THEN 'OR REPLACE' END, view_name, body);
+    EXCEPTION WHEN invalid_table_definition THEN
+        -- PostgreSQL can only append columns to a view.
+        SELECT string_agg(format('GRANT %s ON %s TO %s %s', privilege_type, view_name,
+                   CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END,
+                   CASE WHEN is_grantable THEN 'WITH GRANT OPTION' END), '; ')
+        INTO regrant FROM pg_class, aclexplode(relacl) WHERE oid = view_name::regclass;
+        EXECUTE format('DROP VIEW %1$s; CREATE VIEW %1$s AS %2$s; %3$s', view_name, body, regrant);
+    END;
+    EXECUTE format('COMMENT ON RULE "_RETURN" ON %s IS %L', view_name, query);
+END $$;
+
+-- PostgreSQL fixes a view's columns, so views that mention a changed name are made again if their
+-- columns would now differ. One that is broken or busy stays as it is.
+CREATE OR REPLACE FUNCTION redshift.rebind_views(changed text[], depth integer DEFAULT 0)
+RETURNS void LANGUAGE plpgsql SET lock_timeout = '2s' AS $$
+DECLARE
+    late record;
+    rebound text[];
+BEGIN
+    FOR late IN
+        SELECT v.oid, v.relname, format('%s.%I', v.relnamespace::regnamespace, v.relname) AS name,
+               note.description AS query
+        FROM pg_depend AS link
+        JOIN pg_rewrite AS rule ON rule.oid = link.objid
+        JOIN pg_class AS v ON v.oid = rule.ev_class
+        JOIN pg_description AS note ON note.objoid = rule.oid AND note.classoid = link.classid
+        WHERE link.refclassid = 'pg_proc'::regclass
+          AND link.refobjid = 'redshift_private.late_bound'::regproc
+          AND EXISTS (SELECT FROM unnest(changed) AS name WHERE strpos(note.description, name) > 0)
+    LOOP
+        BEGIN
+            IF (redshift.query_shape(late.query)).definitions
+                <> coalesce((redshift.view_shape(late.oid)).definitions, '')
+            THEN
+                PERFORM redshift.create_late_view(late.name, late.query, true);
+                rebound := rebound || late.relname::text;
+            END IF;
+        EXCEPTION WHEN OTHERS THEN
+            CONTINUE;
+        END;
+    END LOOP;
+    IF rebound IS NOT NULL AND depth < 32 THEN
+        PERFORM redshift.rebind_views(rebound, depth + 1);
+    END IF;
+END $$;

@@ -1,0 +1,162 @@
+//! Column definitions, and the CHECK constraints that carry what PostgreSQL has no place for.
+//!
+//! A byte width is a real check. A key is a check that is always true and names its columns, so
+//! that it enforces nothing, yet is validated, renamed, copied by LIKE and dropped with its table.
+
+use uuid::Uuid;
+
+use super::{
+    cursor::{Cursor, quote_all},
+    expression::translate,
+    lexer::quote_identifier,
+    types::DataType,
+};
+use crate::failure::{Failure, Result};
+
+/// Followed by the width, an underscore and a unique suffix.
+pub const WIDTH_CONSTRAINT: &str = "redshift_bytes_";
+
+const SYSTEM_COLUMNS: &[&str] = &["oid", "tableoid", "xmin", "xmax", "cmin", "cmax", "ctid"];
+const ENCODINGS: &[&str] = &[
+    "raw", "az64", "delta", "delta32k", "lzo", "mostly8", "mostly16", "mostly32", "zstd",
+];
+/// A column with one of these cannot be resized.
+const FIXED_ENCODINGS: &[&str] = &["bytedict", "runlength", "text255", "text32k"];
+const ATTRIBUTES: &[&str] = &[
+    "not",
+    "null",
+    "encode",
+    "distkey",
+    "sortkey",
+    "primary",
+    "unique",
+    "references",
+    "check",
+];
+
+pub struct Column<'a> {
+    pub name: &'a str,
+    data_type: DataType,
+    pub default: Option<String>,
+    pub not_null: bool,
+    has_fixed_encoding: bool,
+    pub is_distkey: bool,
+    pub is_sortkey: bool,
+    pub is_primary_key: bool,
+    pub has_other_key: bool,
+}
+
+impl<'a> Column<'a> {
+    pub fn parse(cursor: &mut Cursor<'a>) -> Result<Self> {
+        let mut column = Self {
+            name: column_name(cursor)?,
+            data_type: DataType::parse(cursor)?,
+            default: None,
+            not_null: false,
+            has_fixed_encoding: false,
+            is_distkey: false,
+            is_sortkey: false,
+            is_primary_key: false,
+            has_other_key: false,
+        };
+        while !cursor.is_done() && !cursor.at(",") {
+            column.parse_attribute(cursor)?;
+        }
+        Ok(column)
+    }
+
+    fn parse_attribute(&mut self, cursor: &mut Cursor) -> Result<()> {
+        let start = *cursor;
+        match cursor.identifier()? {
+            "not" if cursor.eat("null") => self.not_null = true,
+            "null" => self.not_null = false,
+            "default" => {
+                let after_first = cursor.0.iter().skip(1);
+                let length = after_first
+                    .take_while(|token| !token.is_any(ATTRIBUTES) && !token.is(","))
+                    .count();
+                let (value, rest) = cursor
+                    .0
+                    .split_at_checked(length + 1)
+                    .ok_or_else(|| cursor.unexpected())?;
+                self.default = Some(translate(value)?);
+                *cursor = Cursor(rest);
+            }
+            "encode" if cursor.eat_any(FIXED_ENCODINGS).is_some() => self.has_fixed_encoding = true,
+            "encode" => drop(cursor.expect_any(ENCODINGS)?),
+            "distkey" => self.is_distkey = true,
+            "sortkey" => self.is_sortkey = true,
+            "primary" if cursor.eat("key") => self.is_primary_key = true,
+            "unique" => self.has_other_key = true,
+            "references" => {
+                skip_reference(cursor)?;
+                self.has_other_key = true;
+            }
+            "check" => return Err(Failure::not_in_redshift("a CHECK constraint")),
+            "identity" | "generated" => return Err(Failure::unknown("an identity column")),
+            _ => return Err(start.unexpected()),
+        }
+        Ok(())
+    }
+
+    pub fn to_sql(&self) -> String {
+        let name = quote_identifier(self.name);
+        let mut sql = format!("{name} {}", self.data_type.to_sql());
+        if let Some(default) = &self.default {
+            sql += &format!(" DEFAULT ({default})");
+        }
+        if self.not_null {
+            sql += " NOT NULL";
+        }
+        if let Some(width) = self.data_type.byte_width() {
+            let constraint = unique_name(&format!("{WIDTH_CONSTRAINT}{width}"));
+            sql += &format!(" CONSTRAINT {constraint} CHECK (octet_length({name}) <= {width})");
+        }
+        if self.has_fixed_encoding {
+            sql += &format!(
+                " {}",
+                marker(&unique_name("redshift_encoding"), &[self.name])
+            );
+        }
+        sql
+    }
+}
+
+pub fn column_name<'a>(cursor: &mut Cursor<'a>) -> Result<&'a str> {
+    let name = cursor.identifier()?;
+    if SYSTEM_COLUMNS.contains(&name) {
+        return Err(Failure::new(format!(
+            "column name \"{name}\" conflicts with a system column name"
+        )));
+    }
+    Ok(name)
+}
+
+pub fn skip_reference(cursor: &mut Cursor) -> Result<()> {
+    cursor.relation()?;
+    if cursor.at_group() {
+        cursor.columns()?;
+    }
+    Ok(())
+}
+
+/// A constraint that only records `columns`, in order, under `name`.
+pub fn marker(name: &str, columns: &[&str]) -> String {
+    format!(
+        "CONSTRAINT {name} CHECK (true OR ROW({}) IS NULL)",
+        quote_all(columns)
+    )
+}
+
+pub fn primary_key_marker(columns: &[&str]) -> String {
+    marker("redshift_key_primary", columns)
+}
+
+/// For UNIQUE and foreign keys.
+pub fn other_key_marker(columns: &[&str]) -> String {
+    marker(&unique_name("redshift_key"), columns)
+}
+
+fn unique_name(prefix: &str) -> String {
+    format!("{prefix}_{:012x}", Uuid::new_v4().as_u128() >> 80)
+}

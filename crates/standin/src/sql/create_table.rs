@@ -1,0 +1,181 @@
+//! CREATE TABLE in its three forms: with columns, LIKE another, and AS a query.
+
+use super::{
+    Plan,
+    column::{Column, column_name, marker, other_key_marker, primary_key_marker, skip_reference},
+    cursor::{Cursor, Relation, contains, quote_all, split_commas},
+    expression::translate_query,
+    lexer::{Token, quote_literal},
+};
+use crate::failure::{Failure, Result};
+
+pub fn plan(cursor: &mut Cursor, temporary: bool) -> Result<Plan> {
+    let if_missing = cursor.eat("if not exists");
+    let table = cursor.relation()?;
+    let create = if temporary {
+        "CREATE TEMP TABLE"
+    } else {
+        "CREATE TABLE"
+    };
+    let sql = if contains(cursor.0, "as") {
+        if if_missing {
+            return Err(Failure::not_in_redshift(
+                "CREATE TABLE IF NOT EXISTS with AS",
+            ));
+        }
+        from_query(cursor, create, &table)?
+    } else {
+        let body = cursor.group()?;
+        if Cursor(body).at("like") {
+            let sql = quote_literal(&format!("{create} {table} ({})", like(body)?));
+            format!(
+                "SELECT redshift.create_table_like({}, {sql}, {if_missing})",
+                table.literal()
+            )
+        } else {
+            let guard = if if_missing { "IF NOT EXISTS" } else { "" };
+            format!(
+                "{create} {guard} {table} ({})",
+                definitions(body, Layout::parse(cursor)?)?
+            )
+        }
+    };
+    Ok(if temporary {
+        Plan::Command(sql)
+    } else {
+        Plan::Reshape {
+            sql,
+            name: table.name,
+        }
+    })
+}
+
+fn from_query(cursor: &mut Cursor, create: &str, table: &Relation) -> Result<String> {
+    let mut columns = String::new();
+    if let Some(mut names) = cursor.eat_group().map(Cursor) {
+        columns = format!("({})", quote_all(&names.list(column_name)?));
+        names.expect_end()?;
+    }
+    let layout = Layout::parse(cursor)?;
+    cursor.expect("as")?;
+    let query = translate_query(cursor.rest())?;
+    let mut sql = format!(
+        "{create} {table} {columns} AS {query}; SELECT redshift.adopt_columns({})",
+        table.literal()
+    );
+    for marker in layout.markers()? {
+        sql += &format!("; ALTER TABLE {table} ADD {marker}");
+    }
+    Ok(sql)
+}
+
+fn like(body: &[Token]) -> Result<String> {
+    let mut cursor = Cursor(body);
+    cursor.expect("like")?;
+    let parent = cursor.relation()?;
+    let defaults = cursor
+        .eat_any(&["including defaults", "excluding defaults"])
+        .unwrap_or_default();
+    cursor.expect_end()?;
+    Ok(format!("LIKE {parent} INCLUDING CONSTRAINTS {defaults}"))
+}
+
+fn definitions<'a>(body: &'a [Token], mut layout: Layout<'a>) -> Result<String> {
+    let mut columns = Vec::new();
+    let mut primary_keys = Vec::new();
+    let mut other_keys = Vec::new();
+    for definition in split_commas(body) {
+        let mut cursor = Cursor(definition);
+        if cursor.eat("constraint") {
+            cursor.identifier()?;
+        }
+        if cursor.eat("primary key") {
+            primary_keys.push(cursor.columns()?);
+        } else if cursor.eat("unique") {
+            other_keys.push(cursor.columns()?);
+        } else if cursor.eat("foreign key") {
+            other_keys.push(cursor.columns()?);
+            cursor.expect("references")?;
+            skip_reference(&mut cursor)?;
+        } else if cursor.at("check") {
+            return Err(Failure::not_in_redshift("a CHECK constraint"));
+        } else {
+            columns.push(Column::parse(&mut cursor)?);
+        }
+        cursor.expect_end()?;
+    }
+    if columns.is_empty() {
+        return Err(Failure::new("a table must have at least one column"));
+    }
+    for column in &columns {
+        layout
+            .distkey
+            .extend(column.is_distkey.then_some(column.name));
+        layout
+            .sortkeys
+            .extend(column.is_sortkey.then(|| vec![column.name]));
+        primary_keys.extend(column.is_primary_key.then(|| vec![column.name]));
+        other_keys.extend(column.has_other_key.then(|| vec![column.name]));
+    }
+    if primary_keys.len() > 1 {
+        return Err(Failure::new("multiple primary keys are not allowed"));
+    }
+    for column in &mut columns {
+        column.not_null |= primary_keys.iter().any(|key| key.contains(&column.name));
+    }
+    let mut parts: Vec<_> = columns.iter().map(Column::to_sql).collect();
+    parts.extend(primary_keys.iter().map(|key| primary_key_marker(key)));
+    parts.extend(other_keys.iter().map(|key| other_key_marker(key)));
+    parts.extend(layout.markers()?);
+    Ok(parts.join(", "))
+}
+
+/// Distribution and sort order, as often as the statement gave them.
+#[derive(Default)]
+struct Layout<'a> {
+    style: Option<&'static str>,
+    distkey: Vec<&'a str>,
+    sortkeys: Vec<Vec<&'a str>>,
+}
+
+impl<'a> Layout<'a> {
+    fn parse(cursor: &mut Cursor<'a>) -> Result<Self> {
+        let mut layout = Self::default();
+        cursor.eat_any(&["backup yes", "backup no"]);
+        loop {
+            if layout.style.is_none() && cursor.eat("diststyle") {
+                layout.style = Some(cursor.expect_any(&["auto", "even", "all", "key"])?);
+            } else if cursor.eat("distkey") {
+                layout.distkey.extend(cursor.columns()?);
+            } else if cursor.eat_any(&["sortkey auto", "encode auto"]).is_some() {
+                continue;
+            } else if cursor
+                .eat_any(&["sortkey", "compound sortkey", "interleaved sortkey"])
+                .is_some()
+            {
+                layout.sortkeys.push(cursor.columns()?);
+            } else {
+                return Ok(layout);
+            }
+        }
+    }
+
+    fn markers(&self) -> Result<Vec<String>> {
+        let mut markers = match (self.style, &self.distkey[..]) {
+            (None | Some("auto"), []) => Vec::new(),
+            (Some("key"), []) => return Err(Failure::new("DISTSTYLE KEY requires a DISTKEY")),
+            (Some(style), []) => vec![format!(
+                "CONSTRAINT redshift_diststyle_{style} CHECK (true)"
+            )],
+            (None | Some("key"), [key]) => vec![marker("redshift_diststyle_key", &[key])],
+            (_, [_]) => return Err(Failure::new("a DISTKEY requires DISTSTYLE KEY")),
+            _ => return Err(Failure::new("a table can have only one DISTKEY column")),
+        };
+        match &self.sortkeys[..] {
+            [] => {}
+            [key] => markers.push(marker("redshift_sortkey", key)),
+            _ => return Err(Failure::new("a table can have only one SORTKEY")),
+        }
+        Ok(markers)
+    }
+}

@@ -1,0 +1,241 @@
+//! Reads Redshift SQL into a tree of tokens, and prints that tree for PostgreSQL.
+//!
+//! PostgreSQL receives only reprinted tokens, so the two cannot disagree on where a literal or a
+//! comment ends. Tokens are printed apart, which turns operators such as `->` into syntax errors.
+
+use crate::failure::{Failure, Result};
+
+const MAX_NESTING: usize = 100;
+const MAX_IDENTIFIER_BYTES: usize = 63;
+/// Longest first.
+const SYMBOLS: &[&str] = &[
+    "!~~", "!~*", "||/", "<=", ">=", "<>", "!=", "||", "::", "!~", "~*", "~~", "<<", ">>", "|/",
+    "+", "-", "*", "/", "%", "^", "<", ">", "=", "~", "&", "|", "#", "@", ",", ".", ";",
+];
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Token {
+    /// A keyword or a bare identifier, in lower case.
+    Word(String),
+    Quoted(String),
+    Text(String),
+    Number(String),
+    Symbol(&'static str),
+    /// What stood between a pair of parentheses.
+    Group(Vec<Token>),
+}
+
+impl Token {
+    /// Whether this is the given keyword or symbol.
+    pub fn is(&self, expected: &str) -> bool {
+        match self {
+            Self::Word(word) => word == expected,
+            Self::Symbol(symbol) => *symbol == expected,
+            _ => false,
+        }
+    }
+
+    pub fn is_any(&self, expected: &[&str]) -> bool {
+        expected.iter().any(|word| self.is(word))
+    }
+
+    pub fn identifier(&self) -> Option<&str> {
+        match self {
+            Self::Word(name) | Self::Quoted(name) => Some(name),
+            _ => None,
+        }
+    }
+
+    pub fn to_sql(&self) -> String {
+        match self {
+            Self::Word(text) | Self::Number(text) => text.clone(),
+            Self::Quoted(name) => quote_identifier(name),
+            Self::Text(text) => quote_literal(text),
+            Self::Symbol(symbol) => (*symbol).into(),
+            Self::Group(tokens) => format!("({})", print(tokens)),
+        }
+    }
+}
+
+pub fn print(tokens: &[Token]) -> String {
+    tokens
+        .iter()
+        .map(Token::to_sql)
+        .collect::<Vec<_>>()
+        .join(" ")
+}
+
+pub fn quote_identifier(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
+}
+
+pub fn quote_literal(text: &str) -> String {
+    format!("'{}'", text.replace('\'', "''"))
+}
+
+pub fn tokenize(sql: &str) -> Result<Vec<Token>> {
+    if sql.contains('\0') {
+        return Err(Failure::new(
+            "invalid byte sequence for encoding \"UTF8\": 0x00",
+        ));
+    }
+    let mut enclosing: Vec<Vec<Token>> = Vec::new();
+    let mut tokens = Vec::new();
+    let mut rest = skip_blanks(sql)?;
+    while let Some(first) = rest.chars().next() {
+        if let Some(after) = rest.strip_prefix('(') {
+            if enclosing.len() == MAX_NESTING {
+                return Err(Failure::unknown(format!(
+                    "nesting deeper than {MAX_NESTING}"
+                )));
+            }
+            enclosing.push(std::mem::take(&mut tokens));
+            rest = after;
+        } else if let Some(after) = rest.strip_prefix(')') {
+            let outer = enclosing.pop().ok_or_else(|| syntax_error_at(")"))?;
+            let group = std::mem::replace(&mut tokens, outer);
+            tokens.push(Token::Group(group));
+            rest = after;
+        } else {
+            let (token, after) = read_token(first, rest)?;
+            tokens.push(token);
+            rest = after;
+        }
+        rest = skip_blanks(rest)?;
+    }
+    if enclosing.is_empty() {
+        Ok(tokens)
+    } else {
+        Err(Failure::new("syntax error at end of input"))
+    }
+}
+
+pub fn syntax_error_at(text: &str) -> Failure {
+    Failure::new(format!("syntax error at or near \"{text}\""))
+}
+
+fn skip_blanks(mut rest: &str) -> Result<&str> {
+    loop {
+        rest = rest.trim_start_matches(|c: char| c.is_ascii_whitespace());
+        if rest.starts_with("--") {
+            rest = rest.trim_start_matches(|c| c != '\n' && c != '\r');
+        } else if rest.starts_with("/*") {
+            rest = skip_block_comment(rest)?;
+        } else {
+            return Ok(rest);
+        }
+    }
+}
+
+fn skip_block_comment(text: &str) -> Result<&str> {
+    let (mut depth, mut at) = (0, 0);
+    while let Some(pair) = text.as_bytes().get(at..at + 2) {
+        match pair {
+            b"/*" => (depth, at) = (depth + 1, at + 2),
+            b"*/" if depth == 1 => return Ok(&text[at + 2..]),
+            b"*/" => (depth, at) = (depth - 1, at + 2),
+            _ => at += 1,
+        }
+    }
+    Err(Failure::new("unterminated /* comment"))
+}
+
+fn read_token(first: char, text: &str) -> Result<(Token, &str)> {
+    let starts_with_digit = |text: &str| text.starts_with(|c: char| c.is_ascii_digit());
+    let in_word = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '$' || !c.is_ascii();
+    match first {
+        '\'' => read_literal(&text[1..]),
+        '"' => read_quoted(&text[1..]),
+        _ if starts_with_digit(text.strip_prefix('.').unwrap_or(text)) => {
+            let mut rest = text.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');
+            if let Some(exponent) = rest.strip_prefix(['e', 'E']) {
+                let digits = exponent.strip_prefix(['+', '-']).unwrap_or(exponent);
+                if starts_with_digit(digits) {
+                    rest = digits.trim_start_matches(|c: char| c.is_ascii_digit());
+                }
+            }
+            Ok((Token::Number(text[..text.len() - rest.len()].into()), rest))
+        }
+        _ if in_word(first) && first != '$' => {
+            let rest = text.trim_start_matches(in_word);
+            let word = fold(&text[..text.len() - rest.len()])?;
+            if word == "e" && rest.starts_with('\'') {
+                return Err(Failure::not_in_redshift("the E'...' literal"));
+            }
+            Ok((Token::Word(word), rest))
+        }
+        _ => SYMBOLS
+            .iter()
+            .find_map(|symbol| Some((Token::Symbol(symbol), text.strip_prefix(symbol)?)))
+            .ok_or_else(|| syntax_error_at(&first.to_string())),
+    }
+}
+
+/// Redshift folds ASCII letters whether or not the identifier is quoted.
+fn fold(name: &str) -> Result<String> {
+    if name.len() > MAX_IDENTIFIER_BYTES {
+        return Err(Failure::new(format!(
+            "identifier \"{name}\" is longer than {MAX_IDENTIFIER_BYTES} bytes. \
+             This is the stand-in's limit; Redshift holds 127"
+        )));
+    }
+    Ok(name.to_ascii_lowercase())
+}
+
+fn read_quoted(mut rest: &str) -> Result<(Token, &str)> {
+    let mut name = String::new();
+    loop {
+        let (part, after) = rest
+            .split_once('"')
+            .ok_or_else(|| Failure::new("unterminated quoted identifier"))?;
+        name.push_str(part);
+        match after.strip_prefix('"') {
+            Some(after) => rest = after,
+            None if name.is_empty() => {
+                return Err(Failure::new("zero-length delimited identifier"));
+            }
+            None => return Ok((Token::Quoted(fold(&name)?), after)),
+        }
+        name.push('"');
+    }
+}
+
+fn read_literal(text: &str) -> Result<(Token, &str)> {
+    let unterminated = || Failure::new("unterminated quoted string");
+    let mut value = String::new();
+    let mut chars = text.chars();
+    loop {
+        match chars.next().ok_or_else(unterminated)? {
+            '\'' if chars.as_str().starts_with('\'') => value.extend(chars.next()),
+            '\'' => return Ok((Token::Text(value), chars.as_str())),
+            '\\' => {
+                let escaped = chars.next().ok_or_else(unterminated)?;
+                value.push(unescape(escaped, &mut chars)?);
+            }
+            other => value.push(other),
+        }
+    }
+}
+
+fn unescape(escaped: char, following: &mut std::str::Chars) -> Result<char> {
+    let Some(mut code) = escaped.to_digit(8) else {
+        return Ok(match escaped {
+            'b' => '\u{8}',
+            'f' => '\u{c}',
+            'n' => '\n',
+            'r' => '\r',
+            't' => '\t',
+            other => other,
+        });
+    };
+    for _ in 0..2 {
+        let Some(digit) = following.clone().next().and_then(|c| c.to_digit(8)) else {
+            break;
+        };
+        code = code * 8 + digit;
+        following.next();
+    }
+    char::from_u32(code)
+        .filter(|c| c.is_ascii() && *c != '\0')
+        .ok_or_else(|| Failure::unknown("an octal escape outside \\001 to \\177"))
+}
