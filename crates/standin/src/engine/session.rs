@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use tokio_postgres::{Client, SimpleQueryMessage, types::Type};
+use tokio_postgres::{Client, SimpleQueryMessage};
 
-use super::{Engine, Mode, ResultSet, Statement, Status};
+use super::{Engine, Mode, ResultSet, Statement, Status, late_views};
 use crate::{
     copy,
     failure::{Failure, Result},
@@ -51,14 +51,8 @@ impl<'a> Session<'a> {
                 break;
             }
         }
-        if !self.reshaped.is_empty() {
-            // The request's own outcome is settled, and a view left as it was still reads.
-            let rebind = "SELECT redshift.rebind_views($1)";
-            self.client
-                .query_typed(rebind, &[(&self.reshaped, Type::TEXT_ARRAY)])
-                .await
-                .ok();
-        }
+        // The request's own outcome is settled, whatever happens here.
+        late_views::rebind(self.client, self.reshaped).await.ok();
         first_error
     }
 

@@ -62,37 +62,31 @@ BEGIN
     EXECUTE format('COMMENT ON RULE "_RETURN" ON %s IS %L', view_name, query);
 END $$;
 
--- PostgreSQL fixes a view's columns, so views that mention a changed name are made again if their
--- columns would now differ. One that is broken or busy stays as it is.
-CREATE OR REPLACE FUNCTION redshift.rebind_views(changed text[], depth integer DEFAULT 0)
-RETURNS void LANGUAGE plpgsql SET lock_timeout = '2s' AS $$
+CREATE OR REPLACE FUNCTION redshift.late_views_mentioning(changed text[])
+RETURNS TABLE (view_id oid, query text) LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN QUERY
+    SELECT rule.ev_class, note.description
+    FROM pg_depend AS link
+    JOIN pg_rewrite AS rule ON rule.oid = link.objid
+    JOIN pg_description AS note ON note.objoid = rule.oid AND note.classoid = link.classid
+    WHERE link.refclassid = 'pg_proc'::regclass
+      AND link.refobjid = 'redshift_private.late_bound'::regproc
+      AND EXISTS (SELECT FROM unnest(changed) AS name WHERE strpos(note.description, name) > 0);
+END $$;
+
+-- PostgreSQL fixes a view's columns, so the view is made again if they would now differ.
+-- Returns its name if it was.
+CREATE OR REPLACE FUNCTION redshift.rebind_view(view_id oid, query text)
+RETURNS text LANGUAGE plpgsql SET lock_timeout = '2s' AS $$
 DECLARE
     late record;
-    rebound text[];
 BEGIN
-    FOR late IN
-        SELECT v.oid, v.relname, format('%s.%I', v.relnamespace::regnamespace, v.relname) AS name,
-               note.description AS query
-        FROM pg_depend AS link
-        JOIN pg_rewrite AS rule ON rule.oid = link.objid
-        JOIN pg_class AS v ON v.oid = rule.ev_class
-        JOIN pg_description AS note ON note.objoid = rule.oid AND note.classoid = link.classid
-        WHERE link.refclassid = 'pg_proc'::regclass
-          AND link.refobjid = 'redshift_private.late_bound'::regproc
-          AND EXISTS (SELECT FROM unnest(changed) AS name WHERE strpos(note.description, name) > 0)
-    LOOP
-        BEGIN
-            IF (redshift.query_shape(late.query)).definitions
-                <> coalesce((redshift.view_shape(late.oid)).definitions, '')
-            THEN
-                PERFORM redshift.create_late_view(late.name, late.query, true);
-                rebound := rebound || late.relname::text;
-            END IF;
-        EXCEPTION WHEN OTHERS THEN
-            CONTINUE;
-        END;
-    END LOOP;
-    IF rebound IS NOT NULL AND depth < 32 THEN
-        PERFORM redshift.rebind_views(rebound, depth + 1);
+    SELECT relname, format('%s.%I', relnamespace::regnamespace, relname) AS qualified
+    INTO STRICT late FROM pg_class WHERE oid = view_id;
+    IF (redshift.query_shape(query)).definitions <> coalesce((redshift.view_shape(view_id)).definitions, '') THEN
+        PERFORM redshift.create_late_view(late.qualified, query, true);
+        RETURN late.relname;
     END IF;
+    RETURN NULL;
 END $$;

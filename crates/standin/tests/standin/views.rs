@@ -102,3 +102,17 @@ async fn only_ordinary_views_depend_on_a_table() {
     w.refuses(&[("DROP TABLE s.t", "view s.bound depends on table s.t")])
         .await;
 }
+
+#[tokio::test]
+async fn new_columns_reach_stacked_views_without_failing_a_reader() {
+    let w = Warehouse::with(VIEWS).await;
+    query(&w.direct, "BEGIN; SELECT FROM s.top WHERE false").await;
+    let submitted = w
+        .submit(json!({ "Sql": "ALTER TABLE s.t ADD COLUMN extra INT" }))
+        .await;
+    w.until_blocked(1).await;
+    let read = "SET LOCAL lock_timeout = '500ms'; SELECT * FROM s.top; COMMIT";
+    assert_eq!(query(&w.direct, read).await, "1|a");
+    w.ended(&submitted).await;
+    assert_eq!(query(&w.direct, "SELECT * FROM s.top").await, "1|a|NULL");
+}
