@@ -1,1 +1,89 @@
+//! Reads a source database into standard CSV chunks, sanitising on the way.
+//!
+//! This is the only code that touches production. No value of a sanitised column and no password
+//! leaves it, in a chunk or in an error.
 
+mod address;
+mod chunk;
+mod database;
+mod dialect;
+mod encode;
+mod postgres;
+mod read;
+mod row;
+mod survey;
+mod tls;
+
+use futures_util::stream::BoxStream;
+use nightshift_core::batch::Survey;
+use nightshift_core::failure::{Kind, Result};
+use nightshift_core::shape::SourceTable;
+use nightshift_core::spec::{Engine, Relation, SourceSpec};
+
+use crate::address::Address;
+pub use crate::chunk::Chunk;
+use crate::database::Database;
+pub use crate::read::{Pause, Piece, ReadRequest};
+pub use crate::survey::SurveyRequest;
+
+/// How the connection shows among a server's sessions.
+const APPLICATION_NAME: &str = "nightshift";
+
+/// Exactly one read-only connection to a source database.
+pub struct Source {
+    database: Box<dyn Database>,
+    /// What is amiss with the connection itself. Every survey repeats it.
+    warning: Option<String>,
+}
+
+impl Source {
+    /// `secret` is a URL, or the JSON that RDS writes.
+    pub async fn connect(spec: &SourceSpec, secret: &str) -> Result<Source> {
+        let name = &spec.name;
+        let address = Address::parse(spec.engine, secret)
+            .map_err(|why| Kind::Source.because(format!("the secret of source `{name}` {why}")))?;
+        let connecting = async {
+            Ok::<Box<dyn Database>, _>(match spec.engine {
+                Engine::Postgres => Box::new(postgres::Postgres::connect(&address).await?),
+                Engine::Mysql => return Err(Kind::Source.because("this build reads PostgreSQL only")),
+            })
+        };
+        let silent = |_| {
+            let seconds = address.connect_timeout.as_secs();
+            Err(Kind::Transient.because(format!("no answer in {seconds} s. Check the route and the firewall rules")))
+        };
+        let database = tokio::time::timeout(address.connect_timeout, connecting).await.unwrap_or_else(silent).map_err(
+            |failure| failure.kind.because(format!("cannot connect to source `{name}` at {address}: {failure}")),
+        )?;
+        let warning = (!database.is_encrypted() && !address.is_local()).then(|| {
+            format!("the connection to source `{name}` is not encrypted. Turn TLS on at the server and set `sslmode`")
+        });
+        Ok(Self { database, warning })
+    }
+
+    /// Takes the exact name first, else the one name that differs only in case.
+    pub async fn describe(&mut self, relation: &Relation) -> Result<SourceTable> {
+        database::describe(self.database.as_mut(), relation).await
+    }
+
+    /// Bytes on disk by the catalogue, partitions included. 0 if unknown or missing.
+    pub async fn sizes(&mut self, relations: &[Relation]) -> Result<Vec<u64>> {
+        database::sizes(self.database.as_mut(), relations).await
+    }
+
+    /// Fixes everything about a batch that must be known before its first row is read.
+    pub async fn survey(&mut self, request: &SurveyRequest<'_>) -> Result<Survey> {
+        let mut survey = survey::survey(self.database.as_mut(), request).await?;
+        survey.warnings.extend(self.warning.clone());
+        Ok(survey)
+    }
+
+    /// Closes the connection when the read ends or fails, or the stream is dropped.
+    pub fn read(self, request: ReadRequest) -> BoxStream<'static, Result<Piece>> {
+        read::pieces(self.database, request)
+    }
+
+    pub async fn close(self) {
+        self.database.close().await;
+    }
+}

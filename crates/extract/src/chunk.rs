@@ -1,0 +1,49 @@
+//! A piece of a table as standard CSV.
+
+use std::fmt;
+
+use libdeflater::{CompressionLvl, Compressor};
+use nightshift_core::batch::Tally;
+use nightshift_core::csv;
+
+pub struct Chunk {
+    pub tally: Tally,
+    /// The order key of the last row read, if the read can be resumed.
+    pub last_key: Option<Vec<String>>,
+    /// One line of JSON for each skipped row.
+    pub rejects: Vec<u8>,
+    pub(crate) csv: Vec<u8>,
+}
+
+impl Chunk {
+    pub(crate) fn new(header: &[u8], capacity: usize) -> Self {
+        let mut csv = Vec::with_capacity(capacity);
+        csv.extend_from_slice(header);
+        Self { tally: Tally::default(), last_key: None, rejects: Vec::new(), csv }
+    }
+
+    pub(crate) fn rows_read(&self) -> u64 {
+        self.tally.rows + self.tally.skipped
+    }
+
+    pub(crate) fn is_full(&self, chunk_rows: u64) -> bool {
+        self.rows_read() >= chunk_rows || self.csv.len() + self.rejects.len() >= csv::CHUNK_BYTES
+    }
+
+    /// The file, header row included. This blocks.
+    pub fn gzip(self) -> Vec<u8> {
+        let mut compressor = Compressor::new(CompressionLvl::new(1).expect("1 is a compression level"));
+        let mut file = vec![0; compressor.gzip_compress_bound(self.csv.len())];
+        let length = compressor.gzip_compress(&self.csv, &mut file).expect("the bound leaves room for any input");
+        file.truncate(length);
+        file.shrink_to_fit();
+        file
+    }
+}
+
+/// Leaves the rows out, so that they cannot end up in a log.
+impl fmt::Debug for Chunk {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Chunk").field("tally", &self.tally).finish_non_exhaustive()
+    }
+}

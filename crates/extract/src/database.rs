@@ -1,0 +1,169 @@
+//! What an engine must answer. Every rule that is the same for all engines lives above this.
+
+use std::str::FromStr;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use nightshift_core::cursor::Horizon;
+use nightshift_core::failure::{Failure, Kind, Result};
+use nightshift_core::name::did_you_mean;
+use nightshift_core::shape::{Column, SourceTable, find_by_name};
+use nightshift_core::spec::Relation;
+
+use crate::dialect::Dialect;
+use crate::read::Reader;
+
+#[async_trait]
+pub trait Database: Send {
+    fn dialect(&self) -> &'static dyn Dialect;
+
+    fn is_encrypted(&self) -> bool;
+
+    /// For queries with small results.
+    async fn query(&mut self, sql: &str) -> Result<Vec<Record>>;
+
+    /// Nothing if the server had to stop the query for outlasting `patience`.
+    async fn query_within(&mut self, select: &str, patience: Duration) -> Result<Option<Vec<Record>>>;
+
+    /// The tables and views with one of these names in any letter case, or all of them.
+    async fn list(&mut self, names: Option<&[&str]>) -> Result<Vec<Listed>>;
+
+    async fn describe(&mut self, table: &Listed) -> Result<SourceTable>;
+
+    async fn activity(&mut self) -> Result<Activity>;
+
+    /// How many rows the planner expects to go through to find those that meet `conditions`.
+    async fn estimate(&mut self, relation: &Relation, conditions: &[String]) -> Result<Estimate>;
+
+    /// Rising values that cut the rows into about equal slices. None if that takes too long.
+    async fn cuts(&mut self, sampling: &Sampling<'_>) -> Result<Vec<String>>;
+
+    /// Feeds the rows of `select` to `reader`, and says whether it took them all.
+    async fn read(&mut self, select: &str, reader: &mut Reader<'_>) -> Result<bool>;
+
+    async fn close(self: Box<Self>);
+}
+
+/// One row of a small result, as text.
+pub struct Record(pub Vec<Option<String>>);
+
+impl Record {
+    pub fn get(&self, at: usize) -> Option<&str> {
+        self.0.get(at)?.as_deref()
+    }
+
+    pub fn text(&self, at: usize) -> String {
+        self.get(at).unwrap_or_default().to_owned()
+    }
+
+    pub fn number<T: FromStr>(&self, at: usize) -> Option<T> {
+        self.get(at)?.parse().ok()
+    }
+
+    pub fn flag(&self, at: usize) -> bool {
+        matches!(self.get(at), Some("t" | "1"))
+    }
+}
+
+/// The row of a query that always gives one.
+pub fn only(records: Vec<Record>) -> Result<Record> {
+    records.into_iter().next().ok_or_else(unreadable)
+}
+
+pub fn unreadable() -> Failure {
+    Kind::Source.because("the server sent an answer that Nightshift cannot read")
+}
+
+/// A table or view in the catalogue.
+pub struct Listed {
+    pub schema: String,
+    pub name: String,
+    /// Whether its bare name finds it.
+    pub is_visible: bool,
+    pub is_view: bool,
+    pub bytes: u64,
+}
+
+impl Listed {
+    /// Each engine's listing query gives the fields in their order.
+    pub fn from_record(record: &Record) -> Self {
+        Self {
+            schema: record.text(0),
+            name: record.text(1),
+            is_visible: record.flag(2),
+            is_view: record.flag(3),
+            bytes: record.number(4).unwrap_or(0),
+        }
+    }
+
+    pub fn relation(&self) -> Relation {
+        Relation { schema: Some(self.schema.clone()), name: self.name.clone() }
+    }
+}
+
+pub struct Activity {
+    pub horizon: Horizon,
+    /// A transaction prepared for two-phase commit does not show when it began.
+    pub has_prepared: bool,
+}
+
+pub struct Estimate {
+    pub rows: u64,
+    pub scans_table: bool,
+}
+
+pub struct Sampling<'a> {
+    pub relation: &'a Relation,
+    pub column: &'a Column,
+    pub conditions: &'a [String],
+    /// About how many rows meet the conditions.
+    pub rows: u64,
+    pub slices: u32,
+    pub patience: Duration,
+}
+
+impl Sampling<'_> {
+    /// The share of the rows to look at, so as to see about `per_slice` for each slice.
+    pub fn share(&self, per_slice: u32) -> f64 {
+        (f64::from(self.slices * per_slice) / self.rows.max(1) as f64).min(1.0)
+    }
+}
+
+pub async fn describe(database: &mut dyn Database, relation: &Relation) -> Result<SourceTable> {
+    let alike = database.list(Some(&[&relation.name])).await?;
+    if let Some(table) = find(&alike, relation) {
+        return database.describe(table).await;
+    }
+    let spelling = |table: &Listed| match relation.schema {
+        None if table.is_visible => table.name.clone(),
+        _ => table.relation().to_string(),
+    };
+    let hint = match alike.first() {
+        Some(table) => format!(" Did you mean `{}`?", spelling(table)),
+        None => did_you_mean(&relation.to_string(), database.list(None).await?.iter().map(spelling)),
+    };
+    Err(Kind::Source.because(format!("the source has no table or view `{relation}` that this user can see.{hint}")))
+}
+
+pub async fn sizes(database: &mut dyn Database, relations: &[Relation]) -> Result<Vec<u64>> {
+    if relations.is_empty() {
+        return Ok(Vec::new());
+    }
+    let names: Vec<_> = relations.iter().map(|relation| relation.name.as_str()).collect();
+    let tables = database.list(Some(&names)).await?;
+    Ok(relations.iter().map(|relation| find(&tables, relation).map_or(0, |table| table.bytes)).collect())
+}
+
+fn find<'a>(tables: &'a [Listed], relation: &Relation) -> Option<&'a Listed> {
+    let candidates: Vec<_> = match &relation.schema {
+        None => tables.iter().filter(|table| table.is_visible).collect(),
+        Some(schema) => {
+            let mut schemas: Vec<_> = tables.iter().map(|table| table.schema.as_str()).collect();
+            schemas.sort_unstable();
+            schemas.dedup();
+            let schema = *find_by_name(&schemas, schema, |schema| schema)?;
+            tables.iter().filter(|table| table.schema == schema).collect()
+        }
+    };
+    find_by_name(&candidates, &relation.name, |table| &table.name).copied()
+}

@@ -1,0 +1,65 @@
+//! How an engine spells names and values, and the conditions built from them.
+
+use nightshift_core::cursor::{CursorValue, Scope};
+use nightshift_core::shape::{Column, Shape};
+use nightshift_core::spec::{LoadSpec, Relation};
+
+pub trait Dialect: Sync {
+    fn name(&self, name: &str) -> String;
+
+    fn text(&self, text: &str) -> String;
+
+    /// A literal to compare with `column`, from a value's canonical text.
+    fn value(&self, column: &Column, canonical: &str) -> String;
+
+    fn cursor_value(&self, value: CursorValue) -> String;
+
+    /// The expression that reads `column` without loss.
+    fn output(&self, column: &Column) -> String;
+
+    /// Rows whose key sorts at or after `values`, in a form for which the engine uses an index.
+    fn at_or_after(&self, names: &[String], values: &[String]) -> String;
+
+    fn column(&self, column: &Column) -> String {
+        self.name(&column.source.name)
+    }
+
+    fn relation(&self, relation: &Relation) -> String {
+        let parts: Vec<_> = relation.schema.iter().chain([&relation.name]).map(|part| self.name(part)).collect();
+        parts.join(".")
+    }
+
+    fn texts(&self, texts: &[&str]) -> String {
+        texts.iter().map(|text| self.text(text)).collect::<Vec<_>>().join(", ")
+    }
+
+    /// What a row must meet to be in a batch.
+    fn conditions(&self, spec: &LoadSpec, shape: &Shape, scope: &Scope) -> Vec<String> {
+        let scope = scope.condition(shape, |column| self.column(column), |value| self.cursor_value(value));
+        // On lines of its own, so that a closing comment swallows nothing.
+        scope.into_iter().chain(spec.filter.iter().map(|filter| format!("(\n{filter}\n)"))).collect()
+    }
+
+    /// `FROM ... WHERE ...`.
+    fn rows(&self, relation: &Relation, conditions: &[String]) -> String {
+        format!("FROM {}{}", self.relation(relation), where_all(conditions))
+    }
+}
+
+pub fn where_all(conditions: &[String]) -> String {
+    if conditions.is_empty() { String::new() } else { format!(" WHERE {}", conditions.join(" AND ")) }
+}
+
+/// Puts values in place of `$1` to `$9`, in one pass, so that no value is taken for a placeholder.
+pub fn fill(template: &str, values: &[&str]) -> String {
+    let mut pieces = template.split('$');
+    let mut sql = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let value = piece.get(..1).and_then(|digit| values.get(digit.parse::<usize>().ok()?.checked_sub(1)?));
+        match value {
+            Some(value) => sql.extend([value, &piece[1..]]),
+            None => sql.extend(["$", piece]),
+        }
+    }
+    sql
+}

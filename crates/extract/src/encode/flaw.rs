@@ -1,0 +1,48 @@
+//! Why the warehouse cannot hold a value. A flaw never carries the value.
+
+use std::fmt::{self, Display};
+
+use nightshift_core::csv::MAX_ROW_BYTES;
+use nightshift_core::types::ColumnType;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Flaw {
+    TextTooLong { room: usize },
+    BytesTooLong { room: usize },
+    InvalidUtf8,
+    Nul,
+    ReservedBytes,
+    NotANumber,
+    OutOfRange,
+    TooManyPlaces,
+    NotADate,
+    RowTooLong,
+}
+
+impl Flaw {
+    pub fn yields_to_another_type(self, column_type: ColumnType) -> bool {
+        match self {
+            Self::TextTooLong { .. } => column_type != ColumnType::TEXT,
+            Self::BytesTooLong { .. } => column_type != ColumnType::BYTES,
+            Self::ReservedBytes | Self::NotANumber | Self::OutOfRange | Self::TooManyPlaces | Self::NotADate => true,
+            Self::InvalidUtf8 | Self::Nul | Self::RowTooLong => false,
+        }
+    }
+}
+
+impl Display for Flaw {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::TextTooLong { room } => write!(f, "text longer than {room} bytes"),
+            Self::BytesTooLong { room } => write!(f, "binary data longer than {room} bytes"),
+            Self::InvalidUtf8 => f.write_str("text that is not valid UTF-8"),
+            Self::Nul => f.write_str("text with a NUL character"),
+            Self::ReservedBytes => f.write_str("the bytes that stand for an empty binary value"),
+            Self::NotANumber => f.write_str("a value that is not a finite number"),
+            Self::OutOfRange => f.write_str("a number out of range"),
+            Self::TooManyPlaces => f.write_str("a number with too many decimal places"),
+            Self::NotADate => f.write_str("a date that is not a real day of the years 1 to 9999"),
+            Self::RowTooLong => write!(f, "a value that takes its row past {MAX_ROW_BYTES} bytes"),
+        }
+    }
+}

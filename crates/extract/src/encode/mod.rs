@@ -1,0 +1,172 @@
+//! Turns rows into CSV lines: sanitises each value, checks it against its column, and applies
+//! `bad_values` to what does not fit.
+
+mod calendar;
+mod flaw;
+mod number;
+mod sanitise;
+mod truncate;
+mod value;
+
+use nightshift_core::csv;
+use nightshift_core::failure::{Failure, Kind, Result, shorten};
+use nightshift_core::name::listed;
+use nightshift_core::shape::Shape;
+use nightshift_core::spec::{BadValues, Policy};
+use serde_json::{Map, Value, json};
+
+use self::flaw::Flaw;
+use self::sanitise::Sanitiser;
+use self::value::{Check, Written};
+use crate::chunk::Chunk;
+use crate::row::Row;
+
+/// How much of a value a reject or an error shows.
+const EXCERPT_BYTES: usize = 200;
+
+pub struct Encoder<'a> {
+    shape: &'a Shape,
+    bad_values: BadValues,
+    checks: Vec<Check>,
+    sanitiser: Sanitiser,
+    /// The columns in which the row in hand has an escaped value.
+    escaped: Vec<usize>,
+}
+
+/// How many of a row's values were changed.
+#[derive(Default)]
+struct Mended {
+    nulled: u64,
+    truncated: u64,
+}
+
+impl<'a> Encoder<'a> {
+    pub fn new(shape: &'a Shape, bad_values: BadValues, hash_key: Option<&[u8]>) -> Result<Self> {
+        let checks = shape.columns.iter().map(Check::of).collect();
+        Ok(Self { shape, bad_values, checks, sanitiser: Sanitiser::new(shape, hash_key)?, escaped: Vec::new() })
+    }
+
+    /// Adds the row to the chunk, as a line or as a reject.
+    pub fn encode(&mut self, row: &Row, chunk: &mut Chunk) -> Result<()> {
+        if let Some(&at) = self.shape.key.iter().find(|&&at| row.get(at).is_none()) {
+            return Err(null_key(self.shape.columns[at].name.as_str()));
+        }
+        let start = chunk.csv.len();
+        let mut left_out = Vec::new();
+        loop {
+            let (at, flaw) = match self.write_line(row, &left_out, &mut chunk.csv) {
+                Ok(_) if chunk.csv.len() - start > csv::MAX_ROW_BYTES => {
+                    (self.widest(row, &left_out), Flaw::RowTooLong)
+                }
+                Ok(mended) => {
+                    chunk.tally.rows += 1;
+                    chunk.tally.nulled += mended.nulled;
+                    chunk.tally.truncated += mended.truncated;
+                    for column in self.shape.at(&self.escaped) {
+                        if !chunk.tally.escaped.contains(&column.name) {
+                            chunk.tally.escaped.insert(column.name.clone());
+                        }
+                    }
+                    return Ok(());
+                }
+                Err(found) => found,
+            };
+            chunk.csv.truncate(start);
+            match self.bad_values {
+                BadValues::SetNull if !self.is_key(at) && !left_out.contains(&at) => left_out.push(at),
+                BadValues::SkipRow => {
+                    chunk.rejects.extend(self.reject(row, at, flaw).bytes().chain([b'\n']));
+                    chunk.tally.skipped += 1;
+                    return Ok(());
+                }
+                _ => return Err(self.refusal(row, at, flaw)),
+            }
+        }
+    }
+
+    /// Fails with the first value that is bad and cannot be cut to fit.
+    fn write_line(&mut self, row: &Row, left_out: &[usize], out: &mut Vec<u8>) -> Result<Mended, (usize, Flaw)> {
+        let is_clean = value::check_text(&row.bytes).is_ok();
+        let mut mended = Mended { nulled: left_out.len() as u64, truncated: 0 };
+        self.escaped.clear();
+        for (at, (column, check)) in self.shape.columns.iter().zip(&self.checks).enumerate() {
+            if at > 0 {
+                out.push(b',');
+            }
+            let Some(raw) = row.get(at).filter(|_| !left_out.contains(&at)) else {
+                out.extend_from_slice(csv::NULL_MARKER.as_bytes());
+                continue;
+            };
+            let value = self.sanitiser.apply(column, raw).map_err(|flaw| (at, flaw))?;
+            let written = match check.write(value, is_clean, out) {
+                Err(flaw @ Flaw::TextTooLong { room })
+                    if self.bad_values == BadValues::Truncate && !self.shape.key.contains(&at) =>
+                {
+                    mended.truncated += 1;
+                    truncate::to_fit(column, value, room).map_or(Err(flaw), |cut| check.write(&cut, true, out))
+                }
+                written => written,
+            };
+            if written.map_err(|flaw| (at, flaw))? == Written::Escaped {
+                self.escaped.push(at);
+            }
+        }
+        out.push(b'\n');
+        Ok(mended)
+    }
+
+    fn is_key(&self, at: usize) -> bool {
+        self.shape.key.contains(&at)
+    }
+
+    /// The column most to blame for a row's length, a key only if no other is left.
+    fn widest(&self, row: &Row, left_out: &[usize]) -> usize {
+        let kept = |at: &usize| self.shape.columns[*at].policy == Policy::Keep && !left_out.contains(at);
+        let widths =
+            (0..self.checks.len()).filter(kept).filter_map(|at| Some((!self.is_key(at), row.get(at)?.len(), at)));
+        widths.max().map_or(0, |(_, _, at)| at)
+    }
+
+    fn reject(&mut self, row: &Row, at: usize, flaw: Flaw) -> String {
+        let mut values = Map::new();
+        for (at, column) in self.shape.columns.iter().enumerate() {
+            let value = row.get(at).and_then(|raw| self.sanitiser.apply(column, raw).ok());
+            values.insert(column.name.to_string(), value.map_or(Value::Null, |value| excerpt(value).into()));
+        }
+        json!({"column": self.shape.columns[at].name, "reason": flaw.to_string(), "row": values}).to_string()
+    }
+
+    fn refusal(&self, row: &Row, at: usize, flaw: Flaw) -> Failure {
+        let shape = self.shape;
+        let column = &shape.columns[at];
+        let can_show = |key: &&Vec<usize>| !key.is_empty() && shape.at(key).all(|part| part.policy == Policy::Keep);
+        let place = [&shape.key, &shape.order].into_iter().find(can_show).map_or_else(String::new, |key| {
+            let part = |&at: &usize| {
+                format!("{} = {}", shape.columns[at].name, excerpt(row.get(at).unwrap_or(b"NULL")).escape_debug())
+            };
+            format!(" in the row with {}", listed(key.iter().map(part)))
+        });
+        let policies = match flaw {
+            _ if self.is_key(at) => "skip_row (a key is never cut or set to NULL)",
+            Flaw::TextTooLong { .. } if self.bad_values != BadValues::Truncate => "truncate, set_null or skip_row",
+            _ => "set_null or skip_row",
+        };
+        let retype =
+            if flaw.yields_to_another_type(column.column_type) { " give the column another `type:`," } else { "" };
+        Kind::Data.because(format!(
+            "column `{}` ({}) holds {flaw}{place}. Mend it at the source,{retype} or set `bad_values:` to {policies}",
+            column.name, column.column_type
+        ))
+    }
+}
+
+pub fn null_key(column: &str) -> Failure {
+    Kind::Data.because(format!(
+        "key column `{column}` holds NULL, which identifies no row. \
+         Fill it in, choose another `key:`, or leave such rows out with `where:`"
+    ))
+}
+
+fn excerpt(value: &[u8]) -> String {
+    shorten(&String::from_utf8_lossy(&value[..value.len().min(2 * EXCERPT_BYTES)]), EXCERPT_BYTES)
+}

@@ -1,0 +1,65 @@
+//! The column policies: what stands in for a value that may not leave the source.
+
+use hmac::{Hmac, Mac};
+use nightshift_core::failure::{Kind, Result};
+use nightshift_core::shape::{Column, Shape};
+use nightshift_core::spec::Policy;
+use sha2::Sha256;
+
+use super::flaw::Flaw;
+
+const MASK: &[u8] = b"****";
+const MASK_SHOWS: usize = 4;
+/// Of a shorter value, the last characters would give most away.
+const MASK_SHOWS_FROM: usize = 8;
+const REDACTED: &[u8] = b"redacted";
+
+pub struct Sanitiser {
+    keyed: Hmac<Sha256>,
+    output: Vec<u8>,
+}
+
+impl Sanitiser {
+    pub fn new(shape: &Shape, hash_key: Option<&[u8]>) -> Result<Self> {
+        let key = hash_key.unwrap_or_default();
+        let hashed = shape.columns.iter().find(|column| column.policy == Policy::Hash);
+        if let Some(column) = hashed.filter(|_| key.is_empty()) {
+            return Err(Kind::Project.because(format!("column `{}` is hashed, but there is no hash key", column.name)));
+        }
+        let keyed = Hmac::new_from_slice(key).map_err(|_| Kind::Project.because("the hash key is unusable"))?;
+        Ok(Self { keyed, output: Vec::new() })
+    }
+
+    #[inline]
+    pub fn apply<'a>(&'a mut self, column: &Column, value: &'a [u8]) -> Result<&'a [u8], Flaw> {
+        match column.policy {
+            Policy::Keep => Ok(value),
+            Policy::Redact => Ok(REDACTED),
+            Policy::Hash => Ok(self.hash(unpadded(column, value))),
+            Policy::Mask => self.mask(unpadded(column, value)),
+        }
+    }
+
+    fn hash(&mut self, value: &[u8]) -> &[u8] {
+        self.output.clear();
+        crate::row::write_hex(&self.keyed.clone().chain_update(value).finalize().into_bytes(), &mut self.output);
+        &self.output
+    }
+
+    fn mask(&mut self, value: &[u8]) -> Result<&[u8], Flaw> {
+        let text = simdutf8::basic::from_utf8(value).map_err(|_| Flaw::InvalidUtf8)?;
+        let from_end = |count: usize| text.char_indices().nth_back(count - 1).map(|(at, _)| at);
+        let shown = from_end(MASK_SHOWS_FROM).and(from_end(MASK_SHOWS)).unwrap_or(value.len());
+        self.output.clear();
+        self.output.extend(MASK.iter().chain(&value[shown..]));
+        Ok(&self.output)
+    }
+}
+
+/// PostgreSQL pads `character(n)` and MySQL does not, yet equal text must hash alike.
+fn unpadded<'a>(column: &Column, value: &'a [u8]) -> &'a [u8] {
+    if !column.source.native.starts_with("character(") {
+        return value;
+    }
+    &value[..value.iter().rposition(|&byte| byte != b' ').map_or(0, |last| last + 1)]
+}

@@ -1,0 +1,74 @@
+//! Opens a connection and fixes how the server prints values on it.
+
+use jiff::tz::{Offset, TimeZone};
+use nightshift_core::failure::{Kind, Result};
+use tokio::task::JoinSet;
+use tokio_postgres::config::{ChannelBinding, Config, SslMode};
+use tokio_postgres_rustls::MakeRustlsConnect;
+
+use super::error::{explain, is_tls_refusal};
+use super::{Postgres, records};
+use crate::APPLICATION_NAME;
+use crate::address::{Address, KEEPALIVE_IDLE, KEEPALIVE_INTERVAL};
+use crate::database::{Record, only};
+use crate::tls::{Tls, TlsMode};
+
+impl Postgres {
+    pub async fn connect(address: &Address) -> Result<Self> {
+        let tls = Tls::new(address)?;
+        let mut config = config(address, tls.mode)?;
+        let connector = MakeRustlsConnect::new(tls.config.clone());
+        let (connected, is_encrypted) = match config.connect(connector.clone()).await {
+            // As libpq does, when the server offers TLS but the two cannot agree on it.
+            Err(error) if tls.mode == TlsMode::Prefer && is_tls_refusal(&error) => {
+                (config.ssl_mode(SslMode::Disable).connect(connector).await, false)
+            }
+            connected => (connected, tls.was_used()),
+        };
+        let (client, connection) = connected.map_err(explain)?;
+        let mut driver = JoinSet::new();
+        // Whatever ends the connection also fails the query in hand, which reports it.
+        driver.spawn(async { drop(connection.await) });
+        let server_zone = zone(&only(records(&client, include_str!("session.sql")).await.map_err(explain)?)?);
+        // Lets the server drop a long sort once nobody waits for it. Old versions and Windows refuse.
+        client.batch_execute("SET client_connection_check_interval = '2s'").await.ok();
+        Ok(Self { client, driver, server_zone, is_encrypted })
+    }
+}
+
+fn config(address: &Address, tls_mode: TlsMode) -> Result<Config> {
+    let mut config = Config::new();
+    config
+        .host(&address.host)
+        .port(address.port)
+        .user(&address.user)
+        .password(&address.password)
+        .application_name(APPLICATION_NAME)
+        .keepalives_idle(KEEPALIVE_IDLE)
+        .keepalives_interval(KEEPALIVE_INTERVAL)
+        .ssl_mode(match tls_mode {
+            TlsMode::Disable => SslMode::Disable,
+            TlsMode::Prefer => SslMode::Prefer,
+            TlsMode::Require | TlsMode::VerifyCa | TlsMode::VerifyFull => SslMode::Require,
+        })
+        .channel_binding(match address.channel_binding.as_deref() {
+            Some("disable") => ChannelBinding::Disable,
+            Some("prefer") | None => ChannelBinding::Prefer,
+            Some("require") => ChannelBinding::Require,
+            Some(_) => return Err(Kind::Source.because("`channel_binding` is disable, prefer or require")),
+        });
+    if let Some(database) = &address.database {
+        config.dbname(database);
+    }
+    if let Some(options) = &address.options {
+        config.options(options);
+    }
+    Ok(config)
+}
+
+/// From a zone's name, or failing that its present offset.
+fn zone(record: &Record) -> TimeZone {
+    let name = record.text(0);
+    let offset = record.number(1).and_then(|seconds| Offset::from_seconds(seconds).ok()).unwrap_or(Offset::UTC);
+    TimeZone::get(&name).or_else(|_| TimeZone::posix(&name)).unwrap_or(TimeZone::fixed(offset))
+}

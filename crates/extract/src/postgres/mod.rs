@@ -1,0 +1,166 @@
+//! PostgreSQL as a source.
+
+mod connect;
+mod copy;
+mod dialect;
+mod error;
+mod types;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use nightshift_core::cursor::Horizon;
+use nightshift_core::failure::Result;
+use nightshift_core::name::listed;
+use nightshift_core::shape::SourceTable;
+use nightshift_core::spec::Relation;
+use nightshift_core::types::ColumnType;
+use serde_json::Value;
+use tokio::task::JoinSet;
+use tokio_postgres::error::SqlState;
+use tokio_postgres::{Client, SimpleQueryMessage};
+
+use self::dialect::PostgresDialect as Sql;
+use self::error::explain;
+use crate::APPLICATION_NAME;
+use crate::database::{Activity, Database, Estimate, Listed, Record, Sampling, only, unreadable};
+use crate::dialect::{Dialect, fill, where_all};
+use crate::read::Reader;
+
+/// Whole pages are sampled, and a page's keys tend to be neighbours, so it takes many rows.
+const SAMPLED_ROWS_PER_SLICE: u32 = 5000;
+const GOODBYE_TIMEOUT: Duration = Duration::from_secs(2);
+
+pub struct Postgres {
+    client: Client,
+    /// Drives the socket. Dropping it closes the connection at once, even in the middle of a COPY.
+    driver: JoinSet<()>,
+    server_zone: TimeZone,
+    is_encrypted: bool,
+}
+
+async fn records(client: &Client, sql: &str) -> Result<Vec<Record>, tokio_postgres::Error> {
+    let mut records = Vec::new();
+    for message in client.simple_query(sql).await? {
+        if let SimpleQueryMessage::Row(row) = message {
+            let values = (0..row.len()).map(|at| Ok(row.try_get(at)?.map(String::from)));
+            records.push(Record(values.collect::<Result<_, tokio_postgres::Error>>()?));
+        }
+    }
+    Ok(records)
+}
+
+impl Postgres {
+    async fn plan(&mut self, relation: &Relation, conditions: &[String]) -> Result<Value> {
+        let sql = format!("EXPLAIN (FORMAT JSON) SELECT 1 {}", Sql.rows(relation, conditions));
+        let mut plans: Value =
+            serde_json::from_str(&only(self.query(&sql).await?)?.text(0)).map_err(|_| unreadable())?;
+        plans.pointer_mut("/0/Plan").map(Value::take).ok_or_else(unreadable)
+    }
+}
+
+/// The rows that a plan finds by sequential scans. Empty partitions are always scanned that way.
+fn scanned_rows(plan: &Value) -> u64 {
+    let own = if plan["Node Type"] == "Seq Scan" { plan["Plan Rows"].as_u64().unwrap_or(0) } else { 0 };
+    plan["Plans"].as_array().into_iter().flatten().map(scanned_rows).fold(own, u64::saturating_add)
+}
+
+#[async_trait]
+impl Database for Postgres {
+    fn dialect(&self) -> &'static dyn Dialect {
+        &Sql
+    }
+
+    fn is_encrypted(&self) -> bool {
+        self.is_encrypted
+    }
+
+    async fn query(&mut self, sql: &str) -> Result<Vec<Record>> {
+        records(&self.client, sql).await.map_err(explain)
+    }
+
+    async fn query_within(&mut self, select: &str, patience: Duration) -> Result<Option<Vec<Record>>> {
+        let milliseconds = patience.as_millis().clamp(1, i32::MAX.unsigned_abs().into());
+        let limited = async {
+            self.client.batch_execute(&format!("BEGIN; SET LOCAL statement_timeout = {milliseconds}")).await?;
+            records(&self.client, &format!("{select}; ROLLBACK")).await
+        };
+        let error = match limited.await {
+            Ok(records) => return Ok(Some(records)),
+            Err(error) => error,
+        };
+        let rolled_back = self.query("ROLLBACK").await;
+        if error.code() == Some(&SqlState::QUERY_CANCELED) { rolled_back.map(|_| None) } else { Err(explain(error)) }
+    }
+
+    async fn list(&mut self, names: Option<&[&str]>) -> Result<Vec<Listed>> {
+        let names = names.map_or_else(|| "NULL".into(), |names| format!("ARRAY[{}]", Sql.texts(names)));
+        Ok(self.query(&fill(include_str!("tables.sql"), &[&names])).await?.iter().map(Listed::from_record).collect())
+    }
+
+    async fn describe(&mut self, table: &Listed) -> Result<SourceTable> {
+        let sql = fill(include_str!("columns.sql"), &[&Sql.text(&table.schema), &Sql.text(&table.name)]);
+        let records = self.query(&sql).await?;
+        let mut key: Vec<(u32, _)> =
+            records.iter().filter_map(|found| Some((found.number(1)?, found.text(0)))).collect();
+        key.sort();
+        Ok(SourceTable {
+            relation: table.relation(),
+            is_view: table.is_view,
+            columns: records.iter().map(types::column).collect(),
+            primary_key: key.into_iter().map(|(_, name)| name).collect(),
+        })
+    }
+
+    async fn activity(&mut self) -> Result<Activity> {
+        let found = only(self.query(&fill(include_str!("activity.sql"), &[&Sql.text(APPLICATION_NAME)])).await?)?;
+        // Asked second, so that a transaction being prepared meanwhile is seen by one or the other.
+        let has_prepared = only(self.query(include_str!("prepared.sql")).await?)?.flag(0);
+        let instant = |at| found.number(at).and_then(|micros| Timestamp::from_microsecond(micros).ok());
+        let blind_spots = [
+            "the source is a replica, which cannot see the primary's open transactions",
+            "the source user cannot see others' open transactions. Grant it pg_read_all_stats",
+            "the source does not track open transactions. Turn track_activities on",
+        ];
+        let horizon = Horizon {
+            clock: instant(0).ok_or_else(unreadable)?,
+            oldest_transaction: instant(1),
+            blind_spot: (2..).zip(blind_spots).find(|(at, _)| found.flag(*at)).map(|(_, why)| why.to_owned()),
+            server_zone: self.server_zone.clone(),
+        };
+        Ok(Activity { horizon, has_prepared })
+    }
+
+    async fn estimate(&mut self, relation: &Relation, conditions: &[String]) -> Result<Estimate> {
+        let rows = |plan: &Value| plan["Plan Rows"].as_u64().unwrap_or(0);
+        let plan = self.plan(relation, conditions).await?;
+        let scans_table = scanned_rows(&plan) > rows(&plan) / 2;
+        let plan = if scans_table && !conditions.is_empty() { self.plan(relation, &[]).await? } else { plan };
+        Ok(Estimate { rows: rows(&plan), scans_table })
+    }
+
+    async fn cuts(&mut self, sampling: &Sampling<'_>) -> Result<Vec<String>> {
+        let fractions = listed((1..sampling.slices).map(|cut| f64::from(cut) / f64::from(sampling.slices)));
+        let percent = (100.0 * sampling.share(SAMPLED_ROWS_PER_SLICE)).to_string();
+        let (column, relation) = (Sql.column(sampling.column), Sql.relation(sampling.relation));
+        let sql = fill(
+            include_str!("cuts.sql"),
+            &[&fractions, &column, &relation, &percent, &where_all(sampling.conditions)],
+        );
+        let prefix = if matches!(sampling.column.source.natural, ColumnType::Varbyte(_)) { r"\x" } else { "" };
+        let records = self.query_within(&sql, sampling.patience).await?.unwrap_or_default();
+        Ok(records.iter().filter_map(|record| record.get(0)?.strip_prefix(prefix)).map(String::from).collect())
+    }
+
+    async fn read(&mut self, select: &str, reader: &mut Reader<'_>) -> Result<bool> {
+        reader.drain(copy::rows(&self.client, select, reader.shape())).await
+    }
+
+    async fn close(self: Box<Self>) {
+        let Self { client, mut driver, .. } = *self;
+        drop(client);
+        tokio::time::timeout(GOODBYE_TIMEOUT, driver.join_next()).await.ok();
+    }
+}

@@ -1,0 +1,218 @@
+//! Reads one slice into chunks, on a task of its own, and pauses where it can be resumed.
+
+use std::pin::pin;
+use std::time::{Duration, Instant};
+
+use futures_util::StreamExt;
+use futures_util::stream::{self, BoxStream};
+use nightshift_core::batch::Slice;
+use nightshift_core::csv;
+use nightshift_core::cursor::Scope;
+use nightshift_core::failure::{Failure, Kind, Result};
+use nightshift_core::name::listed;
+use nightshift_core::shape::Shape;
+use nightshift_core::spec::LoadSpec;
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+
+use crate::chunk::Chunk;
+use crate::database::{Database, unreadable};
+use crate::dialect::Dialect;
+use crate::encode::Encoder;
+use crate::row::{Row, Rows};
+
+pub struct ReadRequest {
+    pub spec: LoadSpec,
+    pub shape: Shape,
+    pub scope: Scope,
+    pub slice: Slice,
+    /// The `last_key` of the last chunk that was kept.
+    pub resume_after: Option<Vec<String>>,
+    pub hash_key: Option<Vec<u8>>,
+    pub pause: Option<Pause>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Pause {
+    /// Counted from the first row.
+    pub after: Duration,
+    pub at_latest: Instant,
+}
+
+#[derive(Debug)]
+pub enum Piece {
+    Chunk(Chunk),
+    /// Always last on success. Not `done` means paused.
+    End {
+        done: bool,
+    },
+}
+
+impl ReadRequest {
+    fn is_ordered(&self) -> bool {
+        !self.shape.order.is_empty() && (self.pause.is_some() || self.resume_after.is_some())
+    }
+
+    fn select(&self, dialect: &dyn Dialect) -> Result<String> {
+        let Self { spec, shape, slice, .. } = self;
+        let order: Vec<_> = shape.at(&shape.order).collect();
+        let names: Vec<_> = order.iter().map(|column| dialect.column(column)).collect();
+        let misfit = || Kind::Project.because("the slice or checkpoint does not fit the table's key");
+        let mut conditions = dialect.conditions(spec, shape, &self.scope);
+        // A checkpoint lies inside the slice. Left with one lower bound, the index scan starts there.
+        let from = slice.from.as_ref().filter(|_| self.resume_after.is_none());
+        for (edge, operator) in [(from, ">="), (slice.until.as_ref(), "<")] {
+            if let Some(edge) = edge {
+                let first = order.first().ok_or_else(misfit)?;
+                conditions.push(format!("{} {operator} {}", dialect.column(first), dialect.value(first, edge)));
+            }
+        }
+        if let Some(key) = &self.resume_after {
+            if order.is_empty() || key.len() != order.len() {
+                return Err(misfit());
+            }
+            let values: Vec<_> = order.iter().zip(key).map(|(column, value)| dialect.value(column, value)).collect();
+            conditions.push(dialect.at_or_after(&names, &values));
+        }
+        let outputs = listed(shape.columns.iter().map(|column| dialect.output(column)));
+        let sorting = if self.is_ordered() { format!(" ORDER BY {}", listed(&names)) } else { String::new() };
+        Ok(format!("SELECT {outputs} {}{sorting}", dialect.rows(&shape.relation, &conditions)))
+    }
+}
+
+pub fn pieces(database: Box<dyn Database>, request: ReadRequest) -> BoxStream<'static, Result<Piece>> {
+    let start = async move {
+        let (sender, receiver) = mpsc::channel(1);
+        // Dropping the set ends the task, and the connection with it.
+        let mut task = JoinSet::new();
+        task.spawn(run(database, request, sender));
+        stream::unfold(Some((receiver, task)), |state| async {
+            let (mut receiver, mut task) = state?;
+            if let Some(chunk) = receiver.recv().await {
+                return Some((Ok(Piece::Chunk(chunk)), Some((receiver, task))));
+            }
+            let outcome = task.join_next().await?.unwrap_or_else(|_| Err(cut_short()));
+            Some((outcome.map(|done| Piece::End { done }), None))
+        })
+    };
+    stream::once(start).flatten().fuse().boxed()
+}
+
+async fn run(mut database: Box<dyn Database>, request: ReadRequest, chunks: mpsc::Sender<Chunk>) -> Result<bool> {
+    let reading = async {
+        let select = request.select(database.dialect())?;
+        database.read(&select, &mut Reader::new(&request, chunks)?).await
+    };
+    let outcome = reading.await;
+    // Otherwise the connection is dropped, since a polite goodbye would wait for the remaining rows.
+    if outcome == Ok(true) {
+        database.close().await;
+    }
+    outcome.map_err(|failure| failure.kind.because(format!("cannot read {}: {failure}", request.shape.relation)))
+}
+
+fn cut_short() -> Failure {
+    Kind::Transient.because("the read was cut short")
+}
+
+pub struct Reader<'a> {
+    request: &'a ReadRequest,
+    encoder: Encoder<'a>,
+    header: Vec<u8>,
+    chunk: Chunk,
+    chunks: mpsc::Sender<Chunk>,
+}
+
+impl<'a> Reader<'a> {
+    fn new(request: &'a ReadRequest, chunks: mpsc::Sender<Chunk>) -> Result<Self> {
+        let encoder = Encoder::new(&request.shape, request.spec.bad_values, request.hash_key.as_deref())?;
+        let header = csv::header(request.shape.names());
+        Ok(Self { request, encoder, chunk: Chunk::new(&header, 0), header, chunks })
+    }
+
+    pub fn shape(&self) -> &'a Shape {
+        &self.request.shape
+    }
+
+    /// Takes rows until they end or it is time to pause, and says whether they ended.
+    pub async fn drain(&mut self, mut rows: impl Rows) -> Result<bool> {
+        let request = self.request;
+        let mut deadline = request.pause.map(|pause| pause.at_latest);
+        let mut alarm = pin!(tokio::time::sleep_until(deadline.unwrap_or_else(Instant::now).into()));
+        let mut already_read = request.resume_after.as_deref();
+        let mut can_pause = false;
+        let mut row = Row::default();
+        let done = loop {
+            let found = tokio::select! {
+                biased;
+                found = rows.next(&mut row) => found?,
+                () = &mut alarm, if deadline.is_some() => break false,
+            };
+            if !found {
+                break true;
+            }
+            if row.fields.len() != request.shape.columns.len() {
+                return Err(unreadable());
+            }
+            // Only one row is passed over, so a key that is not unique shows as a duplicate, not a loss.
+            if already_read.take().is_some_and(|key| self.key_of(&row).is_ok_and(|found| found == key)) {
+                continue;
+            }
+            self.encoder.encode(&row, &mut self.chunk)?;
+            if !can_pause && request.is_ordered() {
+                can_pause = true;
+                if let Some(soon) = request.pause.and_then(|pause| Instant::now().checked_add(pause.after)) {
+                    deadline = deadline.min(Some(soon));
+                    alarm.as_mut().reset(deadline.unwrap_or(soon).into());
+                }
+            }
+            if self.chunk.is_full(request.spec.chunk_rows) {
+                self.close_chunk(&row).await?;
+            }
+            if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+                break false;
+            }
+        };
+        if !done && !can_pause {
+            return Err(self.out_of_time());
+        }
+        if self.chunk.rows_read() > 0 {
+            self.close_chunk(&row).await?;
+        }
+        Ok(done)
+    }
+
+    async fn close_chunk(&mut self, last_row: &Row) -> Result<()> {
+        let length = self.chunk.csv.len();
+        let mut chunk = std::mem::replace(&mut self.chunk, Chunk::new(&self.header, length + length / 8));
+        chunk.tally.bytes = length as u64;
+        chunk.last_key = self.request.is_ordered().then(|| self.key_of(last_row)).transpose()?;
+        self.chunks.send(chunk).await.map_err(|_| cut_short())
+    }
+
+    fn key_of(&self, row: &Row) -> Result<Vec<String>> {
+        let shape = self.shape();
+        let text = |&at: &usize| {
+            row.get(at).and_then(|value| String::from_utf8(value.to_vec()).ok()).ok_or_else(|| {
+                let name = &shape.columns[at].name;
+                Kind::Data.because(format!("key column `{name}` holds NULL or invalid UTF-8. Mend it at the source"))
+            })
+        };
+        shape.order.iter().map(text).collect()
+    }
+
+    fn out_of_time(&self) -> Failure {
+        let shape = self.shape();
+        Kind::Source.because(if shape.order.is_empty() {
+            "it did not fit into one function's time, and has no key at which to pause. \
+             Give it a primary key or a `key:` of `keep` columns, or narrow it with `where:`"
+                .to_owned()
+        } else {
+            format!(
+                "no row came within one function's time. Look for a lock on the table, \
+                 index its key ({}) and its cursor, or lower `slice_rows`",
+                listed(shape.at(&shape.order).map(|column| &column.source.name))
+            )
+        })
+    }
+}

@@ -1,0 +1,106 @@
+//! Decides what a batch reads, before any of it is read.
+
+mod slices;
+mod watermark;
+
+use std::time::Duration;
+
+use jiff::tz::TimeZone;
+use nightshift_core::backfill::Backfill;
+use nightshift_core::batch::{Purpose, Survey};
+use nightshift_core::cursor::{Scope, Watermark};
+use nightshift_core::drift::{Drift, Loaded};
+use nightshift_core::failure::{Kind, Result};
+use nightshift_core::name::listed;
+use nightshift_core::shape::Shape;
+use nightshift_core::spec::LoadSpec;
+
+use crate::database::{self, Database};
+use crate::encode::null_key;
+
+pub struct SurveyRequest<'a> {
+    pub spec: &'a LoadSpec,
+    pub purpose: Purpose,
+    pub backfill: Option<&'a Backfill>,
+    pub snapshot_id: i64,
+    pub loaded: Option<&'a Loaded>,
+    pub watermark: &'a Watermark,
+    /// How long each query may take that the survey can do without.
+    pub patience: Duration,
+}
+
+/// One table under survey.
+struct Surveyor<'a> {
+    database: &'a mut dyn Database,
+    request: &'a SurveyRequest<'a>,
+    shape: &'a Shape,
+    warnings: Vec<String>,
+}
+
+pub async fn survey(database: &mut dyn Database, request: &SurveyRequest<'_>) -> Result<Survey> {
+    let SurveyRequest { spec, purpose, snapshot_id, .. } = *request;
+    let table = database::describe(database, &spec.from).await?;
+    let shape = Shape::resolve(spec, &table)?;
+    let drift = Drift::since(request.loaded.filter(|_| purpose != Purpose::Reload), spec, &table, &shape)?;
+    let mut surveyor = Surveyor { database, request, shape: &shape, warnings: Vec::new() };
+    let looking = async {
+        let scope = surveyor.scope(&drift).await?;
+        let watermark = match purpose {
+            // A backfill moves no mark, yet it uses up the drift. Without marks the next run reads all.
+            Purpose::Backfill { .. } if drift.refills => Watermark::new(),
+            Purpose::Backfill { .. } => request.watermark.clone(),
+            Purpose::Changes | Purpose::Reload => surveyor.next_watermark(&scope).await?,
+        };
+        surveyor.refuse_null_keys(&scope).await?;
+        let slices = surveyor.slices(&scope).await?;
+        Result::<_>::Ok((scope, watermark, slices))
+    };
+    let (scope, watermark, slices) =
+        looking.await.map_err(|failure| failure.kind.because(format!("cannot read {}: {failure}", table.relation)))?;
+    let warnings = surveyor.warnings;
+    Ok(Survey { purpose, snapshot_id, shape, drift, scope, watermark, slices, warnings })
+}
+
+impl Surveyor<'_> {
+    async fn scope(&mut self, drift: &Drift) -> Result<Scope> {
+        let request = self.request;
+        match request.purpose {
+            Purpose::Backfill { window, .. } => {
+                let backfill = request.backfill.ok_or_else(|| Kind::Project.because("the backfill has no range"))?;
+                let zone = match self.configured_zone()? {
+                    Some(zone) => zone,
+                    None => self.database.activity().await?.horizon.server_zone,
+                };
+                backfill.scope(window, self.shape, &zone)
+            }
+            Purpose::Changes if !drift.refills => {
+                Ok(Scope::since(self.shape, request.watermark, request.spec.lookback))
+            }
+            Purpose::Changes | Purpose::Reload => Ok(Scope::Whole),
+        }
+    }
+
+    fn configured_zone(&self) -> Result<Option<TimeZone>> {
+        let unknown = |name| Kind::Project.because(format!("`{name}` is not a time zone"));
+        let name = self.request.spec.source.timezone.as_ref();
+        name.map(|name| TimeZone::get(name).map_err(|_| unknown(name))).transpose()
+    }
+
+    /// No range holds NULL, so slices and resumed reads would drop such rows unseen.
+    async fn refuse_null_keys(&mut self, scope: &Scope) -> Result<()> {
+        let (shape, dialect) = (self.shape, self.database.dialect());
+        let nullable: Vec<_> = shape.at(&shape.key).filter(|column| column.source.nullable).collect();
+        if nullable.is_empty() {
+            return Ok(());
+        }
+        let tests: Vec<_> = nullable.iter().map(|column| format!("{} IS NULL", dialect.column(column))).collect();
+        let mut conditions = dialect.conditions(self.request.spec, shape, scope);
+        conditions.push(format!("({})", tests.join(" OR ")));
+        let select = format!("SELECT {} {} LIMIT 1", listed(&tests), dialect.rows(&shape.relation, &conditions));
+        let found = self.database.query(&select).await?;
+        match nullable.iter().enumerate().find(|(at, _)| found.iter().any(|record| record.flag(*at))) {
+            Some((_, column)) => Err(null_key(column.name.as_str())),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! Finds the next watermark. Any doubt makes it lower, which only means reading rows again.
+
+use nightshift_core::cursor::{CursorValue, Scope, Watermark, is_time};
+use nightshift_core::failure::Result;
+use nightshift_core::name::listed;
+use nightshift_core::shape::Column;
+use nightshift_core::types::ColumnType;
+
+use super::Surveyor;
+use crate::database::{Activity, Record, only};
+use crate::dialect::{Dialect, where_all};
+
+const RECENT_ROWS: u32 = 100_000;
+/// Above every DECIMAL, and below PostgreSQL's NaN.
+const HIGHEST_DECIMAL: i128 = 10_i128.pow(38) - 1;
+
+/// Where to look for one cursor's highest value.
+struct Search<'a> {
+    column: &'a Column,
+    old: Option<CursorValue>,
+    now: Option<CursorValue>,
+}
+
+impl Search<'_> {
+    fn bounds(&self, dialect: &dyn Dialect) -> Vec<String> {
+        let natural = self.column.source.natural;
+        let first_day = is_time(natural).then(|| CursorValue::parse(natural, "0001-01-01 00:00:00")).flatten();
+        let finite = matches!(natural, ColumnType::Decimal { .. }).then_some(CursorValue::Integer(HIGHEST_DECIMAL));
+        let bound =
+            |operator, value| format!("{} {operator} {}", dialect.column(self.column), dialect.cursor_value(value));
+        let from = self.old.or(first_day).map(|value| bound(">=", value));
+        from.into_iter().chain(self.now.or(finite).map(|value| bound("<=", value))).collect()
+    }
+}
+
+impl Surveyor<'_> {
+    pub(super) async fn next_watermark(&mut self, scope: &Scope) -> Result<Watermark> {
+        let (shape, request) = (self.shape, self.request);
+        if shape.cursor.is_empty() {
+            return Ok(Watermark::new());
+        }
+        // This comes first: whatever it does not see open has either committed or is yet to begin.
+        let Activity { horizon, has_prepared } = self.database.activity().await?;
+        let zones = horizon.zones(self.configured_zone()?.as_ref());
+        let searches = shape.at(&shape.cursor).map(|column| {
+            let Column { name, source, .. } = column;
+            let old = request.watermark.get(name).copied().flatten().filter(|_| *scope != Scope::Whole);
+            Search { column, old, now: CursorValue::lowest_from(source.natural, horizon.clock, &zones) }
+        });
+        let searches: Vec<_> = searches.collect();
+        self.warn_of_blind_spots(horizon.blind_spot.as_deref());
+        let highest = if has_prepared {
+            self.warnings.push("the watermark stays where it is while the source has prepared transactions".into());
+            None
+        } else {
+            self.highest(&searches).await?
+        };
+        let marks = searches.iter().enumerate().map(|(at, Search { column, old, .. })| {
+            let natural = column.source.natural;
+            let highest = highest.as_ref().and_then(|record| CursorValue::parse(natural, record.get(at)?));
+            (column.name.clone(), horizon.advance(natural, &zones, *old, highest))
+        });
+        Ok(marks.collect())
+    }
+
+    fn warn_of_blind_spots(&mut self, blind_spot: Option<&str>) {
+        let (times, ids): (Vec<_>, Vec<_>) =
+            self.shape.at(&self.shape.cursor).partition(|column| is_time(column.source.natural));
+        if let Some(blind_spot) = blind_spot.filter(|_| !times.is_empty()) {
+            self.warnings.push(format!("only the lookback protects against late commits, because {blind_spot}"));
+        }
+        self.warnings.extend(ids.iter().map(|column| {
+            format!("cursor `{}` is an integer, so only the lookback protects against late commits", column.name)
+        }));
+    }
+
+    /// The highest value of each cursor, or of the most recent rows, or nothing, as patience allows.
+    async fn highest(&mut self, searches: &[Search<'_>]) -> Result<Option<Record>> {
+        let (shape, dialect, patience) = (self.shape, self.database.dialect(), self.request.patience);
+        let filter = dialect.conditions(self.request.spec, shape, &Scope::Whole);
+        let of_all = listed(searches.iter().map(|search| {
+            let rows = dialect.rows(&shape.relation, &[search.bounds(dialect), filter.clone()].concat());
+            format!("(SELECT max({}) {rows})", dialect.column(search.column))
+        }));
+        if let Some(records) = self.database.query_within(&format!("SELECT {of_all}"), patience).await? {
+            return only(records).map(Some);
+        }
+        let mut found = None;
+        if !shape.order.is_empty() {
+            let last_first = listed(shape.at(&shape.order).map(|column| format!("{} DESC", dialect.column(column))));
+            let rows = dialect.rows(&shape.relation, &filter);
+            let of_recent = listed(searches.iter().map(|search| {
+                let (name, bounds) = (dialect.column(search.column), where_all(&search.bounds(dialect)));
+                let recent = format!("SELECT {name} {rows} ORDER BY {last_first} LIMIT {RECENT_ROWS}");
+                format!("(SELECT max({name}) FROM ({recent}) AS recent{bounds})")
+            }));
+            found = self.database.query_within(&format!("SELECT {of_recent}"), patience).await?;
+        }
+        self.warnings.push(format!(
+            "finding the highest cursor value took too long, so the watermark {}. Index {} at the source",
+            if found.is_some() { "comes from the last rows by key" } else { "stays where it is" },
+            listed(searches.iter().map(|search| format!("`{}`", search.column.source.name))),
+        ));
+        found.map(only).transpose()
+    }
+}

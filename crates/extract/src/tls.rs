@@ -1,0 +1,157 @@
+//! libpq's `sslmode` and `sslrootcert` on rustls, for every engine.
+
+use std::io;
+use std::str::FromStr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use nightshift_core::failure::{Kind, Result};
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
+use rustls::crypto::{WebPkiSupportedAlgorithms, aws_lc_rs, verify_tls12_signature, verify_tls13_signature};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::server::ParsedCertificate;
+use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+
+use crate::address::Address;
+
+const SYSTEM_ROOTS: &str = "system";
+pub const ADVICE: &str = "Check `sslmode` and `sslrootcert` in the source's secret";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum TlsMode {
+    Disable,
+    Prefer,
+    Require,
+    VerifyCa,
+    VerifyFull,
+}
+
+/// Reads MySQL's spellings too.
+impl FromStr for TlsMode {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.to_lowercase().replace('_', "-").as_str() {
+            "disable" | "disabled" => Ok(Self::Disable),
+            "allow" | "prefer" | "preferred" => Ok(Self::Prefer),
+            "require" | "required" => Ok(Self::Require),
+            "verify-ca" => Ok(Self::VerifyCa),
+            "verify-full" | "verify-identity" => Ok(Self::VerifyFull),
+            _ => Err("has an unknown sslmode. Use disable, prefer, require, verify-ca or verify-full".into()),
+        }
+    }
+}
+
+pub struct Tls {
+    pub mode: TlsMode,
+    pub config: ClientConfig,
+    verifier: Arc<Verifier>,
+}
+
+impl Tls {
+    pub fn new(address: &Address) -> Result<Self> {
+        let roots = address.root_certificate.as_deref();
+        let mode = match (address.tls_mode, roots) {
+            _ if address.is_socket() => TlsMode::Disable,
+            (None | Some(TlsMode::Require), Some(SYSTEM_ROOTS)) => TlsMode::VerifyFull,
+            // Whoever names an authority wants it checked.
+            (None | Some(TlsMode::Require), Some(_)) => TlsMode::VerifyCa,
+            (mode, _) => mode.unwrap_or(TlsMode::Prefer),
+        };
+        let trusted = if mode >= TlsMode::VerifyCa { certificates(roots)? } else { Vec::new() };
+        let mut anchors = RootCertStore::empty();
+        anchors.add_parsable_certificates(trusted.iter().cloned());
+        let provider = aws_lc_rs::default_provider();
+        let algorithms = provider.signature_verification_algorithms;
+        let verifier = Arc::new(Verifier { mode, trusted, anchors, algorithms, consulted: AtomicBool::new(false) });
+        let config = ClientConfig::builder_with_provider(provider.into())
+            .with_safe_default_protocol_versions()
+            .map_err(|error| Kind::Source.because(format!("cannot set up TLS: {error}")))?
+            .dangerous()
+            .with_custom_certificate_verifier(verifier.clone())
+            .with_no_client_auth();
+        Ok(Self { mode, config, verifier })
+    }
+
+    /// Whether a server has shown a certificate, which tells how `prefer` turned out.
+    pub fn was_used(&self) -> bool {
+        self.verifier.consulted.load(Ordering::Relaxed)
+    }
+}
+
+/// Whether the two ends disagreed about TLS, as opposed to the network failing under them.
+pub fn is_refusal(error: &io::Error) -> bool {
+    error.get_ref().is_some_and(|cause| cause.is::<rustls::Error>())
+}
+
+fn certificates(roots: Option<&str>) -> Result<Vec<CertificateDer<'static>>> {
+    let found = match roots {
+        None | Some(SYSTEM_ROOTS) => Ok(rustls_native_certs::load_native_certs().certs),
+        // A function has no files of the user's, so the secret may hold the certificates itself.
+        Some(pem) if pem.contains("-----BEGIN") => CertificateDer::pem_slice_iter(pem.as_bytes()).collect(),
+        Some(path) => CertificateDer::pem_file_iter(path).and_then(Iterator::collect),
+    };
+    match found {
+        Ok(found) if !found.is_empty() => Ok(found),
+        Ok(_) => Err(Kind::Source.because("found no root certificate. Set `sslrootcert` to a PEM file or PEM text")),
+        Err(error) => Err(Kind::Source.because(format!("cannot read `sslrootcert`: {error}"))),
+    }
+}
+
+#[derive(Debug)]
+struct Verifier {
+    mode: TlsMode,
+    trusted: Vec<CertificateDer<'static>>,
+    anchors: RootCertStore,
+    algorithms: WebPkiSupportedAlgorithms,
+    consulted: AtomicBool,
+}
+
+impl ServerCertVerifier for Verifier {
+    fn verify_server_cert(
+        &self,
+        certificate: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        name: &ServerName<'_>,
+        _ocsp: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, rustls::Error> {
+        self.consulted.store(true, Ordering::Relaxed);
+        if self.mode >= TlsMode::VerifyCa {
+            let parsed = ParsedCertificate::try_from(certificate)?;
+            // A self-signed certificate may be its own root, which path building does not allow.
+            if !self.trusted.iter().any(|root| root == certificate) {
+                let algorithms = self.algorithms.all;
+                verify_server_cert_signed_by_trust_anchor(&parsed, &self.anchors, intermediates, now, algorithms)?;
+            }
+            if self.mode == TlsMode::VerifyFull {
+                verify_server_name(&parsed, name)?;
+            }
+        }
+        Ok(ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        verify_tls12_signature(message, certificate, signature, &self.algorithms)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        verify_tls13_signature(message, certificate, signature, &self.algorithms)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.algorithms.supported_schemes()
+    }
+}
