@@ -91,6 +91,10 @@ impl Survey {
             .collect()
     }
 
+    pub fn replaces_table(&self) -> bool {
+        self.purpose == Purpose::Reload
+    }
+
     /// The part that lists every row of the source, if rows missing from it are to go.
     pub fn census(&self, spec: &LoadSpec) -> Option<Part> {
         match self.purpose {

@@ -108,8 +108,7 @@ pub fn widest(table: &TableName, column: &Ident, old: ColumnType, new: ColumnTyp
 }
 
 pub fn needs_reload(table: &TableName, why: &str) -> Failure {
-    Kind::Schema
-        .because(format!("{why}, so the table is left as it was. To read it anew, run `nightshift reload {table}`"))
+    Kind::Schema.because(format!("{why}. Nothing was changed. To read the table anew, run `nightshift reload {table}`"))
 }
 
 fn changes(before: &Loaded, now: &Loaded, shape: &Shape) -> Vec<String> {

@@ -48,6 +48,29 @@ pub struct RunRecord {
 }
 
 impl RunRecord {
+    pub fn new(run: &str, at: Timestamp, request: RunInput, started: Timestamp) -> Self {
+        Self {
+            run: run.to_owned(),
+            at,
+            request,
+            executions: Vec::new(),
+            pass: String::new(),
+            project_hash: String::new(),
+            tables: 0,
+            status: Status::Running,
+            reason: None,
+            started,
+            ended: None,
+        }
+    }
+
+    /// Ends the run, unless another execution has taken it over since.
+    pub fn end(&mut self, execution: &str, status: Status, reason: Option<String>, now: Timestamp) {
+        if self.execution() == execution {
+            (self.status, self.reason, self.ended) = (status, reason, Some(now));
+        }
+    }
+
     pub fn execution(&self) -> &str {
         self.executions.last().map_or("", String::as_str)
     }

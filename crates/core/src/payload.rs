@@ -67,6 +67,7 @@ pub struct Pass {
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Finished {
+    pub project: String,
     pub run: String,
     /// This pass was reported before, so the call is a redrive and the run goes back to `plan`.
     pub plan_again: bool,

@@ -1,6 +1,7 @@
 //! Turns a project, a request and the run's past into the work of one pass.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -58,6 +59,8 @@ impl Task {
 /// Every table that a run covers, each after its inputs.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Plan {
+    pub project: String,
+    pub time_budget: Duration,
     pub snapshot_id: i64,
     pub staging: Ident,
     pub concurrency: Concurrency,
@@ -97,6 +100,8 @@ impl Plan {
             ));
         }
         Ok(Self {
+            project: project.name.clone(),
+            time_budget: project.time_budget,
             snapshot_id: snapshot_id(at, &project.timezone),
             staging: project.schemas.staging.clone(),
             concurrency: project.concurrency,

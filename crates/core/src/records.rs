@@ -135,10 +135,11 @@ impl Records {
     }
 
     /// Ends a derived table's job.
-    pub fn complete(&mut self, job: &Job, rows: Option<u64>, now: Timestamp) -> Result<Job> {
+    pub fn complete(&mut self, job: &Job, rows: Option<u64>, warning: Option<&str>, now: Timestamp) -> Result<Job> {
         if self.answer_if_overtaken(job)?.is_none() {
             self.table.prepared = true;
             self.outcome.rows = rows;
+            self.outcome.warnings = warning.into_iter().map(str::to_owned).collect();
             if let Some(rows) = rows {
                 self.outcome.count_step(Step::Derive, rows);
             }

@@ -10,6 +10,7 @@ mod source;
 mod yaml;
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
@@ -66,6 +67,8 @@ pub struct Project {
     pub schedule: Option<String>,
     pub timezone: TimeZone,
     pub concurrency: Concurrency,
+    /// How long a step works before it answers that it is pending.
+    pub time_budget: Duration,
     pub schemas: Schemas,
     pub environments: BTreeMap<String, Environment>,
     pub sources: Vec<SourceSpec>,

@@ -1,15 +1,20 @@
 //! `nightshift.yaml`: the project and where it is deployed.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use super::yaml::{Checker, Entries, Setting, Spanned, Unbuilt};
 use super::{Files, Problems, Project, SETTINGS_FILE};
+use crate::cursor::Lookback;
 use crate::spec::Schemas;
 
 pub const LOCAL_ENVIRONMENT: &str = "local";
 const FILE_VERSION: u32 = 1;
 /// An inline Map runs no more than this at once.
 const MAX_CONCURRENCY: u32 = 40;
+/// Well inside Lambda's 15 minutes.
+const MAX_TIME_BUDGET: Duration = Duration::from_mins(10);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Concurrency {
@@ -60,6 +65,7 @@ struct SettingsYaml {
     schedule: Setting<String>,
     timezone: Setting<String>,
     concurrency: Option<ConcurrencyYaml>,
+    time_budget: Setting<String>,
     schemas: Setting<Schemas>,
     environments: Option<Entries<Environment>>,
     grants: Unbuilt,
@@ -109,6 +115,7 @@ pub fn read(files: &Files, problems: &mut Problems) -> Option<Project> {
             load: check.number("load", &concurrency.load, 1..=MAX_CONCURRENCY, 8),
             derive: check.number("derive", &concurrency.derive, 1..=MAX_CONCURRENCY, 1),
         },
+        time_budget: time_budget(&mut check, &yaml.time_budget),
         schemas: yaml.schemas.map(|schemas| schemas.value).unwrap_or_default(),
         environments: environments.into_iter().map(|(name, environment)| (name.value, environment)).collect(),
         sources: Vec::new(),
@@ -116,6 +123,19 @@ pub fn read(files: &Files, problems: &mut Problems) -> Option<Project> {
         derived: Vec::new(),
         warnings: Problems::default(),
     })
+}
+
+fn time_budget(check: &mut Checker, setting: &Setting<String>) -> Duration {
+    let Some(setting) = setting else { return MAX_TIME_BUDGET };
+    match setting.value.parse() {
+        Ok(Lookback::Time(time)) if (Duration::from_secs(1)..=MAX_TIME_BUDGET).contains(&time.unsigned_abs()) => {
+            time.unsigned_abs()
+        }
+        _ => {
+            check.error(setting, "`time_budget` is a time from 1s to 10m");
+            MAX_TIME_BUDGET
+        }
+    }
 }
 
 /// Whether a name can be part of a stack's name, a secret's id and a variable's name.

@@ -30,7 +30,7 @@ pub fn columns_query(table: &TableName) -> String {
 pub fn columns(rows: &[Row]) -> Vec<ExistingColumn> {
     let column = |row: &Row| {
         let type_sql = match (text(row, 1), text(row, 2)) {
-            ("numeric", _) => format!("numeric({},{})", text(row, 3), text(row, 4)),
+            ("numeric", _) if !text(row, 3).is_empty() => format!("numeric({},{})", text(row, 3), text(row, 4)),
             ("binary varying", "") => "varbyte".to_owned(),
             (base, "") => base.to_owned(),
             (base, width) => format!("{base}({width})"),

@@ -3,9 +3,10 @@
 use super::catalog::Existing;
 use super::table::{ExistingColumn, attributes};
 use super::{count_rows, drop_table};
-use crate::failure::{Kind, Result};
+use crate::failure::{Failure, Kind, Result};
 use crate::name::{TableName, listed, quoted_list};
 use crate::spec::DerivedSpec;
+use crate::types::ColumnType;
 
 /// Where a table's next contents are built. It is in the same schema, as a rename cannot leave it.
 pub fn next(table: &TableName) -> TableName {
@@ -16,9 +17,13 @@ fn prior(table: &TableName) -> TableName {
     table.companion(&table.schema, "prior")
 }
 
+pub fn drop_prior(table: &TableName) -> String {
+    drop_table(&prior(table))
+}
+
 /// Clears away what an earlier attempt may have left, before `next` is built.
 pub fn clear(table: &TableName) -> Vec<String> {
-    vec![drop_table(&prior(table)), drop_table(&next(table))]
+    vec![drop_prior(table), drop_table(&next(table))]
 }
 
 /// The user's SQL gets lines of its own, in case it ends in a comment.
@@ -52,7 +57,7 @@ impl Publication {
         };
         if live.bound_views.is_empty() {
             let make_way = if live.is_view { format!("DROP VIEW {}", table.sql()) } else { rename(table, &prior) };
-            let cleanup = (!live.is_view).then(|| drop_table(&prior));
+            let cleanup = (!live.is_view).then(|| drop_prior(table));
             return Ok(Self {
                 grants: live.regrant(&next),
                 switch: vec![make_way, rename(&next, table)],
@@ -61,7 +66,7 @@ impl Publication {
             });
         }
         let has_room = |(live, built): (&ExistingColumn, &ExistingColumn)| match (
-            live.type_sql.parse::<crate::types::ColumnType>(),
+            live.type_sql.parse::<ColumnType>(),
             built.type_sql.parse(),
         ) {
             (Ok(room), Ok(need)) => live.name == built.name && room.holds(need),
@@ -104,7 +109,7 @@ impl Publication {
     }
 }
 
-fn would_break(table: &TableName, live: &Existing) -> crate::failure::Failure {
+fn would_break(table: &TableName, live: &Existing) -> Failure {
     Kind::Schema.because(format!(
         "{table} has to be made anew, which would break {}. It is left as it was. Drop those views or create them WITH NO SCHEMA BINDING, then run `nightshift resume`",
         listed(&live.bound_views)

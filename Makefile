@@ -1,0 +1,59 @@
+# Builds and tools live outside the checkout, so that a fresh clone does not compile the AWS SDK again.
+CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/nightshift
+export CARGO_TARGET_DIR ?= $(CACHE)/target
+LINT := $(CACHE)/tools/lint
+LAMBDA := $(CACHE)/tools/cargo-lambda
+ASL_VALIDATOR := asl-validator@4.0.0
+export PATH := $(CARGO_TARGET_DIR)/debug:$(LINT)/bin:$(LINT)/node_modules/.bin:$(PATH)
+
+PROJECT ?= examples/shop
+SCHEDULES ?= 1000
+
+# Nothing but `deploy` may reach AWS, whatever the caller has set.
+OFFLINE := AWS_ENDPOINT_URL=http://127.0.0.1:9 AWS_ACCESS_KEY_ID=test AWS_SECRET_ACCESS_KEY=test \
+	AWS_EC2_METADATA_DISABLED=true SAM_CLI_TELEMETRY=0
+
+# $(call venv,FOLDER,REQUIREMENTS) installs once for each version of the requirements.
+venv = cmp -s $(2) $(1)/installed || { python3 -m venv --clear $(1) && \
+	$(1)/bin/pip install --quiet --disable-pip-version-check -r $(2) && cp $(2) $(1)/installed; }
+
+.PHONY: demo build check test soak deploy lint-tools test-tools
+
+demo: build
+	@tools/install.sh venv postgres
+	@$(OFFLINE) tools/demo.sh
+
+# Always the whole workspace with its tests: any other selection would build the SDK with other features.
+build:
+	@tools/install.sh cc
+	cargo build --locked --workspace --all-targets
+
+check: lint-tools
+	@tools/install.sh cc npm
+	@test -d $(LINT)/$(ASL_VALIDATOR) || { npm install --silent --no-save --prefix $(LINT) $(ASL_VALIDATOR) && mkdir $(LINT)/$(ASL_VALIDATOR); }
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets -- -D warnings
+	$(OFFLINE) cfn-lint infra/template.yaml
+	for machine in statemachine/*.asl.json; do asl-validator --json-path $$machine && statelint $$machine || exit 1; done
+	shellcheck .ci/run tools/*.sh
+
+# `make test ONLY=word` runs the tests whose names hold that word.
+test: build test-tools
+	$(OFFLINE) cargo test --locked --workspace --all-targets --no-fail-fast -- $(ONLY)
+
+soak: build test-tools
+	$(OFFLINE) NIGHTSHIFT_SOAK_SCHEDULES=$(SCHEDULES) cargo test --locked --workspace --all-targets -- --ignored soak::$(ONLY) --nocapture
+
+deploy: build
+	@test -n "$(ENV)" || { echo "Name an environment: make deploy ENV=prod PROJECT=path/to/project" >&2; exit 2; }
+	@tools/install.sh venv
+	@$(call venv,$(LAMBDA),tools/cargo-lambda.txt)
+	PATH="$(LAMBDA)/bin:$$PATH" cargo lambda build --locked --release --package nightshift-functions --lambda-dir $(CARGO_TARGET_DIR)/lambda
+	nightshift deploy --project $(PROJECT) --env $(ENV) --functions $(CARGO_TARGET_DIR)/lambda
+
+lint-tools:
+	@tools/install.sh venv
+	@$(call venv,$(LINT),tools/lint.txt)
+
+test-tools: lint-tools
+	@tools/install.sh postgres mariadb openssl

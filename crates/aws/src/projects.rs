@@ -1,0 +1,29 @@
+//! Published projects. Each version is kept under its content hash, so that a run can pin it.
+
+use nightshift_core::failure::{Kind, Result};
+use nightshift_core::project::{Files, Project};
+use nightshift_core::{fingerprint, keys};
+
+use crate::bucket::Bucket;
+
+pub async fn publish(bucket: &Bucket, name: &str, files: &Files) -> Result<()> {
+    let hash = fingerprint(files);
+    bucket.store(&keys::project_version(name, &hash), files).await?;
+    bucket.store(&keys::project_pointer(name), &hash).await?;
+    bucket.store(keys::DEFAULT_PROJECT, &name).await
+}
+
+pub async fn default_name(bucket: &Bucket) -> Result<String> {
+    let name = bucket.load(keys::DEFAULT_PROJECT).await?;
+    name.ok_or_else(|| Kind::Project.because("no project is published. Run `nightshift deploy`"))
+}
+
+pub async fn current_hash(bucket: &Bucket, name: &str) -> Result<String> {
+    let hash = bucket.load(&keys::project_pointer(name)).await?;
+    hash.ok_or_else(|| Kind::Project.because(format!("the project `{name}` is not published. Run `nightshift deploy`")))
+}
+
+pub async fn load(bucket: &Bucket, name: &str, hash: &str) -> Result<Project> {
+    let files = bucket.require(&keys::project_version(name, hash)).await?;
+    Project::parse(&files).map_err(|problems| Kind::Project.because(problems))
+}

@@ -1,0 +1,129 @@
+//! Locks, watermarks and history: which DynamoDB item holds what.
+
+use std::collections::BTreeMap;
+
+use aws_config::SdkConfig;
+use jiff::Timestamp;
+use nightshift_core::failure::{Kind, Result};
+use nightshift_core::history::{Outcome, RunRecord};
+use nightshift_core::name::TableName;
+use nightshift_core::payload::PassId;
+use nightshift_core::plan::Outcomes;
+use nightshift_core::records::Records;
+use nightshift_core::state::{Lock, TableState};
+
+use crate::versioned::{Documents, Key};
+
+const TABLES: &str = "tables";
+
+#[derive(Clone)]
+pub struct State {
+    pub(crate) documents: Documents,
+}
+
+fn table_key(table: &TableName) -> Key {
+    Key { partition: TABLES.into(), sort: table.to_string() }
+}
+
+fn run_key(project: &str, run: &str) -> Key {
+    Key { partition: format!("runs#{project}"), sort: run.to_owned() }
+}
+
+fn outcome_key(project: &str, run: &str, table: &str) -> Key {
+    Key { partition: format!("outcomes#{project}#{run}"), sort: table.to_owned() }
+}
+
+fn report_key(pass: &PassId) -> Key {
+    Key { partition: format!("reports#{}#{}", pass.project, pass.run), sort: pass.pass.clone() }
+}
+
+impl State {
+    pub fn new(config: &SdkConfig, table: &str) -> Self {
+        Self { documents: Documents::new(config, table) }
+    }
+
+    pub async fn tables(&self) -> Result<BTreeMap<TableName, TableState>> {
+        let states = self.documents.list(TABLES, usize::MAX).await?;
+        states
+            .into_iter()
+            .map(|(name, state)| Ok((name.parse().map_err(|why| Kind::Service.because(why))?, state)))
+            .collect()
+    }
+
+    /// Changes a table's state and its outcome in a run together. `change` may be applied twice.
+    pub async fn update<R>(
+        &self,
+        pass: &PassId,
+        table: &TableName,
+        change: impl Fn(&mut Records, Timestamp) -> Result<R>,
+    ) -> Result<R> {
+        let keys = [table_key(table), outcome_key(&pass.project, &pass.run, &table.to_string())];
+        let change = |table, outcome| {
+            let mut records = Records { table, outcome };
+            let answer = change(&mut records, Timestamp::now())?;
+            Ok((records.table, records.outcome, answer))
+        };
+        self.documents.update_pair(keys, (TableState::default(), Outcome::new(table, Timestamp::now())), change).await
+    }
+
+    /// Frees a table if its lock is one that `is_meant`. The token stays, so the holder stays fenced.
+    pub async fn unlock(&self, table: &TableName, is_meant: impl Fn(&Lock) -> bool) -> Result<()> {
+        let release = |state: &mut Option<TableState>| {
+            drop(state.as_mut().map(|state| state.lock.take_if(|lock| is_meant(lock))))
+        };
+        self.documents.update(table_key(table), release).await
+    }
+
+    /// Frees every table that a run's execution holds, and returns the locks.
+    pub async fn unlock_all(&self, run_execution: &str) -> Result<Vec<Lock>> {
+        let mut freed = Vec::new();
+        for (table, state) in self.tables().await? {
+            if let Some(held) = state.lock.filter(|lock| lock.run_execution == run_execution) {
+                self.unlock(&table, |lock| lock.holder == held.holder).await?;
+                freed.push(held);
+            }
+        }
+        Ok(freed)
+    }
+
+    pub async fn run(&self, project: &str, run: &str) -> Result<Option<RunRecord>> {
+        Ok(self.documents.read(run_key(project, run)).await?.value)
+    }
+
+    /// The latest first.
+    pub async fn runs(&self, project: &str, limit: usize) -> Result<Vec<RunRecord>> {
+        // Ids hold whole seconds and users may choose their own, so id order is only nearly time order.
+        let runs = self.documents.list::<RunRecord>(&run_key(project, "").partition, limit.saturating_add(100)).await?;
+        let mut runs: Vec<_> = runs.into_iter().map(|(_, run)| run).collect();
+        runs.sort_by_key(|run| std::cmp::Reverse(run.started));
+        runs.truncate(limit);
+        Ok(runs)
+    }
+
+    pub async fn update_run<R>(
+        &self,
+        project: &str,
+        run: &str,
+        change: impl Fn(&mut Option<RunRecord>) -> R,
+    ) -> Result<R> {
+        self.documents.update(run_key(project, run), change).await
+    }
+
+    pub async fn outcomes(&self, project: &str, run: &str) -> Result<Outcomes> {
+        let outcomes = self.documents.list::<Outcome>(&outcome_key(project, run, "").partition, usize::MAX).await?;
+        Ok(outcomes.into_iter().map(|(_, outcome)| (outcome.table.clone(), outcome)).collect())
+    }
+
+    pub async fn outcome(&self, pass: &PassId, table: &TableName) -> Result<Option<Outcome>> {
+        Ok(self.documents.read(outcome_key(&pass.project, &pass.run, &table.to_string())).await?.value)
+    }
+
+    /// Whether `finish` has already failed this pass.
+    pub async fn is_reported(&self, pass: &PassId) -> Result<bool> {
+        Ok(self.documents.read::<Timestamp>(report_key(pass)).await?.value.is_some())
+    }
+
+    pub async fn mark_reported(&self, pass: &PassId) -> Result<()> {
+        self.documents.update(report_key(pass), |reported| *reported = reported.or(Some(Timestamp::now()))).await
+    }
+}

@@ -1,0 +1,171 @@
+//! Runs a step's SQL across any number of invocations.
+//!
+//! A step is written as if it could wait for ever. When its time is up, the driver halts it and
+//! hands back the ids of what was submitted. The next invocation runs the step again from its
+//! start: statements that have ended answer at once, as they did before, and none is sent twice.
+
+use std::time::Instant;
+
+use nightshift_core::failure::{Failure, Kind};
+use nightshift_core::fingerprint;
+use nightshift_core::payload::Submitted;
+use nightshift_core::records::lock_lost;
+use nightshift_core::sql::Row;
+use nightshift_core::sql::ledger::{Commit, Entry, Verdict};
+
+use super::api::{MAX_STATEMENTS, Progress, Warehouse};
+use crate::back_off;
+
+const MAX_ATTEMPTS: u32 = 6;
+
+/// How Redshift words the failures that may pass. The Data API gives no SQLSTATE.
+const TRANSIENT_ERRORS: [&str; 13] = [
+    "error: 1023",
+    "serializable isolation violation",
+    "error: 1018",
+    "deadlock detected",
+    "concurrent transaction",
+    "tuple concurrently updated",
+    "could not open relation with oid",
+    "terminating connection",
+    "connection closed",
+    "connection reset",
+    "connection refused",
+    "closed the connection",
+    "internal error",
+];
+
+/// Why a step stops short of its end.
+#[derive(Debug)]
+pub enum Halt {
+    /// A statement is still running. Call the step again with [`Driver::into_submitted`].
+    Pending,
+    Failed(Failure),
+}
+
+impl From<Failure> for Halt {
+    fn from(failure: Failure) -> Self {
+        Self::Failed(failure)
+    }
+}
+
+pub struct Driver<'a> {
+    warehouse: &'a Warehouse,
+    /// The same for every invocation of one step, and for no other.
+    scope: String,
+    submitted: Submitted,
+    deadline: Instant,
+}
+
+/// A statement's id if it finished, or else Redshift's error.
+type Ended = Result<String, String>;
+
+impl<'a> Driver<'a> {
+    pub fn new(warehouse: &'a Warehouse, scope: String, submitted: Submitted, deadline: Instant) -> Self {
+        Self { warehouse, scope, submitted, deadline }
+    }
+
+    pub fn into_submitted(self) -> Submitted {
+        self.submitted
+    }
+
+    /// Runs statements that are harmless to repeat, in as few transactions as will hold them.
+    pub async fn execute(&mut self, name: &str, statements: &[String]) -> Result<(), Halt> {
+        for (part, statements) in statements.chunks(MAX_STATEMENTS).enumerate() {
+            self.retrying(&format!("{name} {part}"), statements, is_transient).await?;
+        }
+        Ok(())
+    }
+
+    /// Runs CREATE ... IF NOT EXISTS, which can still lose a race with another table's.
+    pub async fn create_missing(&mut self, name: &str, statements: &[String]) -> Result<(), Halt> {
+        let may_pass =
+            |error: &str| is_transient(error) || error.contains("duplicate key") || error.contains("already exists");
+        self.retrying(name, statements, may_pass).await.map(drop)
+    }
+
+    /// The rows of each query.
+    pub async fn query(&mut self, name: &str, queries: &[String]) -> Result<Vec<Vec<Row>>, Halt> {
+        let id = self.retrying(name, queries, is_transient).await?;
+        let mut answers = Vec::new();
+        for position in 1..=queries.len() {
+            let id = if queries.len() == 1 { id.clone() } else { format!("{id}:{position}") };
+            answers.push(self.warehouse.fetch(&id).await?.rows);
+        }
+        Ok(answers)
+    }
+
+    /// Runs `work` under the ledger's guard. After any failure the ledger says what happened.
+    pub async fn commit(&mut self, commit: &Commit, work: Vec<String>) -> Result<Entry, Halt> {
+        let statements = commit.around(work);
+        let mut attempt = 0;
+        loop {
+            let name = format!("{} {attempt}", commit.operation());
+            let (rows, error) = match self.run(&name, &statements).await? {
+                Ok(id) => (self.warehouse.fetch(&format!("{id}:{}", statements.len())).await?.rows, String::new()),
+                Err(error) => match self.query(&format!("{name} verdict"), &[commit.lookup()]).await {
+                    Ok(answers) => (answers.concat(), error),
+                    Err(Halt::Failed(failure)) if failure.kind == Kind::Warehouse => (Vec::new(), error),
+                    Err(halt) => return Err(halt),
+                },
+            };
+            match commit.verdict(&rows) {
+                Verdict::Committed(entry) => return Ok(entry),
+                Verdict::Fenced(run) => return Err(lock_lost(Some(&run)).into()),
+                Verdict::Absent => self.pause_or_give_up(&mut attempt, &error, is_transient).await?,
+            }
+        }
+    }
+
+    async fn retrying(
+        &mut self,
+        name: &str,
+        statements: &[String],
+        may_pass: fn(&str) -> bool,
+    ) -> Result<String, Halt> {
+        let mut attempt = 0;
+        loop {
+            match self.run(&format!("{name} {attempt}"), statements).await? {
+                Ok(id) => return Ok(id),
+                Err(error) => self.pause_or_give_up(&mut attempt, &error, may_pass).await?,
+            }
+        }
+    }
+
+    async fn pause_or_give_up(&self, attempt: &mut u32, error: &str, may_pass: fn(&str) -> bool) -> Result<(), Halt> {
+        *attempt += 1;
+        if !may_pass(error) || *attempt == MAX_ATTEMPTS {
+            // The statement's place in the batch means nothing to the user.
+            let cause = error.split_once("failed with ").map_or(error, |(_, cause)| cause);
+            return Err(Kind::Warehouse.because(format!("Redshift says: {cause}")).into());
+        }
+        back_off(*attempt + 2).await;
+        Ok(())
+    }
+
+    async fn run(&mut self, name: &str, statements: &[String]) -> Result<Ended, Halt> {
+        let id = match self.submitted.get(name) {
+            Some(id) => id.clone(),
+            None => {
+                // An invocation that is retried has lost its ids, but arrives at the same token.
+                let token = fingerprint(&(&self.scope, name, statements));
+                let id = self.warehouse.submit(statements, Some(token), &format!("nightshift {name}")).await?;
+                self.submitted.insert(name.to_owned(), id.clone());
+                id
+            }
+        };
+        loop {
+            match self.warehouse.wait(&id, self.deadline.saturating_duration_since(Instant::now())).await? {
+                Progress::Finished { .. } => return Ok(Ok(id)),
+                Progress::Failed(error) => return Ok(Err(error)),
+                Progress::Running if Instant::now() >= self.deadline => return Err(Halt::Pending),
+                Progress::Running => {}
+            }
+        }
+    }
+}
+
+fn is_transient(error: &str) -> bool {
+    let error = error.to_lowercase();
+    TRANSIENT_ERRORS.iter().any(|wording| error.contains(wording))
+}

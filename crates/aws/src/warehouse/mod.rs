@@ -1,0 +1,7 @@
+//! Redshift, through the Data API.
+
+mod api;
+mod driver;
+
+pub use api::{Answer, Target, Warehouse};
+pub use driver::{Driver, Halt};

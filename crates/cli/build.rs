@@ -1,0 +1,5 @@
+fn main() {
+    // `include_dir!` does not tell cargo about the files that it embeds.
+    println!("cargo::rerun-if-changed=starter");
+    println!("cargo::rerun-if-changed=../../examples/shop");
+}

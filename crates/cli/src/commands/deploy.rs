@@ -1,0 +1,121 @@
+//! `deploy`: creates or updates the stack, and publishes the project to it.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::ensure;
+use nightshift_aws::bucket::Bucket;
+use nightshift_aws::projects;
+use nightshift_aws::secrets::Secrets;
+use nightshift_core::project::Project;
+use nightshift_core::spec::hash_key_secret_id;
+use serde_json::json;
+
+use crate::arguments::Global;
+use crate::deployment::{Binaries, Deployment};
+use crate::folder::Folder;
+use crate::local::LocalStack;
+use crate::stack::Remote;
+use crate::{Usage, output, tools};
+
+pub async fn deploy(global: &Global, functions: Option<PathBuf>) -> anyhow::Result<()> {
+    let folder = Folder::open(&global.project)?;
+    let binaries = Binaries::find(functions)?;
+    let outputs = match Remote::chosen(global, &folder.project).await? {
+        Some(remote) => deploy_remote(&remote, &folder, binaries).await?,
+        None => {
+            let mut local = LocalStack::running(global)?;
+            eprintln!("On the local stack");
+            local.deploy(binaries).await?;
+            local.publish(&folder).await?;
+            local.outputs()?.clone()
+        }
+    };
+    eprintln!("Published {}.", folder.project.name);
+    if global.json {
+        output::json(json!({ "status": "succeeded", "outputs": outputs }));
+    }
+    Ok(())
+}
+
+async fn deploy_remote(
+    remote: &Remote<'_>,
+    folder: &Folder,
+    binaries: Binaries,
+) -> anyhow::Result<crate::stack::Outputs> {
+    let (project, secrets) = (&folder.project, Secrets::new(&remote.config));
+    let mut parameters = parameters(remote, project, &secrets).await?;
+    parameters.insert("Architecture", binaries.architecture()?.into());
+    // Made outside the template, so that a stack that is deleted and made again finds the same key.
+    secrets.create(&hash_key_secret_id(&project.name, remote.name), &new_key()).await?;
+
+    let deployment =
+        Deployment { stack: remote.stack_name.clone(), region: remote.settings.region.clone(), parameters, binaries };
+    let (scratch, mut sam) = (tempfile::tempdir()?, Command::new(tools::SAM.path()?));
+    deployment.prepare(scratch.path(), &mut sam)?;
+    let status = sam.args(["--resolve-s3", "--s3-prefix", &remote.stack_name]).stdout(std::io::stderr()).status()?;
+    ensure!(status.success(), "the stack was not deployed; SAM's reasons are above");
+
+    let outputs = remote.outputs().await?;
+    projects::publish(&Bucket::new(&remote.config, &outputs.bucket), &project.name, &folder.files).await?;
+    eprintln!("COPY reads S3 as {}. Associate that role with the warehouse, once.", outputs.copy_role);
+    for id in project.sources.iter().map(|source| source.secret_id(&project.name, remote.name)) {
+        if secrets.arn(&id).await?.is_none() {
+            eprintln!(
+                "warning: there is no secret {id} yet. Store the source's URL under that name before the first run."
+            );
+        }
+    }
+    Ok(outputs)
+}
+
+async fn parameters(
+    remote: &Remote<'_>,
+    project: &Project,
+    secrets: &Secrets,
+) -> anyhow::Result<BTreeMap<&'static str, String>> {
+    let settings = remote.settings;
+    let existing = async |id: &str| -> anyhow::Result<String> {
+        let missing = || {
+            Usage(format!("nightshift.yaml names the secret {id}, but Secrets Manager in {} has none", settings.region))
+        };
+        Ok(secrets.arn(id).await?.ok_or_else(missing)?)
+    };
+    // By pattern, as a source's secret may be made after the stack. An ARN ends in six random characters.
+    let pattern = |id: String| match id.starts_with("arn:") {
+        true => id,
+        false => format!(
+            "arn:{}:secretsmanager:{}:{}:secret:{id}-??????",
+            remote.partition, settings.region, settings.account
+        ),
+    };
+    let source_secrets = project.sources.iter().map(|source| source.secret_id(&project.name, remote.name));
+    let source_secrets: Vec<_> =
+        source_secrets.chain([hash_key_secret_id(&project.name, remote.name)]).map(pattern).collect();
+    let slack_secret = match &settings.alerts.slack_secret {
+        Some(id) => existing(id).await?,
+        None => String::new(),
+    };
+    let (vpc, text) = (settings.vpc.as_ref(), |text: &Option<String>| text.clone().unwrap_or_default());
+    Ok(BTreeMap::from([
+        ("Project", project.name.clone()),
+        ("Environment", remote.name.to_owned()),
+        ("Schedule", text(&project.schedule)),
+        ("Timezone", project.timezone.iana_name().unwrap_or("UTC").to_owned()),
+        ("Workgroup", text(&settings.warehouse.workgroup)),
+        ("Cluster", text(&settings.warehouse.cluster)),
+        ("Database", settings.warehouse.database.clone()),
+        ("WarehouseSecretArn", existing(&settings.warehouse.secret).await?),
+        ("SourceSecretArns", source_secrets.join(",")),
+        ("Subnets", vpc.map(|vpc| vpc.subnets.join(",")).unwrap_or_default()),
+        ("SecurityGroups", vpc.map(|vpc| vpc.security_groups.join(",")).unwrap_or_default()),
+        ("AlertEmail", text(&settings.alerts.email)),
+        ("SlackSecretArn", slack_secret),
+    ]))
+}
+
+/// 244 bits from the operating system's generator, in hex.
+pub fn new_key() -> String {
+    [uuid::Uuid::new_v4(), uuid::Uuid::new_v4()].map(|half| half.simple().to_string()).concat()
+}

@@ -1,0 +1,112 @@
+//! `extract`: a whole table to a folder, through the same code that the function runs.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use nightshift_core::batch::{Part, Slice, Tally};
+use nightshift_core::csv;
+use nightshift_core::cursor::Scope;
+use nightshift_core::shape::Shape;
+use nightshift_core::spec::{LoadSpec, SourceSpec};
+use nightshift_extract::{Piece, ReadRequest, Source};
+use serde_json::json;
+
+use crate::arguments::Global;
+use crate::folder::Folder;
+use crate::local::LocalStack;
+use crate::{Usage, output};
+
+const CHUNKS_AT_ONCE: usize = 3;
+const HASH_KEY_VARIABLE: &str = "NIGHTSHIFT_HASH_KEY";
+
+pub async fn extract(global: &Global, table: &str, to: &Path) -> anyhow::Result<()> {
+    let folder = Folder::open(&global.project)?;
+    let table = folder.project.find(table)?;
+    let spec = folder.project.loads.iter().find(|spec| spec.table == *table);
+    let spec = spec.ok_or_else(|| Usage(format!("{table} is not read from a source")))?;
+    let is_chunk = |entry: fs::DirEntry| entry.file_name().to_string_lossy().ends_with(csv::EXTENSION);
+    if fs::read_dir(to).is_ok_and(|entries| entries.flatten().any(is_chunk)) {
+        return Err(Usage(format!(
+            "{} holds chunks already, which would mix with the new ones. Choose an empty folder",
+            to.display()
+        ))
+        .into());
+    }
+    let mut source = connect(global, &folder, &spec.source).await?;
+    let shape = Shape::resolve(spec, &source.describe(&spec.from).await?)?;
+    let slice = Slice { part: Part::Rows, from: None, until: None };
+    let request = ReadRequest {
+        spec: spec.clone(),
+        shape,
+        scope: Scope::Whole,
+        slice,
+        resume_after: None,
+        hash_key: hash_key(spec),
+        pause: None,
+    };
+
+    // Written aside and moved at the end, so that part of a table is never taken for the whole.
+    fs::create_dir_all(to).with_context(|| format!("cannot create {}", to.display()))?;
+    let aside = tempfile::Builder::new().prefix(".partial").tempdir_in(to)?;
+    let write = |(piece, number): (nightshift_core::failure::Result<Piece>, u64)| {
+        let stem = aside.path().join(format!("part-{number:06}"));
+        let task = tokio::task::spawn_blocking(move || write_piece(piece?, stem));
+        async { task.await? }
+    };
+    let mut tallies = source.read(request).zip(stream::iter(0..)).map(write).buffered(CHUNKS_AT_ONCE);
+    let (mut total, mut chunks) = (Tally::default(), 0);
+    while let Some(tally) = tallies.try_next().await? {
+        chunks += u64::from(tally.rows > 0);
+        total.add(&tally);
+    }
+    for entry in fs::read_dir(aside.path())? {
+        let entry = entry?;
+        fs::rename(entry.path(), to.join(entry.file_name()))?;
+    }
+    let Tally { rows, nulled, truncated, skipped, .. } = total;
+    if global.json {
+        output::json(
+            json!({ "table": table, "extracted": rows + skipped, "chunks": chunks, "nulled": nulled, "truncated": truncated, "skipped": skipped }),
+        );
+        return Ok(());
+    }
+    output::line(format_args!("{table}: {rows} rows in {chunks} chunks, in {}", to.display()));
+    if nulled + truncated + skipped > 0 {
+        output::line(format_args!("Bad values: {nulled} set to NULL, {truncated} truncated, {skipped} rows skipped"));
+    }
+    Ok(())
+}
+
+fn write_piece(piece: Piece, stem: PathBuf) -> anyhow::Result<Tally> {
+    let Piece::Chunk(chunk) = piece else { return Ok(Tally::default()) };
+    let tally = chunk.tally.clone();
+    if !chunk.rejects.is_empty() {
+        fs::write(stem.with_extension("rejects.jsonl"), &chunk.rejects)?;
+    }
+    if tally.rows > 0 {
+        fs::write(stem.with_extension(csv::EXTENSION), chunk.gzip())?;
+    }
+    Ok(tally)
+}
+
+/// Connects from this machine: by the source's variable, or to its seed on a running local stack.
+pub async fn connect(global: &Global, folder: &Folder, source: &SourceSpec) -> anyhow::Result<Source> {
+    let variable = source.url_variable();
+    let url = match (std::env::var(&variable), LocalStack::running(global)) {
+        (Ok(url), _) => Some(url),
+        (_, Ok(local)) => local.seeded_source(folder, &source.name).await?,
+        _ => None,
+    };
+    let url = url.ok_or_else(|| Usage(format!("source `{}` has no URL. Set {variable}", source.name)))?;
+    Ok(Source::connect(source, &url).await?)
+}
+
+fn hash_key(spec: &LoadSpec) -> Option<Vec<u8>> {
+    let throwaway = |_| {
+        eprintln!("warning: {HASH_KEY_VARIABLE} is not set, so these hashes use a throwaway key and match no others");
+        crate::commands::deploy::new_key()
+    };
+    spec.hashes().then(|| std::env::var(HASH_KEY_VARIABLE).unwrap_or_else(throwaway).into_bytes())
+}

@@ -1,0 +1,73 @@
+//! `init` and `check`, which need no stack.
+
+use std::fs;
+
+use anyhow::Context;
+use include_dir::{Dir, File, include_dir};
+use nightshift_core::project::{FOLDERS, SETTINGS_FILE};
+use serde_json::json;
+
+use crate::arguments::{Example, Global};
+use crate::folder::Folder;
+use crate::{Usage, output};
+
+static STARTER: Dir = include_dir!("$CARGO_MANIFEST_DIR/starter");
+static SHOP: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../examples/shop");
+
+pub fn init(global: &Global, example: Option<Example>) -> anyhow::Result<()> {
+    let root = std::path::absolute(&global.project)?;
+    let (template, next) = match example {
+        Some(Example::Shop) => (&SHOP, "run `nightshift local up` and `nightshift run`"),
+        None => (&STARTER, "list your tables in sources/app.yaml and run `nightshift check`"),
+    };
+    let folders = template.dirs().filter(|folder| !folder.path().starts_with(".nightshift"));
+    let files: Vec<&File> = template.files().chain(folders.flat_map(Dir::files)).collect();
+    if let Some(taken) = files.iter().map(|file| root.join(file.path())).find(|path| path.exists()) {
+        return Err(Usage(format!(
+            "{} exists already, so nothing was written. Start in an empty folder",
+            taken.display()
+        ))
+        .into());
+    }
+    let name = project_name(&root.file_name().unwrap_or_default().to_string_lossy());
+    for folder in FOLDERS
+        .iter()
+        .map(|folder| root.join(folder))
+        .chain(files.iter().filter_map(|file| Some(root.join(file.path().parent()?))))
+    {
+        fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
+    }
+    for file in &files {
+        fs::write(
+            root.join(file.path()),
+            file.contents_utf8().unwrap_or_default().replace("PROJECT_NAME", &format!("{name:?}")),
+        )?;
+    }
+    eprintln!("Wrote {}. Next, {next}.", root.join(SETTINGS_FILE).display());
+    if global.json {
+        output::json(json!({ "files": files.iter().map(|file| file.path()).collect::<Vec<_>>() }));
+    }
+    Ok(())
+}
+
+fn project_name(folder: &str) -> String {
+    let plain = folder
+        .chars()
+        .skip_while(|c| !c.is_ascii_alphabetic())
+        .map(|c| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' });
+    Some(plain.take(32).collect::<String>()).filter(|name| !name.is_empty()).unwrap_or_else(|| "warehouse".into())
+}
+
+pub fn check(global: &Global) -> anyhow::Result<()> {
+    let project = Folder::open(&global.project)?.project;
+    if global.json {
+        let tables: Vec<_> = project.tables().collect();
+        output::json(
+            json!({ "status": "succeeded", "project": project.name, "tables": tables, "warnings": project.warnings }),
+        );
+    } else {
+        let (loads, derived) = (project.loads.len(), project.derived.len());
+        output::line(format_args!("{} is sound. Tables to load: {loads}. Models and marts: {derived}.", project.name));
+    }
+    Ok(())
+}

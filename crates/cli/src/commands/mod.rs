@@ -1,0 +1,10 @@
+//! What each command does.
+
+pub mod deploy;
+pub mod extract;
+pub mod history;
+pub mod init;
+pub mod local;
+pub mod run;
+pub mod sql;
+pub mod tend;

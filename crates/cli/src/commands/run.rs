@@ -1,0 +1,124 @@
+//! `run`, `backfill`, `reload` and `resume`: start work and follow it.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use nightshift_aws::executions::ExecutionStatus;
+use nightshift_aws::projects;
+use nightshift_core::backfill::BackfillRequest;
+use nightshift_core::history::{RunRecord, Status};
+use nightshift_core::payload::RunInput;
+use nightshift_core::plan::{Plan, run_id};
+
+use crate::Usage;
+use crate::arguments::{BackfillOptions, Global, ReloadOptions, RunOptions};
+use crate::folder::Folder;
+use crate::follow::follow;
+use crate::stack::Stack;
+
+/// How far back `resume` looks for a run that did not succeed.
+const RECENT_RUNS: usize = 50;
+
+pub async fn run(global: &Global, RunOptions { at, select }: RunOptions) -> anyhow::Result<ExitCode> {
+    start(global, RunInput { at, select, ..RunInput::default() }).await
+}
+
+pub async fn backfill(
+    global: &Global,
+    BackfillOptions { from, to, window, select }: BackfillOptions,
+) -> anyhow::Result<ExitCode> {
+    start(global, RunInput { select, backfill: Some(BackfillRequest { from, to, window }), ..RunInput::default() })
+        .await
+}
+
+pub async fn reload(
+    global: &Global,
+    ReloadOptions { tables, discard_snapshots }: ReloadOptions,
+) -> anyhow::Result<ExitCode> {
+    start(global, RunInput { select: tables, reload: true, discard_snapshots, ..RunInput::default() }).await
+}
+
+async fn start(global: &Global, input: RunInput) -> anyhow::Result<ExitCode> {
+    let stack = Stack::open(global).await?;
+    let project = match publish_locally(global, &stack).await? {
+        Some(folder) => folder.project,
+        None => {
+            let name = &stack.project.name;
+            projects::load(&stack.bucket, name, &projects::current_hash(&stack.bucket, name).await?).await?
+        }
+    };
+    let now = Timestamp::now();
+    // A request that the plan function would refuse is refused here, before anything starts.
+    Plan::new(&project, &input, input.logical_time(now, &project.timezone)?)?;
+    let run = run_id(now, &random_suffix());
+    let input = RunInput { project: Some(project.name), run: Some(run.clone()), ..input };
+    let execution = stack.executions.start(&stack.state_machine, &run, &input).await?;
+    eprintln!("Started run {run}");
+    follow(global, &stack, &run, &execution).await
+}
+
+pub async fn resume(global: &Global, run: Option<&str>) -> anyhow::Result<ExitCode> {
+    let stack = Stack::open(global).await?;
+    let record = match run {
+        Some(run) => stack.run(run).await?,
+        None => {
+            let runs = stack.state.runs(&stack.project.name, RECENT_RUNS).await?;
+            let chosen = runs.iter().find(|run| run.status != Status::Succeeded).or(runs.first()).cloned();
+            chosen.ok_or_else(|| Usage(format!("there is no run to resume. {} starts one", stack.command("run"))))?
+        }
+    };
+    let run = &record.run;
+    let execution = stack.executions.describe(record.execution()).await?;
+    if record.status == Status::Succeeded || execution.as_ref().is_some_and(|execution| execution.is_running()) {
+        eprintln!("Run {run} has nothing to resume");
+        return follow(global, &stack, run, record.execution()).await;
+    }
+    publish_locally(global, &stack).await?;
+    // An execution that was stopped goes on where it stood, with the project that it had pinned.
+    let is_current = projects::current_hash(&stack.bucket, &stack.project.name).await? == record.project_hash;
+    let can_redrive = execution.is_some_and(|execution| {
+        execution.is_redrivable && (execution.status == ExecutionStatus::Failed || is_current)
+    });
+    if can_redrive && redrive(&stack, &record).await? {
+        eprintln!("Redrove run {run}");
+        return follow(global, &stack, run, record.execution()).await;
+    }
+    let input = RunInput {
+        project: Some(stack.project.name.clone()),
+        run: Some(run.clone()),
+        resume: true,
+        ..RunInput::default()
+    };
+    let execution =
+        stack.executions.start(&stack.state_machine, &format!("{run}-resume-{}", random_suffix()), &input).await?;
+    eprintln!("Resumed run {run}");
+    follow(global, &stack, run, &execution).await
+}
+
+/// Returns false if Step Functions will not redrive it after all.
+async fn redrive(stack: &Stack, record: &RunRecord) -> anyhow::Result<bool> {
+    if stack.executions.redrive(record.execution()).await.is_err() {
+        return Ok(stack.executions.is_running(record.execution()).await?);
+    }
+    // DescribeExecution is eventually consistent, and could still show the old end.
+    for _ in 0..20 {
+        if stack.executions.is_running(record.execution()).await? {
+            break;
+        }
+        tokio::time::sleep(Duration::from_millis(500)).await;
+    }
+    Ok(true)
+}
+
+/// On AWS a run takes what `deploy` published. On a laptop it takes the folder as it now is.
+async fn publish_locally(global: &Global, stack: &Stack) -> anyhow::Result<Option<Folder>> {
+    let Some(local) = &stack.local else { return Ok(None) };
+    let folder = Folder::open(&global.project)?;
+    local.publish(&folder).await?;
+    Ok(Some(folder))
+}
+
+fn random_suffix() -> String {
+    uuid::Uuid::new_v4().simple().to_string()[..6].to_owned()
+}

@@ -1,0 +1,64 @@
+//! Reads a project folder from disk.
+
+use std::path::{Path, PathBuf};
+
+use nightshift_core::project::{FOLDERS, Files, MAX_FILE_BYTES, Problems, Project, SETTINGS_FILE};
+use walkdir::WalkDir;
+
+use crate::Usage;
+
+pub struct Folder {
+    pub path: PathBuf,
+    pub files: Files,
+    pub project: Project,
+}
+
+impl Folder {
+    pub fn open(path: &Path) -> anyhow::Result<Self> {
+        let files = read_files(path, &FOLDERS)?;
+        let project = Project::parse(&files)?;
+        if !project.warnings.is_empty() {
+            eprintln!("{}", project.warnings);
+        }
+        Ok(Self { path: path.to_owned(), files, project })
+    }
+}
+
+/// The project without its tables, so that a half-edited model does not get in the way of `cancel`.
+pub fn settings(path: &Path) -> anyhow::Result<Project> {
+    Ok(Project::parse(&read_files(path, &[])?)?)
+}
+
+fn read_files(root: &Path, folders: &[&str]) -> anyhow::Result<Files> {
+    if !root.join(SETTINGS_FILE).is_file() {
+        let advice = "Start a project with `nightshift init`, or name one with --project";
+        return Err(Usage(format!(
+            "there is no {SETTINGS_FILE} in {}. {advice}",
+            std::path::absolute(root)?.display()
+        ))
+        .into());
+    }
+    let mut paths = vec![root.join(SETTINGS_FILE)];
+    for folder in folders.iter().map(|folder| root.join(folder)).filter(|folder| folder.is_dir()) {
+        let is_visible = |entry: &walkdir::DirEntry| !entry.file_name().as_encoded_bytes().starts_with(b".");
+        for entry in WalkDir::new(folder).into_iter().filter_entry(is_visible) {
+            let entry = entry?;
+            if !entry.file_type().is_dir() && Files::is_read(&entry.file_name().to_string_lossy()) {
+                paths.push(entry.into_path());
+            }
+        }
+    }
+    let (mut files, mut problems) = (Files::default(), Problems::default());
+    for path in paths {
+        let name = path.strip_prefix(root)?.to_string_lossy().into_owned();
+        if path.metadata().is_ok_and(|file| file.len() > MAX_FILE_BYTES) {
+            problems.error(&name, 1, format!("the file is larger than {} MiB. Split it", MAX_FILE_BYTES >> 20));
+            continue;
+        }
+        match std::fs::read_to_string(&path) {
+            Ok(text) => drop(files.files.insert(name, text)),
+            Err(error) => problems.error(&name, 1, format!("the file cannot be read as UTF-8 text: {error}")),
+        }
+    }
+    if problems.has_errors() { Err(problems.into()) } else { Ok(files) }
+}

@@ -1,0 +1,165 @@
+//! Starts, deploys and stops the local stack.
+
+use std::collections::BTreeMap;
+use std::fs::{self, DirBuilder, File};
+use std::net::{Ipv4Addr, TcpListener};
+use std::os::unix::fs::DirBuilderExt;
+
+use anyhow::Context;
+use nightshift_aws::LOCAL_REGION;
+use nightshift_aws::error::failure;
+use nightshift_core::FORMAT;
+use nightshift_core::project::LOCAL_ENVIRONMENT;
+use nightshift_standin::postgres::Server;
+
+use super::{LocalStack, SECRET_ARN_PREFIX, STACK_NAME, Saved, WAREHOUSE, state_folder, warehouse_secret_arn};
+use crate::arguments::Global;
+use crate::commands::deploy::new_key;
+use crate::deployment::{Binaries, Deployment};
+use crate::stack::Outputs;
+use crate::tools;
+
+const CODE_BUCKET: &str = "nightshift-local-code";
+
+/// Everything that the stack writes in its folder, which may be one that the user named.
+const CONTENTS: [&str; 9] =
+    ["aws", "s3", "tmp", "ministack.log", "standin.log", "statements.jsonl", "stack.json", ".gitignore", "up.lock"];
+
+pub async fn up(global: &Global, binaries: Binaries) -> anyhow::Result<LocalStack> {
+    let folder = state_folder(global)?;
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(&folder)
+        .with_context(|| format!("cannot create {}", folder.display()))?;
+    let one_at_a_time = File::create(folder.join("up.lock"))?;
+    one_at_a_time.lock()?;
+    let fresh = || Saved {
+        format: FORMAT,
+        password: new_key(),
+        hash_key: new_key(),
+        aws_port: 0,
+        standin_port: 0,
+        postgres_port: 0,
+        deployed: None,
+    };
+    let mut stack = LocalStack::read(&folder)?.unwrap_or_else(|| LocalStack { folder, saved: fresh() });
+    if stack.is_running() {
+        stack.deploy(binaries).await?;
+    } else if let Err(error) = stack.start(binaries).await {
+        stack.stop()?;
+        return Err(error);
+    }
+    Ok(stack)
+}
+
+pub fn down(global: &Global, delete: bool) -> anyhow::Result<()> {
+    let Some(stack) = LocalStack::read(&state_folder(global)?)? else { return Ok(()) };
+    stack.stop()?;
+    if delete {
+        stack.postgres().destroy()?;
+        for path in CONTENTS.map(|name| stack.folder.join(name)).iter().filter(|path| path.exists()) {
+            if path.is_dir() { fs::remove_dir_all(path)? } else { fs::remove_file(path)? }
+        }
+        // It stays if the user keeps anything else in it.
+        let _ = fs::remove_dir(&stack.folder);
+    }
+    Ok(())
+}
+
+impl LocalStack {
+    async fn start(&mut self, binaries: Binaries) -> anyhow::Result<()> {
+        self.stop()?;
+        nightshift_standin::postgres::bindir()?;
+        let ministack = tools::MINISTACK.path()?;
+        eprintln!("Starting the local stack in {}", self.folder.display());
+        fs::create_dir_all(self.folder.join("tmp"))?;
+        if self.folder.ends_with(".nightshift") {
+            fs::write(self.folder.join(".gitignore"), "*\n")?;
+        }
+        let saved = &mut self.saved;
+        [saved.aws_port, saved.standin_port, saved.postgres_port] =
+            free_ports([saved.aws_port, saved.standin_port, saved.postgres_port])?;
+        self.save()?;
+
+        Server::start(&self.folder.join("postgres"), self.saved.postgres_port, &self.saved.password, &[])?;
+        nightshift_standin::create_database(&self.postgres_url("postgres"), WAREHOUSE).await?;
+
+        let mut standin = self.sealed(std::env::current_exe()?);
+        standin.args(["local", "standin"]).arg(&self.folder);
+        self.standin().start(standin, self.saved.standin_port)?;
+
+        let mut ministack = self.sealed(ministack);
+        ministack.envs([
+            ("BIND_HOST", "127.0.0.1"),
+            ("MINISTACK_HOST", "127.0.0.1"),
+            ("GATEWAY_PORT", &self.saved.aws_port.to_string()),
+        ]);
+        // These would listen on ports of their own.
+        ministack.envs([("SFTP_ENABLED", "0"), ("IOT_MTLS_ENABLED", "0")]);
+        // AUTH holds each function to its IAM role. Waits are cut short, as someone is watching.
+        ministack.envs([
+            ("LAMBDA_EXECUTOR", "local"),
+            ("AUTH", "true"),
+            ("SFN_WAIT_SCALE", "0.1"),
+            ("LOG_LEVEL", "WARNING"),
+        ]);
+        ministack.envs([("PERSIST_STATE", "1"), ("S3_PERSIST", "1")]);
+        ministack.env("STATE_DIR", self.folder.join("aws")).env("S3_DATA_DIR", self.folder.join("s3"));
+        self.ministack().start(ministack, self.saved.aws_port)?;
+        self.deploy(binaries).await
+    }
+
+    /// Deploys the real template, unless this very build is there already.
+    pub async fn deploy(&mut self, binaries: Binaries) -> anyhow::Result<()> {
+        let parameters = BTreeMap::from([
+            ("Project", "nightshift".to_owned()),
+            ("Environment", LOCAL_ENVIRONMENT.to_owned()),
+            ("Workgroup", WAREHOUSE.to_owned()),
+            ("Database", WAREHOUSE.to_owned()),
+            ("WarehouseSecretArn", warehouse_secret_arn()),
+            ("SourceSecretArns", format!("{SECRET_ARN_PREFIX}*")),
+            ("SlackSecretArn", self.slack_secret_arn().await?),
+        ]);
+        let deployment = Deployment { stack: STACK_NAME.into(), region: LOCAL_REGION.into(), parameters, binaries };
+        let (config, fingerprint) = (self.config(), deployment.fingerprint()?);
+        let is_current = self.saved.deployed.as_ref().is_some_and(|(deployed, _)| *deployed == fingerprint);
+        if is_current && Outputs::of(&config, STACK_NAME).await?.is_some() {
+            return Ok(());
+        }
+        let (scratch, mut sam) = (tempfile::tempdir_in(self.folder.join("tmp"))?, self.sealed(tools::SAM.path()?));
+        eprintln!("Deploying the template with SAM");
+        let created = aws_sdk_s3::Client::new(&config).create_bucket().bucket(CODE_BUCKET).send().await;
+        created.map_err(|error| failure("create the bucket for function code", &error))?;
+        deployment.prepare(scratch.path(), &mut sam)?;
+        tools::run(sam.args(["--s3-bucket", CODE_BUCKET]).env("SAM_CLI_POLL_DELAY", "1"))?;
+        let outputs =
+            Outputs::of(&config, STACK_NAME).await?.context("the local stack was deployed without its outputs")?;
+        self.saved.deployed = Some((fingerprint, outputs));
+        self.save()
+    }
+
+    fn stop(&self) -> anyhow::Result<()> {
+        self.ministack().stop()?;
+        self.standin().stop()?;
+        self.postgres().stop()?;
+        let scratch = self.folder.join("tmp");
+        if scratch.exists() {
+            fs::remove_dir_all(scratch)?;
+        }
+        Ok(())
+    }
+}
+
+/// The ports of last time where they are free, so that saved connections keep working.
+fn free_ports(wanted: [u16; 3]) -> std::io::Result<[u16; 3]> {
+    let bind = |port| TcpListener::bind((Ipv4Addr::LOCALHOST, port));
+    let mut held = Vec::new();
+    let mut ports = wanted;
+    for port in &mut ports {
+        let listener = bind(*port).or_else(|_| bind(0))?;
+        *port = listener.local_addr()?.port();
+        held.push(listener);
+    }
+    Ok(ports)
+}

@@ -1,0 +1,61 @@
+//! The `nightshift` command. Progress goes to stderr and results to stdout.
+
+mod arguments;
+mod commands;
+mod deployment;
+mod folder;
+mod follow;
+mod local;
+mod output;
+mod report;
+mod stack;
+mod tools;
+
+use std::process::ExitCode;
+
+use arguments::{Arguments, Command, Global};
+use clap::Parser;
+use nightshift_core::failure::{Failure, Kind};
+use nightshift_core::project::Problems;
+
+/// The call was wrong, as opposed to the work having failed.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Usage(String);
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    let Arguments { global, command } = Arguments::parse();
+    let error = match dispatch(&global, command).await {
+        Ok(status) => return status,
+        Err(error) => error,
+    };
+    let is_problems = error.is::<Problems>();
+    eprintln!("{}{error:#}", if is_problems { "" } else { "error: " });
+    if global.json {
+        output::json(serde_json::json!({ "status": "failed", "reason": format!("{error:#}") }));
+    }
+    let is_wrong_request = error.downcast_ref::<Failure>().is_some_and(|failure| failure.kind == Kind::Project);
+    ExitCode::from(if is_problems || is_wrong_request || error.is::<Usage>() { 2 } else { 1 })
+}
+
+async fn dispatch(global: &Global, command: Command) -> anyhow::Result<ExitCode> {
+    use commands::{deploy, extract, history, init, run, sql, tend};
+    match command {
+        Command::Run(options) => return run::run(global, options).await,
+        Command::Resume { run } => return run::resume(global, run.as_deref()).await,
+        Command::Backfill(options) => return run::backfill(global, options).await,
+        Command::Reload(options) => return run::reload(global, options).await,
+        Command::Init { example } => init::init(global, example)?,
+        Command::Check => init::check(global)?,
+        Command::Extract { table, to } => extract::extract(global, &table, &to).await?,
+        Command::Local(command) => commands::local::local(global, command).await?,
+        Command::Deploy { functions } => deploy::deploy(global, functions).await?,
+        Command::Cancel { run } => tend::cancel(global, run.as_deref()).await?,
+        Command::Unlock { table, force } => tend::unlock(global, table.as_deref(), force).await?,
+        Command::Status => tend::status(global).await?,
+        Command::History { run, limit } => history::history(global, run.as_deref(), limit).await?,
+        Command::Sql { query } => sql::sql(global, &query).await?,
+    }
+    Ok(ExitCode::SUCCESS)
+}

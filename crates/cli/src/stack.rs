@@ -1,0 +1,148 @@
+//! A deployed stack, local or on AWS, with the clients that reach it.
+
+use anyhow::Context;
+use aws_config::{Region, SdkConfig};
+use aws_sdk_cloudformation::error::ProvideErrorMetadata;
+use nightshift_aws::bucket::Bucket;
+use nightshift_aws::error::failure;
+use nightshift_aws::executions::Executions;
+use nightshift_aws::state::State;
+use nightshift_aws::warehouse::{Target, Warehouse};
+use nightshift_core::history::RunRecord;
+use nightshift_core::name::{did_you_mean, listed};
+use nightshift_core::project::{Environment, LOCAL_ENVIRONMENT, Project};
+use serde::{Deserialize, Serialize};
+
+use crate::Usage;
+use crate::arguments::Global;
+use crate::local::LocalStack;
+
+/// The template's outputs.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Outputs {
+    pub bucket: String,
+    pub state_table: String,
+    pub state_machine: String,
+    pub alert_topic: String,
+    pub copy_role: String,
+    pub warehouse_secret: String,
+}
+
+impl Outputs {
+    /// Nothing if there is no such stack.
+    pub async fn of(config: &SdkConfig, stack: &str) -> anyhow::Result<Option<Self>> {
+        let found = match aws_sdk_cloudformation::Client::new(config).describe_stacks().stack_name(stack).send().await {
+            Ok(found) => found,
+            Err(error) if error.message().is_some_and(|message| message.contains("does not exist")) => return Ok(None),
+            Err(error) => return Err(failure(&format!("look up the stack {stack}"), &error).into()),
+        };
+        let outputs = found.stacks().iter().flat_map(|stack| stack.outputs());
+        let outputs =
+            outputs.filter_map(|output| Some((output.output_key()?.to_owned(), output.output_value()?.into())));
+        Ok(serde_json::from_value(serde_json::Value::Object(outputs.collect())).ok())
+    }
+}
+
+/// An environment on AWS, reached with the user's own credentials.
+pub struct Remote<'a> {
+    pub name: &'a str,
+    pub settings: &'a Environment,
+    pub stack_name: String,
+    pub partition: String,
+    pub config: SdkConfig,
+}
+
+impl<'a> Remote<'a> {
+    /// Nothing if the command is for the local stack. Refuses credentials for another account.
+    pub async fn chosen(global: &'a Global, project: &'a Project) -> anyhow::Result<Option<Self>> {
+        let Some(name) = global.env.as_deref().filter(|name| *name != LOCAL_ENVIRONMENT) else { return Ok(None) };
+        let settings = project.environments.get(name).ok_or_else(|| {
+            let known = project.environments.keys();
+            Usage(format!(
+                "nightshift.yaml has no environment `{name}`.{} It has: [{}]",
+                did_you_mean(name, known.clone()),
+                listed(known)
+            ))
+        })?;
+        let stack_name = format!("{}-{name}", project.name).replace('_', "-");
+        eprintln!("On AWS: stack {stack_name}, account {}, {}", settings.account, settings.region);
+        let config = nightshift_aws::config_loader().region(Region::new(settings.region.clone())).load().await;
+        let caller = aws_sdk_sts::Client::new(&config).get_caller_identity().send().await;
+        let caller = caller.map_err(|error| failure("learn which account your AWS credentials are for", &error))?;
+        let account = caller.account().unwrap_or_default();
+        if account != settings.account {
+            let wanted = &settings.account;
+            return Err(Usage(format!(
+                "your AWS credentials are for account {account}, but `{name}` is in {wanted}. Set AWS_PROFILE"
+            ))
+            .into());
+        }
+        let partition = caller.arn().and_then(|arn| arn.split(':').nth(1)).unwrap_or("aws").to_owned();
+        Ok(Some(Self { name, settings, stack_name, partition, config }))
+    }
+
+    pub async fn outputs(&self) -> anyhow::Result<Outputs> {
+        let missing = || {
+            Usage(format!("the stack {} is not deployed. Run `nightshift deploy --env {}`", self.stack_name, self.name))
+        };
+        Ok(Outputs::of(&self.config, &self.stack_name).await?.ok_or_else(missing)?)
+    }
+}
+
+pub struct Stack {
+    pub project: Project,
+    pub environment: String,
+    pub local: Option<LocalStack>,
+    pub state_machine: String,
+    pub bucket: Bucket,
+    pub state: State,
+    pub executions: Executions,
+    pub warehouse: Warehouse,
+}
+
+impl Stack {
+    pub async fn open(global: &Global) -> anyhow::Result<Self> {
+        let project = crate::folder::settings(&global.project)?;
+        let (environment, local, config, outputs, warehouse) = match Remote::chosen(global, &project).await? {
+            Some(remote) => {
+                let (outputs, settings) = (remote.outputs().await?, remote.settings.warehouse.clone());
+                let secret_arn = outputs.warehouse_secret.clone();
+                let target = Target {
+                    workgroup: settings.workgroup,
+                    cluster: settings.cluster,
+                    database: settings.database,
+                    secret_arn,
+                };
+                (remote.name.to_owned(), None, remote.config.clone(), outputs, Warehouse::new(&remote.config, target))
+            }
+            None => {
+                let local = LocalStack::running(global)?;
+                eprintln!("On the local stack");
+                let (config, outputs, warehouse) = (local.config(), local.outputs()?.clone(), local.warehouse());
+                (LOCAL_ENVIRONMENT.to_owned(), Some(local), config, outputs, warehouse)
+            }
+        };
+        Ok(Self {
+            bucket: Bucket::new(&config, &outputs.bucket),
+            state: State::new(&config, &outputs.state_table),
+            executions: Executions::new(&config),
+            state_machine: outputs.state_machine,
+            project,
+            environment,
+            local,
+            warehouse,
+        })
+    }
+
+    pub async fn run(&self, id: &str) -> anyhow::Result<RunRecord> {
+        let run = self.state.run(&self.project.name, id).await?;
+        run.with_context(|| Usage(format!("there is no run {id}. `nightshift history` lists them")))
+    }
+
+    /// A command as the user would type it for this stack.
+    pub fn command(&self, words: &str) -> String {
+        let flag = if self.local.is_some() { String::new() } else { format!(" --env {}", self.environment) };
+        format!("`nightshift {words}{flag}`")
+    }
+}

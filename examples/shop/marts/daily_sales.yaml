@@ -1,0 +1,2 @@
+sort: order_date
+distribution: all

@@ -1,0 +1,126 @@
+//! What every step has at hand: settings, clients and the time that it has left.
+
+use std::ops::Deref;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use aws_config::SdkConfig;
+use nightshift_aws::bucket::Bucket;
+use nightshift_aws::executions::Executions;
+use nightshift_aws::secrets::Secrets;
+use nightshift_aws::state::State;
+use nightshift_aws::warehouse::{Target, Warehouse};
+use nightshift_core::failure::Result;
+use nightshift_core::keys;
+use nightshift_core::payload::PassId;
+use nightshift_core::plan::Plan;
+use tokio::sync::Mutex;
+
+/// A function that only waits is still billed, so longer waits are left to the workflow.
+const LONGEST_WAIT: Duration = Duration::from_secs(20);
+/// Time to finish uploads and write a checkpoint before Lambda ends the function.
+const WIND_DOWN: Duration = Duration::from_secs(45);
+
+/// Set by the template.
+#[derive(Debug, Clone, Default)]
+pub struct Settings {
+    pub environment: String,
+    pub bucket: String,
+    pub state_table: String,
+    pub warehouse: Target,
+    pub copy_role: String,
+    pub alert_topic: Option<String>,
+    pub slack_secret: Option<String>,
+}
+
+impl Settings {
+    pub fn from_env() -> Result<Self, lambda_runtime::Error> {
+        let optional = |name: &str| std::env::var(format!("NIGHTSHIFT_{name}")).ok().filter(|value| !value.is_empty());
+        let required = |name: &str| optional(name).ok_or_else(|| format!("NIGHTSHIFT_{name} is not set"));
+        Ok(Self {
+            environment: required("ENVIRONMENT")?,
+            bucket: required("BUCKET")?,
+            state_table: required("STATE_TABLE")?,
+            warehouse: Target {
+                workgroup: optional("WORKGROUP"),
+                cluster: optional("CLUSTER"),
+                database: required("DATABASE")?,
+                secret_arn: required("WAREHOUSE_SECRET")?,
+            },
+            copy_role: optional("COPY_ROLE").unwrap_or_default(),
+            alert_topic: optional("ALERT_TOPIC"),
+            slack_secret: optional("SLACK_SECRET"),
+        })
+    }
+}
+
+/// Lives as long as the function's process.
+pub struct Services {
+    pub settings: Settings,
+    pub config: SdkConfig,
+    pub bucket: Bucket,
+    pub state: State,
+    /// A plan never changes, and each of its tables' steps would otherwise fetch all of it.
+    last_plan: Mutex<Option<(PassId, Arc<Plan>)>>,
+}
+
+impl Services {
+    pub fn new(config: &SdkConfig, settings: Settings) -> Self {
+        let (bucket, state) = (Bucket::new(config, &settings.bucket), State::new(config, &settings.state_table));
+        Self { settings, config: config.clone(), bucket, state, last_plan: Mutex::default() }
+    }
+
+    pub async fn plan(&self, pass: &PassId) -> Result<Arc<Plan>> {
+        if let Some((_, plan)) = self.last_plan.lock().await.as_ref().filter(|(cached, _)| cached == pass) {
+            return Ok(plan.clone());
+        }
+        let plan: Arc<Plan> = Arc::new(self.bucket.require(&keys::plan(pass)).await?);
+        *self.last_plan.lock().await = Some((pass.clone(), plan.clone()));
+        Ok(plan)
+    }
+
+    // These clients are made on demand, so that a binary holds only the SDKs that its steps call.
+
+    pub fn executions(&self) -> Executions {
+        Executions::new(&self.config)
+    }
+
+    pub fn secrets(&self) -> Secrets {
+        Secrets::new(&self.config)
+    }
+
+    pub fn warehouse(&self) -> Warehouse {
+        Warehouse::new(&self.config, self.settings.warehouse.clone())
+    }
+}
+
+/// One invocation.
+pub struct Context {
+    services: Arc<Services>,
+    started: Instant,
+    deadline: Instant,
+}
+
+impl Context {
+    /// `deadline` is when Lambda ends the function.
+    pub fn new(services: Arc<Services>, deadline: Instant) -> Self {
+        Self { services, started: Instant::now(), deadline }
+    }
+
+    /// When to hand a wait over to the workflow.
+    pub(crate) fn stop_waiting_at(&self, plan: &Plan) -> Instant {
+        self.started + plan.time_budget.min(LONGEST_WAIT)
+    }
+
+    pub(crate) fn stop_working_at(&self) -> Instant {
+        self.deadline - WIND_DOWN.min(self.deadline.saturating_duration_since(self.started) / 4)
+    }
+}
+
+impl Deref for Context {
+    type Target = Services;
+
+    fn deref(&self) -> &Services {
+        &self.services
+    }
+}

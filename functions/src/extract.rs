@@ -1,0 +1,144 @@
+//! Reads one slice into chunks, from its latest checkpoint on.
+//!
+//! Each invocation writes under a prefix of its own, and only a checkpoint makes its chunks part
+//! of the batch. Checkpoints are numbered and written once, so of two attempts one goes on.
+
+use std::time::{Duration, Instant};
+
+use futures_util::StreamExt;
+use nightshift_aws::bucket::Bucket;
+use nightshift_core::batch::{Checkpoint, Part, Tally};
+use nightshift_core::cursor::Scope;
+use nightshift_core::failure::{Kind, Result};
+use nightshift_core::keys::BatchKeys;
+use nightshift_core::payload::{Job, Step, Submitted};
+use nightshift_extract::{Chunk, Pause, Piece, ReadRequest};
+
+use crate::source::{connect, hash_key, take_slot};
+use crate::turn::take_turn;
+use crate::{Context, checkpoints};
+
+/// With the chunk being read, this bounds memory.
+const UPLOADS_AT_ONCE: usize = 3;
+/// The most work that a killed function loses.
+const CHECKPOINT_EVERY: Duration = Duration::from_secs(15);
+
+pub async fn extract(context: &Context, job: &Job) -> Result<Job> {
+    let turn = take_turn!(context, job);
+    let (spec, (_, keys)) = (turn.load_spec()?, turn.open_batch()?);
+    let checkpoint = checkpoints::latest(&context.bucket, &keys, job.slice).await?;
+    if checkpoint.done {
+        return Ok(job.then(Step::Copy));
+    }
+    let survey = turn.survey(&keys).await?;
+    let slice = survey
+        .slices
+        .get(job.slice)
+        .ok_or_else(|| Kind::Project.because(format!("the batch has no slice {}", job.slice)))?;
+    let request = ReadRequest {
+        spec: spec.clone(),
+        shape: survey.shape_of(slice.part),
+        scope: if slice.part == Part::Rows { survey.scope.clone() } else { Scope::Whole },
+        slice: slice.clone(),
+        resume_after: checkpoint.last_key.clone(),
+        hash_key: hash_key(context, &job.id.project, spec).await?,
+        pause: Some(Pause { after: turn.plan.time_budget, at_latest: context.stop_working_at() }),
+    };
+    let Some(slot) = take_slot(context, &turn.plan, &spec.source).await? else {
+        return Ok(job.pending(Submitted::new()));
+    };
+    let writer = Writer {
+        bucket: &context.bucket,
+        keys: &keys,
+        slice: job.slice,
+        attempt: uuid::Uuid::new_v4().simple().to_string(),
+    };
+    let read =
+        async { writer.write(connect(context, &job.id.project, &spec.source).await?.read(request), checkpoint).await };
+    let is_done = slot.hold(read).await?;
+    Ok(job.then(if is_done { Step::Copy } else { Step::Extract }))
+}
+
+struct Writer<'a> {
+    bucket: &'a Bucket,
+    keys: &'a BatchKeys,
+    slice: usize,
+    attempt: String,
+}
+
+enum Written {
+    Chunk { tally: Tally, last_key: Option<Vec<String>> },
+    End { done: bool },
+}
+
+impl Writer<'_> {
+    /// Returns whether the slice is now complete.
+    async fn write(
+        &self,
+        pieces: impl futures_util::Stream<Item = Result<Piece>> + Unpin,
+        mut checkpoint: Checkpoint,
+    ) -> Result<bool> {
+        let mut written = pieces
+            .zip(futures_util::stream::iter(0..))
+            .map(|(piece, number)| self.upload(piece, number))
+            .buffered(UPLOADS_AT_ONCE);
+        let (mut saved_at, mut is_saved) = (Instant::now(), true);
+        loop {
+            match written.next().await.unwrap_or_else(|| Err(Kind::Transient.because("the read ended early"))) {
+                Ok(Written::Chunk { tally, last_key }) => {
+                    checkpoint.add_chunk(&self.attempt, &tally, last_key);
+                    is_saved = checkpoint.last_key.is_some() && saved_at.elapsed() >= CHECKPOINT_EVERY;
+                    if is_saved {
+                        if !self.save(&mut checkpoint).await? {
+                            return Ok(false);
+                        }
+                        saved_at = Instant::now();
+                    }
+                }
+                Ok(Written::End { done }) => {
+                    checkpoint.done = done;
+                    let can_resume = checkpoint.last_key.is_some();
+                    return Ok((done || can_resume) && self.save(&mut checkpoint).await? && done);
+                }
+                Err(failure) => {
+                    // Keep what did arrive. If that fails too, the first failure is the one to tell.
+                    if !is_saved && checkpoint.last_key.is_some() {
+                        let _ = self.save(&mut checkpoint).await;
+                    }
+                    return Err(failure);
+                }
+            }
+        }
+    }
+
+    /// Starts at once, on a task of its own, so that it overlaps the reading of the next chunk.
+    fn upload(&self, piece: Result<Piece>, number: u64) -> impl Future<Output = Result<Written>> + use<> {
+        let (chunk_key, rejects_key) =
+            (self.keys.chunk(self.slice, &self.attempt, number), self.keys.rejects(self.slice, &self.attempt, number));
+        let bucket = self.bucket.clone();
+        let task = tokio::spawn(async move {
+            match piece? {
+                Piece::End { done } => Ok(Written::End { done }),
+                Piece::Chunk(chunk) => put_chunk(&bucket, &chunk_key, &rejects_key, chunk).await,
+            }
+        });
+        async { task.await.map_err(|error| Kind::Transient.because(error))? }
+    }
+
+    /// Returns false if another attempt wrote this checkpoint first.
+    async fn save(&self, checkpoint: &mut Checkpoint) -> Result<bool> {
+        checkpoint.number += 1;
+        Ok(self.bucket.store_once(&self.keys.checkpoint(self.slice, checkpoint.number), checkpoint.clone()).await?
+            == *checkpoint)
+    }
+}
+
+async fn put_chunk(bucket: &Bucket, chunk_key: &str, rejects_key: &str, mut chunk: Chunk) -> Result<Written> {
+    let written = Written::Chunk { tally: chunk.tally.clone(), last_key: chunk.last_key.take() };
+    if !chunk.rejects.is_empty() {
+        bucket.put(rejects_key, std::mem::take(&mut chunk.rejects)).await?;
+    }
+    let gzipped = tokio::task::spawn_blocking(|| chunk.gzip()).await.map_err(|error| Kind::Transient.because(error))?;
+    bucket.put(chunk_key, gzipped).await?;
+    Ok(written)
+}

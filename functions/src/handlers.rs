@@ -1,0 +1,83 @@
+//! One handler per function. The workflow names the step in its event.
+//!
+//! Steps share a function where they need the same permissions.
+
+use futures_util::future::BoxFuture;
+use nightshift_core::failure::{Kind, Result};
+use nightshift_core::payload::{Job, Pass};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::Context;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum PlanEvent {
+    Plan(crate::plan::Request),
+    Lock(Job),
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum ExtractEvent {
+    Measure(Pass),
+    Survey(Job),
+    Extract(Job),
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum FinishEvent {
+    Finish(Pass),
+    Fail(Job),
+    Ended(crate::ended::StatusChange),
+}
+
+pub async fn plan(context: Context, event: Value) -> Result<Value> {
+    match parse(event)? {
+        PlanEvent::Plan(request) => answer(crate::plan::plan(&context, request)).await,
+        PlanEvent::Lock(job) => answer(crate::lock::lock(&context, &job)).await,
+    }
+}
+
+pub async fn extract(context: Context, event: Value) -> Result<Value> {
+    match parse(event)? {
+        ExtractEvent::Measure(pass) => answer(crate::measure::measure(&context, pass)).await,
+        ExtractEvent::Survey(job) => answer(crate::survey::survey(&context, &job)).await,
+        ExtractEvent::Extract(job) => answer(crate::extract::extract(&context, &job)).await,
+    }
+}
+
+pub async fn copy(context: Context, mut event: Value) -> Result<Value> {
+    answer(crate::copy::copy(&context, &job_of("copy", &mut event)?)).await
+}
+
+pub async fn upsert(context: Context, mut event: Value) -> Result<Value> {
+    answer(crate::upsert::upsert(&context, &job_of("upsert", &mut event)?)).await
+}
+
+pub async fn derive(context: Context, mut event: Value) -> Result<Value> {
+    answer(crate::derive::derive(&context, &job_of("derive", &mut event)?)).await
+}
+
+pub async fn finish(context: Context, event: Value) -> Result<Value> {
+    match parse(event)? {
+        FinishEvent::Finish(pass) => answer(crate::finish::finish(&context, &pass.id)).await,
+        FinishEvent::Fail(job) => answer(crate::fail::fail(&context, &job)).await,
+        FinishEvent::Ended(change) => answer(crate::ended::ended(&context, &change)).await,
+    }
+}
+
+fn job_of(step: &str, event: &mut Value) -> Result<Job> {
+    parse(event.get_mut(step).map(Value::take).unwrap_or_default())
+}
+
+fn parse<T: DeserializeOwned>(event: Value) -> Result<T> {
+    serde_json::from_value(event).map_err(|error| Kind::Project.because(format!("the input is wrong: {error}")))
+}
+
+/// Boxed, since a step's future holds every SDK call that it may make and is too large for a stack.
+fn answer<'a, T: Serialize>(step: impl Future<Output = Result<T>> + Send + 'a) -> BoxFuture<'a, Result<Value>> {
+    Box::pin(async { serde_json::to_value(step.await?).map_err(|error| Kind::Service.because(error)) })
+}

@@ -1,0 +1,43 @@
+//! Asks the sources how large the tables are that have never been loaded, so that the largest
+//! start first. Only the order depends on it, so a source that does not answer is passed over.
+
+use std::collections::BTreeMap;
+
+use nightshift_core::failure::Result;
+use nightshift_core::payload::Pass;
+use nightshift_core::plan::{Plan, Work};
+use nightshift_core::spec::LoadSpec;
+
+use crate::Context;
+use crate::source::{connect, take_slot};
+
+pub async fn measure(context: &Context, pass: Pass) -> Result<Pass> {
+    let plan = context.plan(&pass.id).await?;
+    let outcomes = context.state.outcomes(&pass.id.project, &pass.id.run).await?;
+    let mut bytes = crate::plan::last_sizes(context).await?;
+    let mut by_source: BTreeMap<&str, Vec<&LoadSpec>> = BTreeMap::new();
+    for (_, task) in plan.undone(&outcomes) {
+        if let (Work::Load(spec), None) = (&task.work, bytes.get(task.table())) {
+            by_source.entry(&spec.source.name).or_default().push(spec);
+        }
+    }
+    for specs in by_source.into_values() {
+        match sizes(context, &plan, &specs).await {
+            Ok(sizes) => bytes.extend(specs.iter().map(|spec| spec.table.clone()).zip(sizes)),
+            Err(failure) => tracing::warn!(%failure, source = specs[0].source.name, "could not measure tables"),
+        }
+    }
+    Ok(Pass { load: plan.load_stage(&outcomes, &bytes), unmeasured: false, ..pass })
+}
+
+async fn sizes(context: &Context, plan: &Plan, specs: &[&LoadSpec]) -> Result<Vec<u64>> {
+    let Some(slot) = take_slot(context, plan, &specs[0].source).await? else { return Ok(Vec::new()) };
+    let relations: Vec<_> = specs.iter().map(|spec| spec.from.clone()).collect();
+    slot.hold(async {
+        let mut source = connect(context, &plan.project, &specs[0].source).await?;
+        let sizes = source.sizes(&relations).await;
+        source.close().await;
+        sizes
+    })
+    .await
+}

@@ -1,0 +1,99 @@
+//! Begins a pass: pins the published project and lists the work that the run has not yet done.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use nightshift_aws::projects;
+use nightshift_core::failure::{Kind, Result};
+use nightshift_core::history::{RunRecord, Status};
+use nightshift_core::keys;
+use nightshift_core::payload::{Pass, PassId, RunInput, Stage};
+use nightshift_core::plan::{Plan, Work};
+use serde::Deserialize;
+
+use crate::Context;
+
+#[derive(Deserialize)]
+pub struct Request {
+    input: RunInput,
+    execution: String,
+    started: Timestamp,
+}
+
+pub async fn plan(context: &Context, Request { input, execution, started }: Request) -> Result<Pass> {
+    let name = match &input.project {
+        Some(name) => name.clone(),
+        None => projects::default_name(&context.bucket).await?,
+    };
+    let project_hash = projects::current_hash(&context.bucket, &name).await?;
+    let project = projects::load(&context.bucket, &name, &project_hash).await?;
+    let at = input.logical_time(started, &project.timezone)?;
+    let run = input.run_id(at, &execution, started)?;
+    let id = PassId { project: name, run, pass: uuid::Uuid::new_v4().simple().to_string(), execution };
+    let idle =
+        Pass { id: id.clone(), duplicate: true, unmeasured: false, load: Stage::default(), derive: Stage::default() };
+
+    let known = context.state.run(&id.project, &id.run).await?;
+    match &known {
+        None if input.resume => return Err(Kind::Project.because(format!("there is no run {} to resume", id.run))),
+        Some(known) if !input.resume && !known.executions.contains(&id.execution) => return duplicate(&input, idle),
+        Some(known)
+            if known.execution() != id.execution && context.executions().is_running(known.execution()).await? =>
+        {
+            return Err(Kind::Locked.because(format!("run {} is still going, in {}", id.run, known.execution())));
+        }
+        _ => {}
+    }
+    let mut record = known.clone().unwrap_or_else(|| RunRecord::new(&id.run, at, input.clone(), started));
+    let plan = Plan::new(&project, &record.request, record.at)?;
+    context.bucket.store(&keys::plan(&id), &plan).await?;
+    record.executions.retain(|earlier| *earlier != id.execution);
+    record.executions.push(id.execution.clone());
+    let record = RunRecord {
+        pass: id.pass.clone(),
+        project_hash,
+        tables: plan.tasks.len(),
+        status: Status::Running,
+        reason: None,
+        ended: None,
+        ..record
+    };
+    // Two executions may have got this far together. The run goes to the first that writes.
+    let claim = |stored: &mut Option<RunRecord>| {
+        let owner = stored.as_ref().map(RunRecord::execution);
+        let is_ours = owner == known.as_ref().map(RunRecord::execution) || owner == Some(&id.execution);
+        if is_ours {
+            *stored = Some(record.clone());
+        }
+        is_ours
+    };
+    if !context.state.update_run(&id.project, &id.run, claim).await? {
+        return duplicate(&input, idle);
+    }
+
+    let outcomes = context.state.outcomes(&id.project, &id.run).await?;
+    let bytes = last_sizes(context).await?;
+    let loads: Vec<_> = plan.undone(&outcomes).filter(|(_, task)| matches!(task.work, Work::Load(_))).collect();
+    let unmeasured = loads.len() > 1 && loads.iter().any(|(_, task)| !bytes.contains_key(task.table()));
+    Ok(Pass {
+        id,
+        duplicate: false,
+        unmeasured,
+        load: plan.load_stage(&outcomes, &bytes),
+        derive: plan.derive_stage(&outcomes),
+    })
+}
+
+/// A schedule's second delivery ends quietly. Anyone else who reuses an id is told.
+fn duplicate(input: &RunInput, idle: Pass) -> Result<Pass> {
+    if input.scheduled {
+        return Ok(idle);
+    }
+    Err(Kind::Locked
+        .because(format!("another execution has run {0}. To go on with it, run `nightshift resume {0}`", idle.id.run)))
+}
+
+pub async fn last_sizes(context: &Context) -> Result<BTreeMap<nightshift_core::name::TableName, u64>> {
+    let states = context.state.tables().await?;
+    Ok(states.into_iter().filter_map(|(table, state)| Some((table, state.last_bytes?))).collect())
+}

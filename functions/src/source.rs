@@ -1,0 +1,53 @@
+//! Reaching a source from a function: a free slot, its secret and a connection.
+
+use std::time::Instant;
+
+use nightshift_aws::back_off;
+use nightshift_aws::slots::Slot;
+use nightshift_core::failure::{Kind, Result};
+use nightshift_core::plan::Plan;
+use nightshift_core::project::LOCAL_ENVIRONMENT;
+use nightshift_core::spec::{LoadSpec, SourceSpec, hash_key_secret_id};
+use nightshift_extract::Source;
+
+use crate::Context;
+
+/// Nothing if the source stays at its `max_connections` for as long as a function should wait.
+pub async fn take_slot(context: &Context, plan: &Plan, source: &SourceSpec) -> Result<Option<Slot>> {
+    let mut attempt = 0;
+    loop {
+        let slot = context.state.take_slot(&plan.project, source).await?;
+        if slot.is_some() || Instant::now() >= context.stop_waiting_at(plan) {
+            return Ok(slot);
+        }
+        attempt += 1;
+        back_off(attempt.min(5)).await;
+    }
+}
+
+pub async fn connect(context: &Context, project: &str, source: &SourceSpec) -> Result<Source> {
+    let environment = &context.settings.environment;
+    let id = source.secret_id(project, environment);
+    let secret = context.secrets().get(&id).await?.ok_or_else(|| {
+        Kind::Source.because(match environment.as_str() {
+            LOCAL_ENVIRONMENT => {
+                format!("source `{}` has no URL. Set {} and run again", source.name, source.url_variable())
+            }
+            _ => format!("source `{}` has no secret. Store its URL in Secrets Manager as {id}", source.name),
+        })
+    })?;
+    Source::connect(source, &secret).await
+}
+
+pub async fn hash_key(context: &Context, project: &str, spec: &LoadSpec) -> Result<Option<Vec<u8>>> {
+    if !spec.hashes() {
+        return Ok(None);
+    }
+    let id = hash_key_secret_id(project, &context.settings.environment);
+    let missing = || {
+        Kind::Service.because(format!(
+            "the hash key {id} is missing from Secrets Manager. Restore it, or old and new hashes will not match"
+        ))
+    };
+    Ok(Some(context.secrets().get(&id).await?.ok_or_else(missing)?.into_bytes()))
+}

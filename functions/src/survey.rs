@@ -1,0 +1,98 @@
+//! Gives a table its one open batch: the one left from before if it can be finished, or a new one.
+
+use std::collections::HashSet;
+
+use nightshift_core::batch::{BatchId, Purpose, Survey};
+use nightshift_core::failure::Result;
+use nightshift_core::keys::BatchKeys;
+use nightshift_core::payload::{Job, Step, Submitted};
+use nightshift_core::shape::Shape;
+use nightshift_core::spec::LoadSpec;
+use nightshift_extract::SurveyRequest;
+
+use crate::Context;
+use crate::checkpoints::Progress;
+use crate::source::{connect, take_slot};
+use crate::turn::{Turn, take_turn};
+
+/// More would mostly wait for a slot, as other tables share the source.
+const MAX_SLICES_AT_ONCE: u32 = 8;
+
+pub async fn survey(context: &Context, job: &Job) -> Result<Job> {
+    let turn = take_turn!(context, job);
+    if turn.records.table.open.is_some() { take_over(&turn).await } else { open(&turn).await }
+}
+
+async fn open(turn: &Turn<'_>) -> Result<Job> {
+    let (context, job, spec) = (turn.context, turn.job, turn.load_spec()?);
+    let purpose = match &turn.plan.backfill {
+        _ if turn.plan.reload => Purpose::Reload,
+        Some(backfill) => Purpose::Backfill { window: turn.records.outcome.windows_done, windows: backfill.windows() },
+        None => Purpose::Changes,
+    };
+    let request = SurveyRequest {
+        spec,
+        purpose,
+        backfill: turn.plan.backfill.as_ref(),
+        snapshot_id: turn.plan.snapshot_id,
+        loaded: turn.records.table.loaded.as_ref(),
+        watermark: &turn.records.table.watermark,
+        patience: turn.plan.time_budget / 3,
+    };
+    let Some(slot) = take_slot(context, &turn.plan, &spec.source).await? else {
+        return Ok(job.pending(Submitted::new()));
+    };
+    let survey = slot.hold(async {
+        let mut source = connect(context, &job.id.project, &spec.source).await?;
+        let survey = source.survey(&request).await;
+        source.close().await;
+        survey
+    });
+    let keys = BatchKeys::new(&spec.table, BatchId { token: job.token, ordinal: job.ordinal });
+    let survey = context.bucket.store_once(&keys.survey(), survey.await?).await?;
+    let overtaken = turn.update(|records, _| records.open(job, purpose, &turn.task.fingerprint)).await?;
+    Ok(overtaken.unwrap_or_else(|| read_slices(job, spec, (0..survey.slices.len()).collect())))
+}
+
+async fn take_over(turn: &Turn<'_>) -> Result<Job> {
+    let (job, spec) = (turn.job, turn.load_spec()?);
+    let (batch, keys) = turn.open_batch()?;
+    // A reload replaces all that another run's batch would bring, and may be the cure for it.
+    let is_wanted =
+        !batch.doomed && batch.settings == turn.task.fingerprint && (!turn.plan.reload || batch.run == job.id.run);
+    if is_wanted && let Some(survey) = turn.context.bucket.load::<Survey>(&keys.survey()).await? {
+        let progress = Progress::read(&turn.context.bucket, &keys, &survey).await?;
+        let present: HashSet<_> = turn.context.bucket.list(&keys.all_chunks()).await?.into_iter().collect();
+        let unfinished = progress.unfinished();
+        if survey.parts().into_iter().all(|part| progress.chunks(part).all(|chunk| present.contains(&chunk))) {
+            if unfinished.is_empty() {
+                return Ok(job.then(Step::Copy));
+            }
+            match source_is_as_surveyed(turn, spec, &survey).await? {
+                Some(true) => return Ok(read_slices(job, spec, unfinished)),
+                Some(false) => {}
+                None => return Ok(job.pending(Submitted::new())),
+            }
+        }
+    }
+    // Only the warehouse knows whether the batch committed, so `upsert` does the abandoning.
+    turn.doom_batch().await?;
+    Ok(job.then(Step::Upsert))
+}
+
+/// Nothing while the source has no connection to spare.
+async fn source_is_as_surveyed(turn: &Turn<'_>, spec: &LoadSpec, survey: &Survey) -> Result<Option<bool>> {
+    let project = &turn.job.id.project;
+    let Some(slot) = take_slot(turn.context, &turn.plan, &spec.source).await? else { return Ok(None) };
+    let described = slot.hold(async {
+        let mut source = connect(turn.context, project, &spec.source).await?;
+        let table = source.describe(&spec.from).await;
+        source.close().await;
+        table
+    });
+    Ok(Some(Shape::resolve(spec, &described.await?).as_ref() == Ok(&survey.shape)))
+}
+
+fn read_slices(job: &Job, spec: &LoadSpec, slices: Vec<usize>) -> Job {
+    Job { slices, slice_concurrency: spec.source.max_connections.min(MAX_SLICES_AT_ONCE), ..job.then(Step::Extract) }
+}

@@ -1,0 +1,342 @@
+AWSTemplateFormatVersion: "2010-09-09"
+Transform: AWS::Serverless-2016-10-31
+Description: Nightshift, serverless ELT for Amazon Redshift
+
+# `nightshift deploy` fills these in from nightshift.yaml, and zips the functions into ../functions.
+Parameters:
+  Project: {Type: String}
+  Environment: {Type: String}
+  Schedule: {Type: String, Default: "", Description: An EventBridge Scheduler expression; empty for none}
+  Timezone: {Type: String, Default: UTC}
+  Workgroup: {Type: String, Default: "", Description: A Redshift Serverless workgroup; empty with Cluster}
+  Cluster: {Type: String, Default: "", Description: A provisioned cluster; empty with Workgroup}
+  Database: {Type: String}
+  WarehouseSecretArn: {Type: String, Description: The one database user that runs every statement}
+  SourceSecretArns: {Type: CommaDelimitedList, Description: The sources' secrets and the hash key}
+  Subnets: {Type: String, Default: "", Description: Comma-separated; for the extract function alone}
+  SecurityGroups: {Type: String, Default: "", Description: Comma-separated}
+  AlertEmail: {Type: String, Default: ""}
+  SlackSecretArn: {Type: String, Default: "", Description: Holds a Slack webhook's URL}
+  Architecture: {Type: String, Default: x86_64, AllowedValues: [x86_64, arm64]}
+
+Conditions:
+  HasSchedule: !Not [!Equals [!Ref Schedule, ""]]
+  HasCluster: !Not [!Equals [!Ref Cluster, ""]]
+  HasVpc: !Not [!Equals [!Ref Subnets, ""]]
+  HasEmail: !Not [!Equals [!Ref AlertEmail, ""]]
+  HasSlack: !Not [!Equals [!Ref SlackSecretArn, ""]]
+
+Globals:
+  Function:
+    Runtime: provided.al2023
+    Handler: bootstrap
+    Architectures: [!Ref Architecture]
+    MemorySize: 256
+    Timeout: 300
+    Environment:
+      Variables:
+        NIGHTSHIFT_ENVIRONMENT: !Ref Environment
+        NIGHTSHIFT_BUCKET: !Ref Bucket
+        NIGHTSHIFT_STATE_TABLE: !Ref StateTable
+        NIGHTSHIFT_WORKGROUP: !Ref Workgroup
+        NIGHTSHIFT_CLUSTER: !Ref Cluster
+        NIGHTSHIFT_DATABASE: !Ref Database
+        NIGHTSHIFT_WAREHOUSE_SECRET: !Ref WarehouseSecretArn
+
+Resources:
+  Bucket:
+    Type: AWS::S3::Bucket
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      BucketEncryption:
+        ServerSideEncryptionConfiguration:
+          - ServerSideEncryptionByDefault: {SSEAlgorithm: AES256}
+      PublicAccessBlockConfiguration:
+        {BlockPublicAcls: true, BlockPublicPolicy: true, IgnorePublicAcls: true, RestrictPublicBuckets: true}
+      LifecycleConfiguration:
+        Rules:
+          # Later than a run's 7 days and the 14 in which it can be redriven.
+          - {Id: work, Status: Enabled, Prefix: work/, ExpirationInDays: 30}
+
+  StateTable:
+    Type: AWS::DynamoDB::Table
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      BillingMode: PAY_PER_REQUEST
+      AttributeDefinitions: [{AttributeName: pk, AttributeType: S}, {AttributeName: sk, AttributeType: S}]
+      KeySchema: [{AttributeName: pk, KeyType: HASH}, {AttributeName: sk, KeyType: RANGE}]
+      PointInTimeRecoverySpecification: {PointInTimeRecoveryEnabled: true}
+
+  AlertTopic:
+    Type: AWS::SNS::Topic
+
+  AlertSubscription:
+    Type: AWS::SNS::Subscription
+    Condition: HasEmail
+    Properties: {TopicArn: !Ref AlertTopic, Protocol: email, Endpoint: !Ref AlertEmail}
+
+  # Redshift reads a batch as this role. Associate it with the namespace or the cluster.
+  CopyRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: sts:AssumeRole
+            Principal: {Service: [redshift.amazonaws.com, redshift-serverless.amazonaws.com]}
+      Policies:
+        - PolicyName: read-batches
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - {Effect: Allow, Action: s3:GetObject, Resource: !Sub "${Bucket.Arn}/work/batches/*"}
+              - {Effect: Allow, Action: [s3:ListBucket, s3:GetBucketLocation], Resource: !GetAtt Bucket.Arn}
+
+  StepPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: What every step needs, to read its plan and keep its records
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - {Effect: Allow, Action: s3:GetObject, Resource: !Sub "${Bucket.Arn}/work/plans/*"}
+          # Without this, S3 answers 403 for a missing object instead of 404.
+          - {Effect: Allow, Action: s3:ListBucket, Resource: !GetAtt Bucket.Arn}
+          - {Effect: Allow, Action: [dynamodb:GetItem, dynamodb:PutItem, dynamodb:Query], Resource: !GetAtt StateTable.Arn}
+
+  WarehousePolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: Runs SQL through the Redshift Data API
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: [redshift-data:ExecuteStatement, redshift-data:BatchExecuteStatement]
+            # A workgroup's ARN holds its id, not its name. The secret limits what can be reached.
+            Resource: !If
+              - HasCluster
+              - !Sub "arn:${AWS::Partition}:redshift:${AWS::Region}:${AWS::AccountId}:cluster:${Cluster}"
+              - !Sub "arn:${AWS::Partition}:redshift-serverless:${AWS::Region}:${AWS::AccountId}:workgroup/*"
+          # These take no resource. A role sees only the statements that it submitted.
+          - {Effect: Allow, Action: [redshift-data:DescribeStatement, redshift-data:GetStatementResult], Resource: "*"}
+          - {Effect: Allow, Action: secretsmanager:GetSecretValue, Resource: !Ref WarehouseSecretArn}
+
+  PlanFunction:
+    Type: AWS::Serverless::Function
+    Properties:
+      Description: Plans a pass and takes tables' locks
+      CodeUri: ../functions/plan.zip
+      MemorySize: 1024
+      Policies:
+        - !Ref StepPolicy
+        - Statement:
+            - {Effect: Allow, Action: s3:GetObject, Resource: !Sub "${Bucket.Arn}/projects/*"}
+            - {Effect: Allow, Action: s3:PutObject, Resource: !Sub "${Bucket.Arn}/work/plans/*"}
+            - Effect: Allow
+              Action: states:DescribeExecution
+              Resource:
+                - !Sub "arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:execution:${AWS::StackName}-run:*"
+                - !Sub "arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:execution:${AWS::StackName}-table:*"
+
+  ExtractFunction:
+    Type: AWS::Serverless::Function
+    Properties:
+      Description: Reads sources into S3; the only function that reaches production
+      CodeUri: ../functions/extract.zip
+      # For the CPU, which Lambda gives in step with memory: this buys one whole core.
+      MemorySize: 1769
+      Timeout: 900
+      VpcConfig: !If
+        - HasVpc
+        - {SubnetIds: !Split [",", !Ref Subnets], SecurityGroupIds: !Split [",", !Ref SecurityGroups]}
+        - !Ref AWS::NoValue
+      Policies:
+        - !Ref StepPolicy
+        - Statement:
+            - {Effect: Allow, Action: [s3:GetObject, s3:PutObject], Resource: !Sub "${Bucket.Arn}/work/batches/*"}
+            - {Effect: Allow, Action: s3:PutObject, Resource: !Sub "${Bucket.Arn}/rejects/*"}
+            - {Effect: Allow, Action: secretsmanager:GetSecretValue, Resource: !Ref SourceSecretArns}
+
+  CopyFunction:
+    Type: AWS::Serverless::Function
+    Properties:
+      Description: Copies a batch into staging
+      CodeUri: ../functions/copy.zip
+      MemorySize: 512
+      Environment:
+        Variables:
+          NIGHTSHIFT_COPY_ROLE: !GetAtt CopyRole.Arn
+      Policies:
+        - !Ref StepPolicy
+        - !Ref WarehousePolicy
+        - Statement:
+            - {Effect: Allow, Action: s3:GetObject, Resource: !Sub "${Bucket.Arn}/work/batches/*"}
+            - {Effect: Allow, Action: s3:PutObject, Resource: !Sub "${Bucket.Arn}/work/batches/*.manifest"}
+
+  UpsertFunction:
+    Type: AWS::Serverless::Function
+    Properties:
+      Description: Commits a batch and moves the watermark
+      CodeUri: ../functions/upsert.zip
+      Policies:
+        - !Ref StepPolicy
+        - !Ref WarehousePolicy
+        - Statement:
+            - {Effect: Allow, Action: s3:GetObject, Resource: !Sub "${Bucket.Arn}/work/batches/*"}
+
+  DeriveFunction:
+    Type: AWS::Serverless::Function
+    Properties:
+      Description: Builds models and marts
+      CodeUri: ../functions/derive.zip
+      Policies: [!Ref StepPolicy, !Ref WarehousePolicy]
+
+  FinishFunction:
+    Type: AWS::Serverless::Function
+    Properties:
+      Description: Records failures, ends runs and sends alerts
+      CodeUri: ../functions/finish.zip
+      Environment:
+        Variables:
+          NIGHTSHIFT_ALERT_TOPIC: !Ref AlertTopic
+          NIGHTSHIFT_SLACK_SECRET: !Ref SlackSecretArn
+      Policies:
+        - !Ref StepPolicy
+        - Statement:
+            - {Effect: Allow, Action: s3:GetObject, Resource: !Sub "${Bucket.Arn}/projects/default.json"}
+            - {Effect: Allow, Action: sns:Publish, Resource: !Ref AlertTopic}
+            - Effect: Allow
+              Action: states:DescribeExecution
+              Resource: !Sub "arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:execution:${AWS::StackName}-run:*"
+            - !If
+              - HasSlack
+              - {Effect: Allow, Action: secretsmanager:GetSecretValue, Resource: !Ref SlackSecretArn}
+              - !Ref AWS::NoValue
+      Events:
+        RunEnded:
+          Type: EventBridgeRule
+          Properties:
+            Pattern:
+              source: [aws.states]
+              detail-type: [Step Functions Execution Status Change]
+              detail:
+                status: [FAILED, ABORTED, TIMED_OUT]
+                stateMachineArn:
+                  - !Sub "arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-run"
+            InputTransformer:
+              InputPathsMap: {detail: $.detail}
+              InputTemplate: '{"ended": <detail>}'
+
+  # The machines have fixed names so that the functions' roles can name them without a cycle.
+  TableMachine:
+    Type: AWS::Serverless::StateMachine
+    Properties:
+      Name: !Sub "${AWS::StackName}-table"
+      DefinitionUri: ../statemachine/table.asl.json
+      DefinitionSubstitutions:
+        PlanFunction: !GetAtt PlanFunction.Arn
+        ExtractFunction: !GetAtt ExtractFunction.Arn
+        CopyFunction: !GetAtt CopyFunction.Arn
+        UpsertFunction: !GetAtt UpsertFunction.Arn
+        DeriveFunction: !GetAtt DeriveFunction.Arn
+        FinishFunction: !GetAtt FinishFunction.Arn
+      Policies:
+        - Statement:
+            - Effect: Allow
+              Action: lambda:InvokeFunction
+              Resource:
+                - !GetAtt PlanFunction.Arn
+                - !GetAtt ExtractFunction.Arn
+                - !GetAtt CopyFunction.Arn
+                - !GetAtt UpsertFunction.Arn
+                - !GetAtt DeriveFunction.Arn
+                - !GetAtt FinishFunction.Arn
+
+  AwaitChildPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: Lets a state machine wait for, and stop, the executions that it starts
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: [states:DescribeExecution, states:StopExecution]
+            Resource:
+              - !Sub "arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:execution:${AWS::StackName}-stage:*"
+              - !Sub "arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:execution:${AWS::StackName}-table:*"
+          - Effect: Allow
+            Action: [events:PutTargets, events:PutRule, events:DescribeRule]
+            Resource: !Sub "arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:rule/StepFunctionsGetEventsForStepFunctionsExecutionRule"
+
+  StageMachine:
+    Type: AWS::Serverless::StateMachine
+    Properties:
+      Name: !Sub "${AWS::StackName}-stage"
+      DefinitionUri: ../statemachine/stage.asl.json
+      DefinitionSubstitutions:
+        TableMachine: !Ref TableMachine
+      Policies:
+        - !Ref AwaitChildPolicy
+        - Statement:
+            - {Effect: Allow, Action: states:StartExecution, Resource: !Ref TableMachine}
+
+  RunMachine:
+    Type: AWS::Serverless::StateMachine
+    Properties:
+      Name: !Sub "${AWS::StackName}-run"
+      DefinitionUri: ../statemachine/run.asl.json
+      DefinitionSubstitutions:
+        PlanFunction: !GetAtt PlanFunction.Arn
+        ExtractFunction: !GetAtt ExtractFunction.Arn
+        FinishFunction: !GetAtt FinishFunction.Arn
+        StageMachine: !Ref StageMachine
+      Policies:
+        - !Ref AwaitChildPolicy
+        - Statement:
+            - {Effect: Allow, Action: states:StartExecution, Resource: !Ref StageMachine}
+            - Effect: Allow
+              Action: lambda:InvokeFunction
+              Resource: [!GetAtt PlanFunction.Arn, !GetAtt ExtractFunction.Arn, !GetAtt FinishFunction.Arn]
+
+  ScheduleRole:
+    Type: AWS::IAM::Role
+    Condition: HasSchedule
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: sts:AssumeRole
+            Principal: {Service: scheduler.amazonaws.com}
+            Condition: {StringEquals: {aws:SourceAccount: !Ref AWS::AccountId}}
+      Policies:
+        - PolicyName: start-runs
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - {Effect: Allow, Action: states:StartExecution, Resource: !Ref RunMachine}
+
+  NightlySchedule:
+    Type: AWS::Scheduler::Schedule
+    Condition: HasSchedule
+    Properties:
+      ScheduleExpression: !Ref Schedule
+      ScheduleExpressionTimezone: !Ref Timezone
+      FlexibleTimeWindow: {Mode: "OFF"}
+      Target:
+        Arn: !Ref RunMachine
+        RoleArn: !GetAtt ScheduleRole.Arn
+        # The scheduled time names the run, so a second delivery finds the first.
+        Input: !Sub '{"project": "${Project}", "scheduled": true, "at": "<aws.scheduler.scheduled-time>"}'
+
+Outputs:
+  Bucket: {Value: !Ref Bucket}
+  StateTable: {Value: !Ref StateTable}
+  StateMachine: {Value: !Ref RunMachine}
+  AlertTopic: {Value: !Ref AlertTopic}
+  CopyRole: {Value: !GetAtt CopyRole.Arn}
+  WarehouseSecret: {Value: !Ref WarehouseSecretArn}
