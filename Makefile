@@ -6,6 +6,9 @@ LAMBDA := $(CACHE)/tools/cargo-lambda
 ASL_VALIDATOR := asl-validator@4.0.0
 export PATH := $(CARGO_TARGET_DIR)/debug:$(LINT)/bin:$(LINT)/node_modules/.bin:$(PATH)
 
+# AWS takes a JSONata expression in these two fields, which statelint does not know yet.
+NUMBER_FOR_EXPRESSION := s/"(MaxConcurrency|Seconds)": "\{%[^"]*%\}"/"\1": 1/
+
 PROJECT ?= examples/shop
 SCHEDULES ?= 1000
 
@@ -34,7 +37,8 @@ check: lint-tools
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	$(OFFLINE) cfn-lint infra/template.yaml
-	for machine in statemachine/*.asl.json; do asl-validator --json-path $$machine && statelint $$machine || exit 1; done
+	for machine in statemachine/*.asl.json; do asl-validator --json-path $$machine && \
+		sed -E '$(NUMBER_FOR_EXPRESSION)' $$machine | statelint /dev/stdin || exit 1; done
 	shellcheck .ci/run tools/*.sh
 
 # `make test ONLY=word` runs the tests whose names hold that word.

@@ -13,8 +13,8 @@ Parameters:
   Database: {Type: String}
   WarehouseSecretArn: {Type: String, Description: The one database user that runs every statement}
   SourceSecretArns: {Type: CommaDelimitedList, Description: The sources' secrets and the hash key}
-  Subnets: {Type: String, Default: "", Description: Comma-separated; for the extract function alone}
-  SecurityGroups: {Type: String, Default: "", Description: Comma-separated}
+  Subnets: {Type: CommaDelimitedList, Description: For the extract function alone; empty for no VPC}
+  SecurityGroups: {Type: CommaDelimitedList}
   AlertEmail: {Type: String, Default: ""}
   SlackSecretArn: {Type: String, Default: "", Description: Holds a Slack webhook's URL}
   Architecture: {Type: String, Default: x86_64, AllowedValues: [x86_64, arm64]}
@@ -22,7 +22,7 @@ Parameters:
 Conditions:
   HasSchedule: !Not [!Equals [!Ref Schedule, ""]]
   HasCluster: !Not [!Equals [!Ref Cluster, ""]]
-  HasVpc: !Not [!Equals [!Ref Subnets, ""]]
+  HasVpc: !Not [!Equals [!Join ["", !Ref Subnets], ""]]
   HasEmail: !Not [!Equals [!Ref AlertEmail, ""]]
   HasSlack: !Not [!Equals [!Ref SlackSecretArn, ""]]
 
@@ -152,7 +152,7 @@ Resources:
       Timeout: 900
       VpcConfig: !If
         - HasVpc
-        - {SubnetIds: !Split [",", !Ref Subnets], SecurityGroupIds: !Split [",", !Ref SecurityGroups]}
+        - {SubnetIds: !Ref Subnets, SecurityGroupIds: !Ref SecurityGroups}
         - !Ref AWS::NoValue
       Policies:
         - !Ref StepPolicy

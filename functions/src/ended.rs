@@ -43,7 +43,10 @@ pub async fn ended(context: &Context, change: &StatusChange) -> Result<()> {
     let execution = &change.execution_arn;
     let record =
         context.state.runs(&project, RECENT_RUNS).await?.into_iter().find(|record| record.execution() == execution);
+    // The event of an aborted execution may leave out the cause that it was stopped with.
+    let now = context.executions().describe(execution).await?;
     let caught = change.error.clone().map(|error| Caught { error, cause: change.cause.clone().unwrap_or_default() });
+    let caught = caught.or_else(|| now.as_ref()?.error.clone());
     let why = caught.map_or_else(|| format!("Its execution {how}."), |caught| caught.message());
     let about = |run| About { project: &project, environment: &context.settings.environment, run };
     let Some(record) = record else {
@@ -52,7 +55,7 @@ pub async fn ended(context: &Context, change: &StatusChange) -> Result<()> {
         return Ok(());
     };
     // The event may arrive after a redrive, whose locks are alive.
-    if !context.executions().is_running(execution).await? {
+    if !now.is_some_and(|now| now.is_running()) {
         context.state.unlock_all(execution).await?;
         let end = |record: &mut Option<RunRecord>| {
             let running = record.iter_mut().filter(|record| record.status == Status::Running);

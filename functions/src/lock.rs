@@ -13,7 +13,8 @@ pub async fn lock(context: &Context, job: &Job) -> Result<Job> {
     let task = plan.task(&job.item)?;
     let executions = context.executions();
     // Stopping an execution stops its children only as far as Step Functions manages to.
-    if !executions.is_running(&job.id.execution).await? {
+    // Nothing is at risk if the answer cannot be had, so the work then goes ahead.
+    if executions.is_running(&job.id.execution).await == Ok(false) {
         return Err(Kind::LockLost.because("the run was stopped"));
     }
     if let Some(reason) = blocked(context, job, &plan, task).await? {

@@ -38,7 +38,9 @@ pub async fn plan(context: &Context, Request { input, execution, started }: Requ
         None if input.resume => return Err(Kind::Project.because(format!("there is no run {} to resume", id.run))),
         Some(known) if !input.resume && !known.executions.contains(&id.execution) => return duplicate(&input, idle),
         Some(known)
-            if known.execution() != id.execution && context.executions().is_running(known.execution()).await? =>
+            if known.status == Status::Running
+                && known.execution() != id.execution
+                && context.executions().is_running(known.execution()).await? =>
         {
             return Err(Kind::Locked.because(format!("run {} is still going, in {}", id.run, known.execution())));
         }

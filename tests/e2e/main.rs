@@ -1,1 +1,65 @@
-fn main(){}
+//! End-to-end tests. They share one local stack, and keep apart by names of their own.
+
+#![allow(clippy::unwrap_used, reason = "in a test, a panic is the way to fail")]
+
+mod alerts;
+mod commands;
+mod definitions;
+mod failures;
+mod fault_matrix;
+mod grammar;
+mod long_work;
+mod modes;
+mod nightly;
+mod overlap;
+mod pagila;
+mod recovery;
+mod rig;
+mod schema_changes;
+mod soak;
+mod support;
+
+use std::process::ExitCode;
+
+use libtest_mimic::Arguments;
+
+/// The module's tests, named by their path.
+macro_rules! trials {
+    ($($test:ident),* $(,)?) => {
+        vec![$(libtest_mimic::Trial::test(concat!(module_path!(), "::", stringify!($test)).trim_start_matches("e2e::"), || {
+            $test();
+            Ok(())
+        })),*]
+    };
+}
+pub(crate) use trials;
+
+fn main() -> ExitCode {
+    let mut arguments = Arguments::from_args();
+    // Most of these tests wait on something, so more of them than cores can run at once.
+    arguments.test_threads.get_or_insert(4);
+    let modules = [
+        long_work::trials,
+        fault_matrix::trials,
+        soak::trials,
+        pagila::trials,
+        nightly::trials,
+        modes::trials,
+        schema_changes::trials,
+        failures::trials,
+        recovery::trials,
+        overlap::trials,
+        alerts::trials,
+        commands::trials,
+        definitions::trials,
+    ];
+    let tests = libtest_mimic::run(&arguments, modules.iter().flat_map(|trials| trials()).collect());
+    // It judges what the other tests sent, so it follows them whichever of them were chosen.
+    let grammar = support::lab::is_started().then(|| libtest_mimic::run(&Arguments::default(), grammar::trials()));
+    support::lab::stop();
+    if tests.has_failed() || grammar.is_some_and(|grammar| grammar.has_failed()) {
+        ExitCode::FAILURE
+    } else {
+        ExitCode::SUCCESS
+    }
+}

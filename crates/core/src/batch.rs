@@ -13,6 +13,7 @@ use crate::shape::Shape;
 use crate::spec::{BadValues, Deletes, LoadSpec, Mode};
 
 pub const MAX_SLICES: u64 = 64;
+const MAX_BACKFILL_SLICES: u64 = 800;
 
 /// Unique to a table: the token of the holder that opened the batch, and its place in line.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -36,6 +37,16 @@ pub enum Purpose {
     Reload,
     /// One window of a backfill, counted from 0. It leaves the watermark alone.
     Backfill { window: u32, windows: u32 },
+}
+
+impl Purpose {
+    /// All of a backfill's windows share one execution's history, and so share its slices.
+    pub fn max_slices(self) -> u64 {
+        match self {
+            Self::Changes | Self::Reload => MAX_SLICES,
+            Self::Backfill { windows, .. } => (MAX_BACKFILL_SLICES / u64::from(windows.max(1))).clamp(1, MAX_SLICES),
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

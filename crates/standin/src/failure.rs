@@ -16,10 +16,7 @@ pub struct Failure {
 
 impl Failure {
     pub fn new(message: impl Into<String>) -> Self {
-        Self {
-            message: message.into(),
-            load_error: None,
-        }
+        Self { message: message.into(), load_error: None }
     }
 
     /// For what PostgreSQL has and Redshift lacks.
@@ -51,38 +48,27 @@ impl From<tokio_postgres::Error> for Failure {
     fn from(error: tokio_postgres::Error) -> Self {
         Self::new(match error.as_db_error() {
             Some(error) => reword(error),
-            None => format!(
-                "the connection to the database failed: {:#}",
-                anyhow::Error::new(error)
-            ),
+            None => format!("the connection to the database failed: {:#}", anyhow::Error::new(error)),
         })
     }
 }
 
 fn reword(error: &DbError) -> String {
-    let is_width = error
-        .constraint()
-        .is_some_and(|name| name.starts_with(WIDTH_CONSTRAINT));
+    let is_width = error.constraint().is_some_and(|name| name.starts_with(WIDTH_CONSTRAINT));
     match (error.code(), error.column()) {
         (&SqlState::NOT_NULL_VIOLATION, Some(column)) => {
             format!("Cannot insert a NULL value into column {column}")
         }
         (&SqlState::CHECK_VIOLATION, _) if is_width => "Value too long for character type".into(),
         (&SqlState::STRING_DATA_RIGHT_TRUNCATION, _) => "Value too long for character type".into(),
-        (&SqlState::T_R_SERIALIZATION_FAILURE, _) => {
-            "1023 DETAIL: Serializable isolation violation on table: \
+        (&SqlState::T_R_SERIALIZATION_FAILURE, _) => "1023 DETAIL: Serializable isolation violation on table: \
              a concurrent transaction changed the same rows"
-                .into()
-        }
+            .into(),
         (&SqlState::CARDINALITY_VIOLATION, _) if error.message().starts_with("MERGE") => {
             "Found multiple matches to update the same tuple.".into()
         }
         (&SqlState::DEPENDENT_OBJECTS_STILL_EXIST, _) => {
-            format!(
-                "{} Detail: {}",
-                error.message(),
-                error.detail().unwrap_or_default()
-            )
+            format!("{} Detail: {}", error.message(), error.detail().unwrap_or_default())
         }
         _ => error.message().into(),
     }

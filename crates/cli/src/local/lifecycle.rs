@@ -119,6 +119,8 @@ impl LocalStack {
             ("Database", WAREHOUSE.to_owned()),
             ("WarehouseSecretArn", warehouse_secret_arn()),
             ("SourceSecretArns", format!("{SECRET_ARN_PREFIX}*")),
+            ("Subnets", String::new()),
+            ("SecurityGroups", String::new()),
             ("SlackSecretArn", self.slack_secret_arn().await?),
         ]);
         let deployment = Deployment { stack: STACK_NAME.into(), region: LOCAL_REGION.into(), parameters, binaries };

@@ -23,18 +23,12 @@ impl ApiError {
         match self {
             Self::Validation(_) => (StatusCode::BAD_REQUEST, "ValidationException"),
             Self::NotFound(_) => (StatusCode::BAD_REQUEST, "ResourceNotFoundException"),
-            Self::TooManyStatements => {
-                (StatusCode::BAD_REQUEST, "ActiveStatementsExceededException")
-            }
+            Self::TooManyStatements => (StatusCode::BAD_REQUEST, "ActiveStatementsExceededException"),
             Self::Internal(_) => (StatusCode::INTERNAL_SERVER_ERROR, "InternalServerException"),
         }
     }
 }
 
 pub fn require(holds: bool, message: &str) -> Result<(), ApiError> {
-    if holds {
-        Ok(())
-    } else {
-        Err(ApiError::invalid(message))
-    }
+    if holds { Ok(()) } else { Err(ApiError::invalid(message)) }
 }

@@ -39,56 +39,33 @@ struct Api {
 
 /// Serves until dropped. `GET /health` answers 200.
 pub async fn serve(listener: TcpListener, config: Config) -> anyhow::Result<()> {
-    let postgres = config
-        .postgres_url
-        .parse()
-        .context("reading the PostgreSQL URL")?;
-    let open = |path| {
-        OpenOptions::new()
-            .create(true)
-            .append(true)
-            .open(&path)
-            .with_context(|| format!("opening {path:?}"))
-    };
+    let postgres = config.postgres_url.parse().context("reading the PostgreSQL URL")?;
+    let open =
+        |path| OpenOptions::new().create(true).append(true).open(&path).with_context(|| format!("opening {path:?}"));
     let api = Api {
         engine: Arc::new(Engine::new(postgres, config.objects)),
         statement_log: config.statement_log.map(open).transpose()?,
     };
-    let router = Router::new()
-        .route("/", post(handle))
-        .route("/health", get(StatusCode::OK))
-        .with_state(Arc::new(api));
+    let router = Router::new().route("/", post(handle)).route("/health", get(StatusCode::OK)).with_state(Arc::new(api));
     let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
     Ok(axum::serve(listener, router).await?)
 }
 
 async fn handle(State(api): State<Arc<Api>>, headers: HeaderMap, body: Bytes) -> Response {
-    let target = headers
-        .get("x-amz-target")
-        .and_then(|value| value.to_str().ok())
-        .unwrap_or_default();
+    let target = headers.get("x-amz-target").and_then(|value| value.to_str().ok()).unwrap_or_default();
     let (status, reply) = match api.call(target, &body).await {
         Ok(reply) => (StatusCode::OK, reply),
         Err(error) => {
             let (status, name) = error.status_and_name();
-            (
-                status,
-                json!({ "__type": name, "Message": error.to_string() }),
-            )
+            (status, json!({ "__type": name, "Message": error.to_string() }))
         }
     };
-    (
-        status,
-        [(CONTENT_TYPE, "application/x-amz-json-1.1")],
-        reply.to_string(),
-    )
-        .into_response()
+    (status, [(CONTENT_TYPE, "application/x-amz-json-1.1")], reply.to_string()).into_response()
 }
 
 fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, ApiError> {
-    serde_json::from_slice(body).map_err(|error| {
-        ApiError::invalid(format!("The stand-in cannot accept this request: {error}"))
-    })
+    serde_json::from_slice(body)
+        .map_err(|error| ApiError::invalid(format!("The stand-in cannot accept this request: {error}")))
 }
 
 impl Api {
@@ -102,9 +79,7 @@ impl Api {
             }
             Some("GetStatementResult") => self.result(parse(body)?).await,
             Some("CancelStatement") => self.cancel(parse(body)?).await,
-            _ => Err(ApiError::invalid(format!(
-                "The stand-in does not support the operation {target:?}"
-            ))),
+            _ => Err(ApiError::invalid(format!("The stand-in does not support the operation {target:?}"))),
         }
     }
 
@@ -126,21 +101,9 @@ impl Api {
         let Some(mut file) = self.statement_log.as_ref() else {
             return Ok(());
         };
-        let line = |sql| {
-            format!(
-                "{}\n",
-                json!({ "database": statement.database, "sql": sql })
-            )
-        };
-        file.write_all(
-            statement
-                .sqls
-                .iter()
-                .map(line)
-                .collect::<String>()
-                .as_bytes(),
-        )
-        .map_err(|error| ApiError::Internal(format!("writing the statement log: {error}")))
+        let line = |sql| format!("{}\n", json!({ "database": statement.database, "sql": sql }));
+        file.write_all(statement.sqls.iter().map(line).collect::<String>().as_bytes())
+            .map_err(|error| ApiError::Internal(format!("writing the statement log: {error}")))
     }
 
     /// The statement, after any wait, and the index of the sub-statement that the id names.
@@ -153,15 +116,9 @@ impl Api {
         };
         Uuid::try_parse(id).map_err(|_| malformed())?;
         let has_number = |statement: &Arc<Statement>| {
-            number.is_none_or(|n| {
-                statement.mode != Mode::Single && (1..=statement.sqls.len()).contains(&n)
-            })
+            number.is_none_or(|n| statement.mode != Mode::Single && (1..=statement.sqls.len()).contains(&n))
         };
-        let statement = self
-            .engine
-            .find(id)
-            .filter(has_number)
-            .ok_or(ApiError::NotFound("Query does not exist."))?;
+        let statement = self.engine.find(id).filter(has_number).ok_or(ApiError::NotFound("Query does not exist."))?;
         statement.wait(wait).await;
         Ok((statement, number.map(|number| number - 1)))
     }
@@ -174,10 +131,7 @@ impl Api {
         )?;
         let result = {
             let progress = statement.progress.borrow();
-            index
-                .map_or(&progress.whole, |index| &progress.steps[index])
-                .result
-                .clone()
+            index.map_or(&progress.whole, |index| &progress.steps[index]).result.clone()
         };
         let result = result.ok_or(ApiError::NotFound(
             "Query does not have result. Please check query status with DescribeStatement.",
@@ -193,13 +147,7 @@ impl Api {
     async fn cancel(&self, request: Lookup) -> Result<Value, ApiError> {
         let (statement, _) = self.find(&request).await?;
         let status = statement.progress.borrow().whole.status;
-        require(
-            !status.has_ended(),
-            &format!(
-                "Could not cancel a query that is already in {} state",
-                status.name()
-            ),
-        )?;
+        require(!status.has_ended(), &format!("Could not cancel a query that is already in {} state", status.name()))?;
         statement.cancel();
         Ok(json!({ "Status": true }))
     }

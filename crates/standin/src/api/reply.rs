@@ -35,11 +35,7 @@ pub fn description(statement: &Statement, index: Option<usize>) -> Value {
     } else if index.is_none() {
         reply["SubStatements"] = (0..progress.steps.len()).map(sub_statement).collect();
         reply["HasResultSet"] = json!(progress.steps.iter().any(|step| step.result.is_some()));
-        reply["ExecutionMode"] = json!(if statement.mode == Mode::AutoCommit {
-            "AUTO_COMMIT"
-        } else {
-            "TRANSACTION"
-        });
+        reply["ExecutionMode"] = json!(if statement.mode == Mode::AutoCommit { "AUTO_COMMIT" } else { "TRANSACTION" });
     }
     reply["RedshiftPid"] = json!(progress.pid);
     for (name, value) in &statement.echo {
@@ -67,29 +63,16 @@ fn step(statement: &Statement, step: &Step) -> Value {
 }
 
 fn epoch_seconds(time: SystemTime) -> Value {
-    json!(
-        time.duration_since(UNIX_EPOCH)
-            .unwrap_or_default()
-            .as_secs_f64()
-    )
+    json!(time.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64())
 }
 
 pub fn page(result: &ResultSet, first_row: usize) -> Value {
     let record = |row: &Vec<Option<Box<str>>>| -> Value {
-        row.iter()
-            .zip(&result.columns)
-            .map(|(value, column)| field(value.as_deref(), column))
-            .collect()
+        row.iter().zip(&result.columns).map(|(value, column)| field(value.as_deref(), column)).collect()
     };
     let mut reply = json!({ "TotalNumRows": result.rows.len() });
     reply["ColumnMetadata"] = result.columns.iter().map(metadata).collect();
-    reply["Records"] = result
-        .rows
-        .iter()
-        .skip(first_row)
-        .take(PAGE_ROWS)
-        .map(record)
-        .collect();
+    reply["Records"] = result.rows.iter().skip(first_row).take(PAGE_ROWS).map(record).collect();
     if first_row + PAGE_ROWS < result.rows.len() {
         reply["NextToken"] = json!((first_row + PAGE_ROWS).to_string());
     }
@@ -120,17 +103,10 @@ fn hex_to_base64(hex: &str) -> String {
     let mut encoded = String::new();
     for digits in hex.as_bytes().chunks(6) {
         let value = |digit: &u8| char::from(*digit).to_digit(16).unwrap_or(0) as usize;
-        let bits = digits
-            .iter()
-            .fold(0, |bits, digit| bits << 4 | value(digit))
-            << (4 * (6 - digits.len()));
+        let bits = digits.iter().fold(0, |bits, digit| bits << 4 | value(digit)) << (4 * (6 - digits.len()));
         for place in 0..4 {
             let is_padding = place > digits.len() / 2;
-            encoded.push(if is_padding {
-                '='
-            } else {
-                ALPHABET[bits >> (18 - 6 * place) & 63].into()
-            });
+            encoded.push(if is_padding { '=' } else { ALPHABET[bits >> (18 - 6 * place) & 63].into() });
         }
     }
     encoded
@@ -142,11 +118,7 @@ fn metadata(column: &ResultColumn) -> Value {
         Type::TEXT | Type::VARCHAR => ("varchar", modifier.unwrap_or(65_535), 0),
         Type::BPCHAR => ("bpchar", modifier.unwrap_or(256), 0),
         Type::BYTEA => ("varbyte", 16_777_216, 0),
-        Type::NUMERIC => (
-            "numeric",
-            modifier.map_or(38, |m| m >> 16),
-            modifier.map_or(0, |m| m & 0xffff),
-        ),
+        Type::NUMERIC => ("numeric", modifier.map_or(38, |m| m >> 16), modifier.map_or(0, |m| m & 0xffff)),
         Type::INT2 => ("int2", 5, 0),
         Type::INT4 => ("int4", 10, 0),
         Type::INT8 => ("int8", 19, 0),

@@ -33,19 +33,12 @@ pub struct Submit {
 impl Submit {
     pub fn into_statement(self, is_batch: bool) -> Result<Statement, ApiError> {
         self.check_options()?;
-        let (sqls, mode) = match (
-            is_batch,
-            self.sql,
-            self.sqls,
-            self.execution_mode.as_deref(),
-        ) {
+        let (sqls, mode) = match (is_batch, self.sql, self.sqls, self.execution_mode.as_deref()) {
             (false, Some(sql), None, None) => (vec![sql], Mode::Single),
             (true, None, Some(sqls), None | Some("TRANSACTION")) => (sqls, Mode::Transaction),
             (true, None, Some(sqls), Some("AUTO_COMMIT")) => (sqls, Mode::AutoCommit),
             (false, ..) => {
-                return Err(ApiError::invalid(
-                    "ExecuteStatement takes Sql, and no Sqls or ExecutionMode",
-                ));
+                return Err(ApiError::invalid("ExecuteStatement takes Sql, and no Sqls or ExecutionMode"));
             }
             (true, ..) => {
                 return Err(ApiError::invalid(
@@ -53,14 +46,8 @@ impl Submit {
                 ));
             }
         };
-        require(
-            (1..=MAX_BATCH).contains(&sqls.len()),
-            "Sqls must hold between 1 and 40 statements",
-        )?;
-        require(
-            sqls.iter().all(|sql| !sql.trim().is_empty()),
-            "A statement cannot be empty",
-        )?;
+        require((1..=MAX_BATCH).contains(&sqls.len()), "Sqls must hold between 1 and 40 statements")?;
+        require(sqls.iter().all(|sql| !sql.trim().is_empty()), "A statement cannot be empty")?;
         require(
             sqls.iter().map(String::len).sum::<usize>() <= MAX_SQL_BYTES,
             "Cannot process query string larger than 200kB",
@@ -72,17 +59,12 @@ impl Submit {
             ("SecretArn", self.secret_arn),
             ("DbUser", self.db_user),
         ];
-        let echo = echo
-            .into_iter()
-            .filter_map(|(name, value)| Some((name.into(), value?.into())));
+        let echo = echo.into_iter().filter_map(|(name, value)| Some((name.into(), value?.into())));
         Ok(Statement::new(self.database, sqls, mode, echo.collect()))
     }
 
     fn check_options(&self) -> Result<(), ApiError> {
-        require(
-            (1..=63).contains(&self.database.len()),
-            "Database must be 1 to 63 bytes long",
-        )?;
+        require((1..=63).contains(&self.database.len()), "Database must be 1 to 63 bytes long")?;
         require(
             self.workgroup_name.is_some() != self.cluster_identifier.is_some(),
             "Give either WorkgroupName or ClusterIdentifier",
@@ -92,21 +74,15 @@ impl Submit {
             "DbUser cannot be given with SecretArn or WorkgroupName",
         )?;
         require(
-            self.client_token
-                .as_ref()
-                .is_none_or(|token| (1..=64).contains(&token.chars().count())),
+            self.client_token.as_ref().is_none_or(|token| (1..=64).contains(&token.chars().count())),
             "ClientToken must be 1 to 64 characters long",
         )?;
         require(
-            self.statement_name
-                .as_ref()
-                .is_none_or(|name| name.chars().count() <= 500),
+            self.statement_name.as_ref().is_none_or(|name| name.chars().count() <= 500),
             "StatementName must be at most 500 characters long",
         )?;
         require(
-            self.result_format
-                .as_ref()
-                .is_none_or(|format| format == "JSON"),
+            self.result_format.as_ref().is_none_or(|format| format == "JSON"),
             "The stand-in supports only the ResultFormat JSON",
         )?;
         require(!self.with_event, "The stand-in does not support WithEvent")
@@ -123,9 +99,6 @@ pub struct Lookup {
 }
 
 pub fn wait_time(seconds: Option<u64>) -> Result<Duration, ApiError> {
-    require(
-        seconds.is_none_or(|seconds| (1..=30).contains(&seconds)),
-        "WaitTimeSeconds must be between 1 and 30",
-    )?;
+    require(seconds.is_none_or(|seconds| (1..=30).contains(&seconds)), "WaitTimeSeconds must be between 1 and 30")?;
     Ok(Duration::from_secs(seconds.unwrap_or(0)))
 }

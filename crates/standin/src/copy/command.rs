@@ -23,11 +23,7 @@ pub struct CopyCommand {
 impl CopyCommand {
     pub fn parse(cursor: &mut Cursor) -> Result<Self> {
         let table = cursor.relation()?;
-        let columns = if cursor.at_group() {
-            cursor.columns()?
-        } else {
-            Vec::new()
-        };
+        let columns = if cursor.at_group() { cursor.columns()? } else { Vec::new() };
         cursor.expect("from")?;
         let mut command = Self {
             table,
@@ -82,16 +78,10 @@ impl CopyCommand {
             "encoding" => cursor.expect("utf8")?,
             "timeformat" | "dateformat" if cursor.text()? == "auto" => self.any_time_format = true,
             "escape" | "removequotes" => {
-                return Err(Failure::new(format!(
-                    "CSV is not compatible with {}",
-                    option.to_uppercase()
-                )));
+                return Err(Failure::new(format!("CSV is not compatible with {}", option.to_uppercase())));
             }
             _ => {
-                return Err(Failure::unknown(format!(
-                    "the COPY option {}",
-                    option.to_uppercase()
-                )));
+                return Err(Failure::unknown(format!("the COPY option {}", option.to_uppercase())));
             }
         }
         Ok(())

@@ -38,12 +38,7 @@ pub struct Rows {
 
 type Verdict = Result<(), &'static str>;
 
-pub fn convert(
-    url: &str,
-    file: &[u8],
-    command: &CopyCommand,
-    columns: &[Column],
-) -> Result<Rows, LoadError> {
+pub fn convert(url: &str, file: &[u8], command: &CopyCommand, columns: &[Column]) -> Result<Rows, LoadError> {
     let error = |line, column: &str, message: &str| LoadError {
         file: url.into(),
         line,
@@ -58,19 +53,12 @@ pub fn convert(
         file
     };
     let mut reader = Reader::new(data);
-    let mut rows = Rows {
-        text: Vec::with_capacity(data.len()),
-        count: 0,
-    };
+    let mut rows = Rows { text: Vec::with_capacity(data.len()), count: 0 };
     let mut line = 0;
     while reader.remaining() > 0 {
         line += 1;
         if line <= command.header_rows {
-            while !reader
-                .field()
-                .map_err(|message| error(line, "", message))?
-                .ends_row
-            {}
+            while !reader.field().map_err(|message| error(line, "", message))?.ends_row {}
             continue;
         }
         let before = reader.remaining();
@@ -90,9 +78,7 @@ pub fn convert(
 fn inflate(file: &[u8]) -> Result<Vec<u8>, &'static str> {
     let mut data = Vec::new();
     let mut limited = MultiGzDecoder::new(file).take(MAX_FILE_BYTES);
-    limited
-        .read_to_end(&mut data)
-        .map_err(|_| "Failed to inflate: invalid or incomplete gzip data")?;
+    limited.read_to_end(&mut data).map_err(|_| "Failed to inflate: invalid or incomplete gzip data")?;
     if limited.limit() == 0 {
         return Err("The stand-in loads no file of 2 GB or more");
     }
@@ -108,15 +94,10 @@ fn copy_field(
 ) -> Verdict {
     let field = reader.field()?;
     if field.ends_row != is_last {
-        return Err(if is_last {
-            "Extra column(s) found"
-        } else {
-            "Delimiter not found"
-        });
+        return Err(if is_last { "Extra column(s) found" } else { "Delimiter not found" });
     }
     let value = &field.value[..];
-    let keeps_empty =
-        matches!(column.kind, Kind::Varchar { .. } | Kind::Char { .. }) && !command.empty_as_null;
+    let keeps_empty = matches!(column.kind, Kind::Varchar { .. } | Kind::Char { .. }) && !command.empty_as_null;
     if value == command.null_marker.as_bytes() || (value.is_empty() && !keeps_empty) {
         if column.not_null {
             return Err("Missing data for not-null field");
@@ -133,19 +114,13 @@ fn copy_value(value: &[u8], kind: Kind, command: &CopyCommand, out: &mut Vec<u8>
     if memchr(0, value).is_some() {
         return Err("Invalid null byte - field longer than 1 byte");
     }
-    let text = str::from_utf8(value)
-        .map_err(|_| "String contains invalid or unsupported UTF8 codepoints")?;
+    let text = str::from_utf8(value).map_err(|_| "String contains invalid or unsupported UTF8 codepoints")?;
     let require = |holds: bool, message| if holds { Ok(()) } else { Err(message) };
     let mut value = value;
     match kind {
-        Kind::Varchar { width } => {
-            require(value.len() <= width, "String length exceeds DDL length")?
-        }
+        Kind::Varchar { width } => require(value.len() <= width, "String length exceeds DDL length")?,
         Kind::Char { width } => {
-            require(
-                value.is_ascii(),
-                "Multibyte character not supported for CHAR",
-            )?;
+            require(value.is_ascii(), "Multibyte character not supported for CHAR")?;
             require(value.len() <= width, "String length exceeds DDL length")?;
         }
         Kind::Varbyte { width } => {
@@ -158,21 +133,12 @@ fn copy_value(value: &[u8], kind: Kind, command: &CopyCommand, out: &mut Vec<u8>
         Kind::Integer => require(is_signed_digits(value.trim_ascii()), "Invalid digit")?,
         Kind::Boolean => {
             let spellings = ["t", "f", "true", "false", "1", "0", "y", "n", "yes", "no"];
-            require(
-                spellings.iter().any(|word| word.eq_ignore_ascii_case(text)),
-                "Unknown boolean format",
-            )?;
+            require(spellings.iter().any(|word| word.eq_ignore_ascii_case(text)), "Unknown boolean format")?;
         }
         Kind::Date | Kind::Timestamp if command.any_time_format => {
-            require(
-                value.iter().any(u8::is_ascii_digit),
-                "Invalid date or timestamp format",
-            )?;
+            require(value.iter().any(u8::is_ascii_digit), "Invalid date or timestamp format")?;
         }
-        Kind::Date => require(
-            matches!(after_date(value), Some([] | b" BC")),
-            "Invalid Date Format",
-        )?,
+        Kind::Date => require(matches!(after_date(value), Some([] | b" BC")), "Invalid Date Format")?,
         Kind::Timestamp => require(
             matches!(after_date(value), Some([] | [b' ', b'0'..=b'9', ..])),
             "Invalid timestamp format or value [YYYY-MM-DD HH24:MI:SS]",
@@ -209,15 +175,11 @@ fn truncate_decimal(value: &[u8], scale: Option<usize>) -> Result<&[u8], &'stati
 fn after_date(value: &[u8]) -> Option<&[u8]> {
     let (year, rest) = value.split_at(memchr(b'-', value)?);
     match rest {
-        [
-            b'-',
-            b'0'..=b'9',
-            b'0'..=b'9',
-            b'-',
-            b'0'..=b'9',
-            b'0'..=b'9',
-            after @ ..,
-        ] if year.len() >= 4 && year[0].is_ascii_digit() => Some(after),
+        [b'-', b'0'..=b'9', b'0'..=b'9', b'-', b'0'..=b'9', b'0'..=b'9', after @ ..]
+            if year.len() >= 4 && year[0].is_ascii_digit() =>
+        {
+            Some(after)
+        }
         _ => None,
     }
 }

@@ -23,11 +23,7 @@ impl<'a> Reader<'a> {
     }
 
     pub fn field(&mut self) -> Result<Field<'a>, &'static str> {
-        let value = if let [b'"', rest @ ..] = self.rest {
-            self.quoted(rest)?
-        } else {
-            self.bare()
-        };
+        let value = if let [b'"', rest @ ..] = self.rest { self.quoted(rest)? } else { self.bare() };
         let (ends_row, rest) = match self.rest {
             [b',', rest @ ..] => (false, rest),
             [b'\n', rest @ ..] | [b'\r', b'\n', rest @ ..] | rest @ [] => (true, rest),

@@ -26,22 +26,11 @@ pub async fn list(objects: &dyn ObjectStore, command: &CopyCommand) -> Result<Ve
         return read_manifest(objects, command).await;
     }
     let (bucket, prefix) = split_url(&command.url)?;
-    let keys = objects
-        .list(&command.iam_role, bucket, prefix)
-        .await
-        .map_err(refused)?;
+    let keys = objects.list(&command.iam_role, bucket, prefix).await.map_err(refused)?;
     if keys.is_empty() {
-        return Err(Failure::new(format!(
-            "The specified S3 prefix '{prefix}' does not exist"
-        )));
+        return Err(Failure::new(format!("The specified S3 prefix '{prefix}' does not exist")));
     }
-    Ok(keys
-        .iter()
-        .map(|key| Entry {
-            url: format!("s3://{bucket}/{key}"),
-            mandatory: false,
-        })
-        .collect())
+    Ok(keys.iter().map(|key| Entry { url: format!("s3://{bucket}/{key}"), mandatory: false }).collect())
 }
 
 async fn read_manifest(objects: &dyn ObjectStore, command: &CopyCommand) -> Result<Vec<Entry>> {
@@ -52,11 +41,8 @@ async fn read_manifest(objects: &dyn ObjectStore, command: &CopyCommand) -> Resu
              Status 404,Error NoSuchKey Detail: {url}"
         ))
     })?;
-    let manifest: Manifest = serde_json::from_slice(&bytes).map_err(|_| {
-        Failure::new(format!(
-            "Manifest file is not in correct json format Detail: {url}"
-        ))
-    })?;
+    let manifest: Manifest = serde_json::from_slice(&bytes)
+        .map_err(|_| Failure::new(format!("Manifest file is not in correct json format Detail: {url}")))?;
     if manifest.entries.is_empty() {
         return Err(Failure::unknown("a manifest with no entries"));
     }
@@ -64,11 +50,7 @@ async fn read_manifest(objects: &dyn ObjectStore, command: &CopyCommand) -> Resu
 }
 
 /// `None` for a missing file that is not mandatory.
-pub async fn fetch(
-    objects: &dyn ObjectStore,
-    command: &CopyCommand,
-    entry: &Entry,
-) -> Result<Option<Bytes>> {
+pub async fn fetch(objects: &dyn ObjectStore, command: &CopyCommand, entry: &Entry) -> Result<Option<Bytes>> {
     match get(objects, command, &entry.url).await? {
         None if entry.mandatory => Err(Failure::new(format!(
             "Mandatory url is not present in manifest file. \
@@ -81,10 +63,7 @@ pub async fn fetch(
 
 async fn get(objects: &dyn ObjectStore, command: &CopyCommand, url: &str) -> Result<Option<Bytes>> {
     let (bucket, key) = split_url(url)?;
-    objects
-        .get(&command.iam_role, bucket, key)
-        .await
-        .map_err(refused)
+    objects.get(&command.iam_role, bucket, key).await.map_err(refused)
 }
 
 fn refused(reason: String) -> Failure {

@@ -35,12 +35,7 @@ impl LoadError {
     pub async fn record(&self, client: &Client, query_id: i64) -> Result<()> {
         let line = i64::try_from(self.line).unwrap_or(i64::MAX);
         let sql = include_str!("record_error.sql");
-        client
-            .execute(
-                sql,
-                &[&query_id, &self.file, &line, &self.column, &self.message],
-            )
-            .await?;
+        client.execute(sql, &[&query_id, &self.file, &line, &self.column, &self.message]).await?;
         Ok(())
     }
 }
@@ -64,9 +59,8 @@ pub async fn run(
 
     // Dropping the sink unfinished aborts the COPY.
     let mut sink = pin!(client.copy_in::<_, Bytes>(&sql).await?);
-    let mut files = stream::iter(entries)
-        .map(|entry| read_file(objects, load.clone(), entry))
-        .buffered(FILES_IN_FLIGHT);
+    let mut files =
+        stream::iter(entries).map(|entry| read_file(objects, load.clone(), entry)).buffered(FILES_IN_FLIGHT);
     let mut sent = Vec::new();
     while let Some(file) = files.next().await {
         if is_cancelled() {
@@ -76,24 +70,14 @@ pub async fn run(
         sent.push((url, rows.count));
         let mut text = Bytes::from(rows.text);
         while !text.is_empty() {
-            sink.send(text.split_to(text.len().min(MESSAGE_BYTES)))
-                .await?;
+            sink.send(text.split_to(text.len().min(MESSAGE_BYTES))).await?;
         }
     }
-    let count = sink
-        .finish()
-        .await
-        .map_err(|error| locate(error, &load, &sent))?;
-    Ok(client
-        .batch_execute(&format!("SET redshift.last_copy_count = {count}"))
-        .await?)
+    let count = sink.finish().await.map_err(|error| locate(error, &load, &sent))?;
+    Ok(client.batch_execute(&format!("SET redshift.last_copy_count = {count}")).await?)
 }
 
-async fn read_file(
-    objects: &dyn ObjectStore,
-    load: Arc<Load>,
-    entry: files::Entry,
-) -> Result<Option<(String, Rows)>> {
+async fn read_file(objects: &dyn ObjectStore, load: Arc<Load>, entry: files::Entry) -> Result<Option<(String, Rows)>> {
     let Some(bytes) = files::fetch(objects, &load.command, &entry).await? else {
         return Ok(None);
     };
@@ -101,39 +85,26 @@ async fn read_file(
         Ok(rows) => Ok(Some((entry.url, rows))),
         Err(error) => Err(Failure::load(&load.command.table.name, error)),
     };
-    tokio::task::spawn_blocking(convert)
-        .await
-        .map_err(|error| Failure::new(error.to_string()))?
+    tokio::task::spawn_blocking(convert).await.map_err(|error| Failure::new(error.to_string()))?
 }
 
 async fn target_columns(client: &Client, command: &CopyCommand) -> Result<Vec<Column>> {
     let table = command.table.to_string();
-    let rows = client
-        .query_typed(include_str!("columns.sql"), &[(&table, Type::TEXT)])
-        .await?;
+    let rows = client.query_typed(include_str!("columns.sql"), &[(&table, Type::TEXT)]).await?;
     if command.columns.is_empty() {
         return rows.iter().map(describe_column).collect();
     }
     let find = |name: &String| {
-        let row = rows
-            .iter()
-            .find(|row| row.try_get(0).is_ok_and(|found: &str| found == name));
+        let row = rows.iter().find(|row| row.try_get(0).is_ok_and(|found: &str| found == name));
         describe_column(row.ok_or_else(|| {
-            Failure::new(format!(
-                "column \"{name}\" of relation \"{}\" does not exist",
-                command.table.name
-            ))
+            Failure::new(format!("column \"{name}\" of relation \"{}\" does not exist", command.table.name))
         })?)
     };
     command.columns.iter().map(find).collect()
 }
 
 fn describe_column(row: &Row) -> Result<Column> {
-    let size = |index| {
-        row.try_get::<_, i32>(index)
-            .ok()
-            .and_then(|size| usize::try_from(size).ok())
-    };
+    let size = |index| row.try_get::<_, i32>(index).ok().and_then(|size| usize::try_from(size).ok());
     let width = size(3).unwrap_or(usize::MAX);
     let kind = match row.try_get(1)? {
         "character varying" | "text" => Kind::Varchar { width },
@@ -147,11 +118,7 @@ fn describe_column(row: &Row) -> Result<Column> {
         "time without time zone" | "time with time zone" => Kind::Time,
         _ => Kind::Other,
     };
-    Ok(Column {
-        name: row.try_get(0)?,
-        kind,
-        not_null: row.try_get(2)?,
-    })
+    Ok(Column { name: row.try_get(0)?, kind, not_null: row.try_get(2)? })
 }
 
 /// Turns PostgreSQL's refusal of a value, which quotes it, into a load error in the right file.
@@ -164,10 +131,7 @@ fn locate(error: tokio_postgres::Error, load: &Load, sent: &[(String, usize)]) -
             _ => return None,
         };
         // The context reads: COPY table, line 3, column name: "value"
-        let (_, place) = error
-            .where_()?
-            .strip_prefix("COPY ")?
-            .split_once(", line ")?;
+        let (_, place) = error.where_()?.strip_prefix("COPY ")?.split_once(", line ")?;
         let (line, place) = place.split_once(", column ")?;
         let (column, _) = place.split_once(": \"")?;
         let mut row: usize = line.parse().ok()?;
@@ -177,15 +141,7 @@ fn locate(error: tokio_postgres::Error, load: &Load, sent: &[(String, usize)]) -
             is_here
         })?;
         let line = row + load.command.header_rows;
-        Some(LoadError {
-            file: file.clone(),
-            line,
-            column: column.into(),
-            message: message.into(),
-        })
+        Some(LoadError { file: file.clone(), line, column: column.into(), message: message.into() })
     });
-    located.map_or_else(
-        || error.into(),
-        |located| Failure::load(&load.command.table.name, located),
-    )
+    located.map_or_else(|| error.into(), |located| Failure::load(&load.command.table.name, located))
 }

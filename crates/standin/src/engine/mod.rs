@@ -36,23 +36,12 @@ pub struct Engine {
 impl Engine {
     pub fn new(postgres: tokio_postgres::Config, objects: Arc<dyn ObjectStore>) -> Self {
         // Load errors outlive this process, so its query ids start beyond an earlier one's.
-        let now = SystemTime::now()
-            .duration_since(UNIX_EPOCH)
-            .unwrap_or_default();
+        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
         let query_ids = AtomicI64::new(i64::try_from(now.as_millis()).unwrap_or(1));
-        Self {
-            pool: Pool::new(postgres),
-            objects,
-            registry: Mutex::default(),
-            query_ids,
-        }
+        Self { pool: Pool::new(postgres), objects, registry: Mutex::default(), query_ids }
     }
 
-    pub fn submit(
-        self: &Arc<Self>,
-        statement: &Arc<Statement>,
-        token: Option<String>,
-    ) -> Admission {
+    pub fn submit(self: &Arc<Self>, statement: &Arc<Statement>, token: Option<String>) -> Admission {
         let admission = lock(&self.registry).admit(statement, token);
         if matches!(admission, Admission::New) {
             let (engine, statement) = (self.clone(), statement.clone());
@@ -70,12 +59,7 @@ impl Engine {
     }
 
     async fn run(&self, statement: &Statement) {
-        let connect = async {
-            Ok((
-                self.pool.queue().await?,
-                self.pool.take(&statement.database).await?,
-            ))
-        };
+        let connect = async { Ok((self.pool.queue().await?, self.pool.take(&statement.database).await?)) };
         let connected = tokio::select! {
             connected = connect => connected,
             () = statement.cancellation() => Err(Failure::cancelled()),
@@ -109,17 +93,12 @@ impl Engine {
         let footprint = statement.footprint();
         lock(&self.registry).retire(&statement.id, footprint);
         statement.progress.send_modify(|progress| {
-            for step in progress
-                .steps
-                .iter_mut()
-                .filter(|step| !step.status.has_ended())
-            {
+            for step in progress.steps.iter_mut().filter(|step| !step.status.has_ended()) {
                 step.move_to(Status::Aborted);
             }
             if let (Mode::Single, [only]) = (statement.mode, &progress.steps[..]) {
                 let whole = &mut progress.whole;
-                (whole.rows, whole.result, whole.query_id) =
-                    (only.rows, only.result.clone(), only.query_id);
+                (whole.rows, whole.result, whole.query_id) = (only.rows, only.result.clone(), only.query_id);
             }
             progress.whole.error = error;
             progress.whole.move_to(status);

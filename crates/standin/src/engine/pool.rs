@@ -32,23 +32,13 @@ pub struct Connection {
 
 impl Pool {
     pub fn new(mut config: tokio_postgres::Config) -> Self {
-        config
-            .user(ROLE)
-            .options(SESSION_OPTIONS)
-            .application_name("redshift-stand-in");
-        Self {
-            config,
-            places: Semaphore::new(MAX_BUSY),
-            idle: Mutex::default(),
-        }
+        config.user(ROLE).options(SESSION_OPTIONS).application_name("redshift-stand-in");
+        Self { config, places: Semaphore::new(MAX_BUSY), idle: Mutex::default() }
     }
 
     /// Waits for a turn. Hold it for as long as the connection.
     pub async fn queue(&self) -> Result<SemaphorePermit<'_>> {
-        self.places
-            .acquire()
-            .await
-            .map_err(|error| Failure::new(error.to_string()))
+        self.places.acquire().await.map_err(|error| Failure::new(error.to_string()))
     }
 
     pub async fn take(&self, database: &str) -> Result<Connection> {
@@ -59,33 +49,19 @@ impl Pool {
             }
         }
         let client = connect(self.config.clone().dbname(database)).await?;
-        let pid = client
-            .query_one("SELECT pg_backend_pid()", &[])
-            .await?
-            .try_get(0)?;
-        Ok(Connection {
-            client,
-            pid,
-            database: database.into(),
-        })
+        let pid = client.query_one("SELECT pg_backend_pid()", &[]).await?.try_get(0)?;
+        Ok(Connection { client, pid, database: database.into() })
     }
 
     fn take_idle(&self, database: &str) -> Option<Connection> {
         let mut idle = lock(&self.idle);
-        let index = idle
-            .iter()
-            .rposition(|connection| connection.database == database)?;
+        let index = idle.iter().rposition(|connection| connection.database == database)?;
         Some(idle.remove(index))
     }
 
     /// Temporary tables and settings are all that an accepted statement can leave in a session.
     pub async fn give_back(&self, connection: Connection) {
-        if connection
-            .client
-            .batch_execute("RESET ALL; DISCARD TEMP")
-            .await
-            .is_ok()
-        {
+        if connection.client.batch_execute("RESET ALL; DISCARD TEMP").await.is_ok() {
             let mut idle = lock(&self.idle);
             if idle.len() == MAX_IDLE {
                 idle.remove(0);

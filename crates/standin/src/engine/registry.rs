@@ -36,10 +36,8 @@ impl Registry {
         if self.by_id.len() - self.ended.len() >= MAX_ACTIVE {
             return Admission::Full;
         }
-        self.by_token
-            .extend(token.clone().map(|token| (token, statement.clone())));
-        self.by_id
-            .insert(statement.id.clone(), (statement.clone(), token));
+        self.by_token.extend(token.clone().map(|token| (token, statement.clone())));
+        self.by_id.insert(statement.id.clone(), (statement.clone(), token));
         Admission::New
     }
 
@@ -68,25 +66,15 @@ mod tests {
     use crate::engine::Mode;
 
     fn admit(registry: &mut Registry, token: usize) -> (String, Admission) {
-        let statement = Arc::new(Statement::new(
-            "db".into(),
-            vec![],
-            Mode::Single,
-            Default::default(),
-        ));
-        (
-            statement.id.clone(),
-            registry.admit(&statement, Some(token.to_string())),
-        )
+        let statement = Arc::new(Statement::new("db".into(), vec![], Mode::Single, Default::default()));
+        (statement.id.clone(), registry.admit(&statement, Some(token.to_string())))
     }
 
     #[test]
     fn the_oldest_ended_statements_are_forgotten_with_their_tokens() {
         let mut registry = Registry::default();
         let (running, _) = admit(&mut registry, 0);
-        let ids: Vec<_> = (1..=200)
-            .map(|token| admit(&mut registry, token).0)
-            .collect();
+        let ids: Vec<_> = (1..=200).map(|token| admit(&mut registry, token).0).collect();
         for id in &ids {
             registry.retire(id, 1 << 20);
         }

@@ -35,17 +35,11 @@ impl ResultSet {
                 modifier: column.type_modifier(),
             })
             .collect();
-        let mut result = Self {
-            columns,
-            rows: Vec::new(),
-            size: 0,
-            footprint: 0,
-        };
+        let mut result = Self { columns, rows: Vec::new(), size: 0, footprint: 0 };
         let mut messages = pin!(client.simple_query_raw(sql).await?);
         while let Some(message) = messages.try_next().await? {
             if let SimpleQueryMessage::Row(row) = message {
-                let values =
-                    (0..result.columns.len()).map(|index| Ok(row.try_get(index)?.map(Box::from)));
+                let values = (0..result.columns.len()).map(|index| Ok(row.try_get(index)?.map(Box::from)));
                 result.push(values.collect::<Result<_>>()?)?;
             }
         }
@@ -55,11 +49,7 @@ impl ResultSet {
     fn push(&mut self, row: Vec<Option<Box<str>>>) -> Result<()> {
         let bytes = |(value, column): (&Option<Box<str>>, &ResultColumn)| {
             let length = value.as_deref().map_or(0, str::len);
-            if column.data_type == Type::BYTEA {
-                length.saturating_sub(2) / 2
-            } else {
-                length
-            }
+            if column.data_type == Type::BYTEA { length.saturating_sub(2) / 2 } else { length }
         };
         let size: usize = row.iter().zip(&self.columns).map(bytes).sum();
         if size > MAX_ROW_BYTES {
@@ -70,9 +60,7 @@ impl ResultSet {
         self.size += size;
         self.footprint += size + 32 * (row.len() + 1);
         if self.footprint > MAX_RESULT_BYTES {
-            return Err(Failure::new(
-                "Query result size exceeds the limit of 500 MB",
-            ));
+            return Err(Failure::new("Query result size exceeds the limit of 500 MB"));
         }
         self.rows.push(row);
         Ok(())

@@ -26,13 +26,7 @@ pub struct Session<'a> {
 
 impl<'a> Session<'a> {
     pub fn new(engine: &'a Engine, statement: &'a Statement, client: &'a Client) -> Self {
-        Self {
-            engine,
-            statement,
-            client,
-            in_transaction: false,
-            reshaped: Vec::new(),
-        }
+        Self { engine, statement, client, in_transaction: false, reshaped: Vec::new() }
     }
 
     /// Returns the first error's text. No transaction is open afterwards.
@@ -77,11 +71,7 @@ impl<'a> Session<'a> {
                 }
                 Err(failure) => {
                     step.error = Some(failure.to_string());
-                    step.move_to(if statement.is_cancelled() {
-                        Status::Aborted
-                    } else {
-                        Status::Failed
-                    });
+                    step.move_to(if statement.is_cancelled() { Status::Aborted } else { Status::Failed });
                 }
             }
         });
@@ -97,13 +87,7 @@ impl<'a> Session<'a> {
         if !self.in_transaction && !matches!(plan, Plan::Alone { .. }) {
             let is_lone_query = commits && matches!(plan, Plan::Query(_));
             self.in_transaction = true;
-            client
-                .batch_execute(if is_lone_query {
-                    BEGIN_LONE_QUERY
-                } else {
-                    BEGIN
-                })
-                .await?;
+            client.batch_execute(if is_lone_query { BEGIN_LONE_QUERY } else { BEGIN }).await?;
         }
         let commits = commits || matches!(plan, Plan::Truncate(_));
         let mut outcome = (0, None);
@@ -113,29 +97,20 @@ impl<'a> Session<'a> {
                 outcome = (result.rows.len() as u64, Some(Arc::new(result)));
             }
             Plan::Change(sql) => {
-                if let Some(SimpleQueryMessage::CommandComplete(rows)) =
-                    client.simple_query(&sql).await?.pop()
-                {
+                if let Some(SimpleQueryMessage::CommandComplete(rows)) = client.simple_query(&sql).await?.pop() {
                     outcome.0 = rows;
                 }
             }
             Plan::Alone { command, .. } if statement.mode == Mode::Transaction => {
-                return Err(Failure::new(format!(
-                    "{command} cannot run inside a transaction block"
-                )));
+                return Err(Failure::new(format!("{command} cannot run inside a transaction block")));
             }
-            Plan::Command(sql) | Plan::Truncate(sql) | Plan::Alone { sql, .. } => {
-                client.batch_execute(&sql).await?
-            }
+            Plan::Command(sql) | Plan::Truncate(sql) | Plan::Alone { sql, .. } => client.batch_execute(&sql).await?,
             Plan::Reshape { sql, name } => {
                 client.batch_execute(&sql).await?;
                 self.reshaped.push(name);
             }
             Plan::Copy(command) => {
-                copy::run(client, &*self.engine.objects, command, || {
-                    statement.is_cancelled()
-                })
-                .await?;
+                copy::run(client, &*self.engine.objects, command, || statement.is_cancelled()).await?;
             }
         }
         if commits && self.in_transaction {

@@ -101,11 +101,7 @@ impl Statement {
             updated_at: created_at,
             duration: Duration::ZERO,
         };
-        let progress = Progress {
-            steps: vec![step.clone(); sqls.len()],
-            whole: step,
-            pid: 0,
-        };
+        let progress = Progress { steps: vec![step.clone(); sqls.len()], whole: step, pid: 0 };
         Self {
             id: Uuid::new_v4().to_string(),
             database,
@@ -121,12 +117,7 @@ impl Statement {
     /// Returns when the request has ended, or after `limit`.
     pub async fn wait(&self, limit: Duration) {
         let mut progress = self.progress.subscribe();
-        let ended = async {
-            progress
-                .wait_for(|progress| progress.whole.status.has_ended())
-                .await
-                .is_ok()
-        };
+        let ended = async { progress.wait_for(|progress| progress.whole.status.has_ended()).await.is_ok() };
         if !limit.is_zero() {
             tokio::time::timeout(limit, ended).await.ok();
         }
@@ -141,20 +132,13 @@ impl Statement {
     }
 
     pub async fn cancellation(&self) {
-        self.cancelled
-            .subscribe()
-            .wait_for(|cancelled| *cancelled)
-            .await
-            .ok();
+        self.cancelled.subscribe().wait_for(|cancelled| *cancelled).await.ok();
     }
 
     /// Roughly the memory that remembering this takes.
     pub fn footprint(&self) -> usize {
         let progress = self.progress.borrow();
-        let results = progress
-            .steps
-            .iter()
-            .filter_map(|step| step.result.as_ref());
+        let results = progress.steps.iter().filter_map(|step| step.result.as_ref());
         let sqls = self.sqls.iter().map(|sql| sql.len() + size_of::<Step>());
         1024 + sqls.sum::<usize>() + results.map(|result| result.footprint).sum::<usize>()
     }

@@ -23,50 +23,24 @@ const SCRIPTS: &[&str] = &[
 /// Creates the database if it is missing and installs the Redshift compatibility objects.
 /// Idempotent, and safe to call concurrently.
 pub async fn create_database(postgres_url: &str, name: &str) -> anyhow::Result<()> {
-    ensure!(
-        (1..=63).contains(&name.len()),
-        "a database name takes 1 to 63 bytes: {name:?}"
-    );
-    let mut config: tokio_postgres::Config =
-        postgres_url.parse().context("reading the PostgreSQL URL")?;
+    ensure!((1..=63).contains(&name.len()), "a database name takes 1 to 63 bytes: {name:?}");
+    let mut config: tokio_postgres::Config = postgres_url.parse().context("reading the PostgreSQL URL")?;
     let admin = connect(&config).await.context("connecting to PostgreSQL")?;
     // Held until `admin` closes.
-    admin
-        .batch_execute("SELECT pg_advisory_lock(hashtext('redshift stand-in'))")
-        .await?;
+    admin.batch_execute("SELECT pg_advisory_lock(hashtext('redshift stand-in'))").await?;
 
-    if admin
-        .query_opt("SELECT FROM pg_roles WHERE rolname = $1", &[&ROLE])
-        .await?
-        .is_none()
-    {
-        let password = config.get_password().map_or_else(
-            || "NULL".into(),
-            |bytes| quote_literal(&String::from_utf8_lossy(bytes)),
-        );
-        admin
-            .batch_execute(&format!(
-                "CREATE ROLE {ROLE} LOGIN CREATEROLE PASSWORD {password}"
-            ))
-            .await?;
+    if admin.query_opt("SELECT FROM pg_roles WHERE rolname = $1", &[&ROLE]).await?.is_none() {
+        let password =
+            config.get_password().map_or_else(|| "NULL".into(), |bytes| quote_literal(&String::from_utf8_lossy(bytes)));
+        admin.batch_execute(&format!("CREATE ROLE {ROLE} LOGIN CREATEROLE PASSWORD {password}")).await?;
     }
-    if admin
-        .query_opt("SELECT FROM pg_database WHERE datname = $1", &[&name])
-        .await?
-        .is_none()
-    {
+    if admin.query_opt("SELECT FROM pg_database WHERE datname = $1", &[&name]).await?.is_none() {
         let database = quote_identifier(name);
-        let create =
-            format!("CREATE DATABASE {database} TEMPLATE template0 ENCODING 'UTF8' LOCALE 'C'");
-        admin
-            .batch_execute(&create)
-            .await
-            .with_context(|| format!("creating database {name}"))?;
+        let create = format!("CREATE DATABASE {database} TEMPLATE template0 ENCODING 'UTF8' LOCALE 'C'");
+        admin.batch_execute(&create).await.with_context(|| format!("creating database {name}"))?;
     }
     let client = connect(config.dbname(name)).await?;
-    install(&client)
-        .await
-        .with_context(|| format!("installing Redshift's objects in {name}"))
+    install(&client).await.with_context(|| format!("installing Redshift's objects in {name}"))
 }
 
 /// Skips a database that is up to date, since replacing views would wait for their readers.
@@ -75,20 +49,10 @@ async fn install(client: &Client) -> Result<(), tokio_postgres::Error> {
     SCRIPTS.hash(&mut hasher);
     let version = format!("Redshift stand-in {:016x}", hasher.finish());
     let installed = "SELECT obj_description(to_regnamespace('redshift'), 'pg_namespace')";
-    if client
-        .query_one(installed, &[])
-        .await?
-        .try_get::<_, Option<&str>>(0)?
-        == Some(&version)
-    {
+    if client.query_one(installed, &[]).await?.try_get::<_, Option<&str>>(0)? == Some(&version) {
         return Ok(());
     }
-    client
-        .batch_execute(&format!(
-            "{}COMMENT ON SCHEMA redshift IS '{version}'",
-            SCRIPTS.concat()
-        ))
-        .await
+    client.batch_execute(&format!("{}COMMENT ON SCHEMA redshift IS '{version}'", SCRIPTS.concat())).await
 }
 
 pub async fn connect(config: &tokio_postgres::Config) -> Result<Client, tokio_postgres::Error> {

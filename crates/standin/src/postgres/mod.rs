@@ -31,53 +31,25 @@ pub struct Server {
 impl Server {
     /// Starts the server on 127.0.0.1 alone and waits until it is ready. The first start creates
     /// the cluster, and only then is `password` given to the superuser `postgres`.
-    pub fn start(
-        dir: &Path,
-        port: u16,
-        password: &str,
-        settings: &[(&str, &str)],
-    ) -> anyhow::Result<Server> {
+    pub fn start(dir: &Path, port: u16, password: &str, settings: &[(&str, &str)]) -> anyhow::Result<Server> {
         let server = Self::at(dir);
-        ensure!(
-            !server.is_running(),
-            "PostgreSQL is already running in {}",
-            dir.display()
-        );
+        ensure!(!server.is_running(), "PostgreSQL is already running in {}", dir.display());
         let programs = bindir()?;
         let data = server.folder.initialise(&programs, password)?;
         // PostgreSQL would take a zombie, or a stranger with the same pid, for a live server.
         folder::ignore_missing(fs::remove_file(data.join("postmaster.pid")))?;
 
         let port = port.to_string();
-        let defaults = [
-            ("max_connections", "200"),
-            ("timezone", "UTC"),
-            ("log_timezone", "UTC"),
-        ];
-        let fixed = [
-            ("listen_addresses", "127.0.0.1"),
-            ("port", &port),
-            ("unix_socket_directories", ""),
-        ];
+        let defaults = [("max_connections", "200"), ("timezone", "UTC"), ("log_timezone", "UTC")];
+        let fixed = [("listen_addresses", "127.0.0.1"), ("port", &port), ("unix_socket_directories", "")];
         let options: Vec<_> = (defaults.iter().chain(settings).chain(&fixed))
-            .map(|(name, value)| {
-                format!("-c '{}'", format!("{name}={value}").replace('\'', r"'\''"))
-            })
+            .map(|(name, value)| format!("-c '{}'", format!("{name}={value}").replace('\'', r"'\''")))
             .collect();
 
         let log_path = dir.join("postgres.log");
-        let log =
-            File::create(&log_path).with_context(|| format!("creating {}", log_path.display()))?;
+        let log = File::create(&log_path).with_context(|| format!("creating {}", log_path.display()))?;
         let status = folder::command(&programs.join("pg_ctl"))?
-            .args([
-                "start",
-                "--wait",
-                "--silent",
-                "--timeout=120",
-                "-o",
-                &options.join(" "),
-                "-D",
-            ])
+            .args(["start", "--wait", "--silent", "--timeout=120", "-o", &options.join(" "), "-D"])
             .arg(&data)
             .stdout(log.try_clone()?)
             .stderr(log)
@@ -86,19 +58,14 @@ impl Server {
         if !status.success() {
             server.stop()?;
             let log = fs::read(&log_path)?;
-            bail!(
-                "PostgreSQL did not start. Its log says:\n{}",
-                String::from_utf8_lossy(&log).trim()
-            );
+            bail!("PostgreSQL did not start. Its log says:\n{}", String::from_utf8_lossy(&log).trim());
         }
         Ok(server)
     }
 
     /// A handle on a server that another process may have started.
     pub fn at(dir: &Path) -> Server {
-        Self {
-            folder: Folder::new(dir),
-        }
+        Self { folder: Folder::new(dir) }
     }
 
     pub fn is_running(&self) -> bool {
@@ -114,10 +81,7 @@ impl Server {
         }
         let deadline = Instant::now() + STOP_TIMEOUT;
         while self.is_running() {
-            ensure!(
-                Instant::now() < deadline,
-                "PostgreSQL (pid {pid}) did not stop in {STOP_TIMEOUT:?}"
-            );
+            ensure!(Instant::now() < deadline, "PostgreSQL (pid {pid}) did not stop in {STOP_TIMEOUT:?}");
             sleep(Duration::from_millis(20));
         }
         Ok(())
@@ -139,12 +103,7 @@ impl Server {
     fn pid(&self) -> Option<Pid> {
         let data = self.folder.data()?;
         let pid_file = fs::read_to_string(data.join("postmaster.pid")).ok()?;
-        let pid = pid_file
-            .lines()
-            .next()?
-            .parse()
-            .ok()
-            .filter(|pid| *pid > 1)?;
+        let pid = pid_file.lines().next()?.parse().ok().filter(|pid| *pid > 1)?;
         let command = command_line(pid)?;
         (command.contains("postgres") && command.contains(&format!("-D {}", data.display())))
             .then(|| Pid::from_raw(pid))
@@ -156,11 +115,7 @@ fn command_line(pid: i32) -> Option<String> {
     let bytes = if cfg!(target_os = "linux") {
         fs::read(format!("/proc/{pid}/cmdline")).ok()?
     } else {
-        Command::new("ps")
-            .args(["-ww", "-o", "command=", "-p", &pid.to_string()])
-            .output()
-            .ok()?
-            .stdout
+        Command::new("ps").args(["-ww", "-o", "command=", "-p", &pid.to_string()]).output().ok()?.stdout
     };
     Some(String::from_utf8_lossy(&bytes).replace('\0', " "))
 }

@@ -22,27 +22,19 @@ const INSTALLATIONS: &[(&str, &str)] = &[
 /// The folder that holds `initdb`, `pg_ctl` and `postgres`, version 15 or later.
 pub fn bindir() -> anyhow::Result<PathBuf> {
     let usable = |dir: &PathBuf| version(dir).is_some();
-    (on_path().filter(usable))
-        .or_else(|| from_pg_config().filter(usable))
-        .or_else(newest_installed)
-        .with_context(|| {
+    (on_path().filter(usable)).or_else(|| from_pg_config().filter(usable)).or_else(newest_installed).with_context(
+        || {
             format!(
                 "PostgreSQL {OLDEST_VERSION} or later was not found. Install it \
                  (`apt install postgresql`, `dnf install postgresql-server` or \
                  `brew install postgresql@17`), or put the folder with its `initdb` on PATH"
             )
-        })
+        },
+    )
 }
 
 fn on_path() -> Option<PathBuf> {
-    Some(
-        which::which("initdb")
-            .ok()?
-            .canonicalize()
-            .ok()?
-            .parent()?
-            .into(),
-    )
+    Some(which::which("initdb").ok()?.canonicalize().ok()?.parent()?.into())
 }
 
 fn from_pg_config() -> Option<PathBuf> {
@@ -65,9 +57,7 @@ fn newest_installed() -> Option<PathBuf> {
 /// The major version, if the folder has all the programs and they are new enough.
 fn version(dir: &Path) -> Option<u32> {
     let banner = output(&dir.join("postgres"), "--version")?;
-    let major = banner
-        .split(|c: char| !c.is_ascii_digit())
-        .find_map(|part| part.parse().ok())?;
+    let major = banner.split(|c: char| !c.is_ascii_digit()).find_map(|part| part.parse().ok())?;
     let complete = dir.join("initdb").is_file() && dir.join("pg_ctl").is_file();
     (complete && major >= OLDEST_VERSION).then_some(major)
 }

@@ -31,34 +31,21 @@ struct Grantee<'a> {
 impl<'a> Grantee<'a> {
     fn parse(cursor: &mut Cursor<'a>) -> Result<Self> {
         if cursor.eat("public") {
-            return Ok(Self {
-                kind: "public",
-                name: "public",
-            });
+            return Ok(Self { kind: "public", name: "public" });
         }
         let kind = cursor.eat_any(&["group", "role"]).unwrap_or("user");
-        Ok(Self {
-            kind,
-            name: cursor.identifier()?,
-        })
+        Ok(Self { kind, name: cursor.identifier()? })
     }
 
     /// SQL that fails unless an identity of this kind has this name.
     fn check(&self) -> String {
-        format!(
-            "SELECT redshift.require_identity('{}', {}); ",
-            self.kind,
-            quote_literal(self.name)
-        )
+        format!("SELECT redshift.require_identity('{}', {}); ", self.kind, quote_literal(self.name))
     }
 }
 
 fn checks_and_names(grantees: &[Grantee]) -> (String, String) {
     let names: Vec<_> = grantees.iter().map(|grantee| grantee.name).collect();
-    (
-        grantees.iter().map(Grantee::check).collect(),
-        quote_all(&names),
-    )
+    (grantees.iter().map(Grantee::check).collect(), quote_all(&names))
 }
 
 pub fn grant(cursor: &mut Cursor) -> Result<String> {
@@ -67,9 +54,7 @@ pub fn grant(cursor: &mut Cursor) -> Result<String> {
     let grantees = cursor.list(Grantee::parse)?;
     let option = cursor.eat_any(&["with grant option"]).unwrap_or_default();
     if !option.is_empty() && grantees.iter().any(|grantee| grantee.kind != "user") {
-        return Err(Failure::new(
-            "grant options can only be granted to individual users",
-        ));
+        return Err(Failure::new("grant options can only be granted to individual users"));
     }
     let (checks, names) = checks_and_names(&grantees);
     Ok(format!("{checks}GRANT {granted} TO {names} {option}"))
@@ -81,9 +66,7 @@ pub fn revoke(cursor: &mut Cursor) -> Result<String> {
     cursor.expect("from")?;
     let (checks, names) = checks_and_names(&cursor.list(Grantee::parse)?);
     let behaviour = cursor.eat_any(&["cascade", "restrict"]).unwrap_or_default();
-    Ok(format!(
-        "{checks}REVOKE {option} {revoked} FROM {names} {behaviour}"
-    ))
+    Ok(format!("{checks}REVOKE {option} {revoked} FROM {names} {behaviour}"))
 }
 
 fn privileges(cursor: &mut Cursor) -> Result<String> {
@@ -99,14 +82,8 @@ fn privileges(cursor: &mut Cursor) -> Result<String> {
         })
     })?;
     cursor.expect("on")?;
-    let kind = cursor
-        .eat_any(&["table", "schema", "all tables in schema"])
-        .unwrap_or("table");
-    Ok(format!(
-        "{} ON {kind} {}",
-        privileges.join(", "),
-        cursor.relations()?
-    ))
+    let kind = cursor.eat_any(&["table", "schema", "all tables in schema"]).unwrap_or("table");
+    Ok(format!("{} ON {kind} {}", privileges.join(", "), cursor.relations()?))
 }
 
 pub fn at_identity(mut cursor: Cursor) -> bool {
@@ -120,11 +97,7 @@ pub fn create_identity(cursor: &mut Cursor) -> Result<String> {
         "user" => {
             cursor.eat("with");
             cursor.expect("password")?;
-            let password = if cursor.eat("disable") {
-                "NULL".into()
-            } else {
-                quote_literal(cursor.text()?)
-            };
+            let password = if cursor.eat("disable") { "NULL".into() } else { quote_literal(cursor.text()?) };
             format!("LOGIN PASSWORD {password}")
         }
         "group" if cursor.eat_any(&["with user", "user"]).is_some() => {
@@ -132,40 +105,21 @@ pub fn create_identity(cursor: &mut Cursor) -> Result<String> {
         }
         _ => String::new(),
     };
-    Ok(format!(
-        "CREATE ROLE {name} {options}; COMMENT ON ROLE {name} IS 'redshift {kind}'"
-    ))
+    Ok(format!("CREATE ROLE {name} {options}; COMMENT ON ROLE {name} IS 'redshift {kind}'"))
 }
 
 pub fn alter_group(cursor: &mut Cursor) -> Result<String> {
-    let group = Grantee {
-        kind: "group",
-        name: cursor.identifier()?,
-    };
+    let group = Grantee { kind: "group", name: cursor.identifier()? };
     let action = cursor.expect_any(&["add user", "drop user"])?;
     let users = quote_all(&cursor.list(Cursor::identifier)?);
-    Ok(format!(
-        "{}ALTER GROUP {} {action} {users}",
-        group.check(),
-        quote_identifier(group.name)
-    ))
+    Ok(format!("{}ALTER GROUP {} {action} {users}", group.check(), quote_identifier(group.name)))
 }
 
 pub fn drop_identity(cursor: &mut Cursor) -> Result<String> {
     let kind = cursor.expect_any(KINDS)?;
     if kind == "user" && cursor.eat("if exists") {
-        return Ok(format!(
-            "DROP ROLE IF EXISTS {}",
-            quote_identifier(cursor.identifier()?)
-        ));
+        return Ok(format!("DROP ROLE IF EXISTS {}", quote_identifier(cursor.identifier()?)));
     }
-    let identity = Grantee {
-        kind,
-        name: cursor.identifier()?,
-    };
-    Ok(format!(
-        "{}DROP ROLE {}",
-        identity.check(),
-        quote_identifier(identity.name)
-    ))
+    let identity = Grantee { kind, name: cursor.identifier()? };
+    Ok(format!("{}DROP ROLE {}", identity.check(), quote_identifier(identity.name)))
 }

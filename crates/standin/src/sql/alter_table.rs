@@ -22,17 +22,11 @@ pub fn plan(cursor: &mut Cursor) -> Result<Plan> {
     }
     if cursor.eat("owner to") {
         let owner = quote_identifier(cursor.identifier()?);
-        return Ok(Plan::Command(format!(
-            "ALTER TABLE {table} OWNER TO {owner}"
-        )));
+        return Ok(Plan::Command(format!("ALTER TABLE {table} OWNER TO {owner}")));
     }
     let action = cursor
         .eat_any(&["add", "drop", "rename", "alter"])
-        .filter(|_| {
-            cursor
-                .eat_any(&["constraint", "diststyle", "distkey", "sortkey", "compound"])
-                .is_none()
-        })
+        .filter(|_| cursor.eat_any(&["constraint", "diststyle", "distkey", "sortkey", "compound"]).is_none())
         .ok_or_else(|| Failure::unknown("this form of ALTER TABLE"))?;
     cursor.eat("column");
     let sql = match action {
@@ -40,10 +34,7 @@ pub fn plan(cursor: &mut Cursor) -> Result<Plan> {
         "drop" => {
             let column = quote_literal(cursor.identifier()?);
             let cascade = cursor.eat_any(&["cascade", "restrict"]) == Some("cascade");
-            format!(
-                "SELECT redshift.drop_column({}, {column}, {cascade})",
-                table.literal()
-            )
+            format!("SELECT redshift.drop_column({}, {column}, {cascade})", table.literal())
         }
         "rename" => {
             let old = quote_identifier(cursor.identifier()?);
@@ -53,10 +44,7 @@ pub fn plan(cursor: &mut Cursor) -> Result<Plan> {
         }
         _ => return resize(cursor, &table),
     };
-    Ok(Plan::Reshape {
-        sql,
-        name: table.name,
-    })
+    Ok(Plan::Reshape { sql, name: table.name })
 }
 
 fn added_column(cursor: &mut Cursor) -> Result<String> {
@@ -68,9 +56,7 @@ fn added_column(cursor: &mut Cursor) -> Result<String> {
         return Err(Failure::not_in_redshift("adding a key column"));
     }
     if column.not_null && column.default.is_none() {
-        return Err(Failure::new(
-            "ALTER TABLE ADD COLUMN defined as NOT NULL must have a non-null default expression",
-        ));
+        return Err(Failure::new("ALTER TABLE ADD COLUMN defined as NOT NULL must have a non-null default expression"));
     }
     Ok(column.to_sql())
 }

@@ -17,22 +17,11 @@ use crate::failure::{Failure, Result};
 pub const WIDTH_CONSTRAINT: &str = "redshift_bytes_";
 
 const SYSTEM_COLUMNS: &[&str] = &["oid", "tableoid", "xmin", "xmax", "cmin", "cmax", "ctid"];
-const ENCODINGS: &[&str] = &[
-    "raw", "az64", "delta", "delta32k", "lzo", "mostly8", "mostly16", "mostly32", "zstd",
-];
+const ENCODINGS: &[&str] = &["raw", "az64", "delta", "delta32k", "lzo", "mostly8", "mostly16", "mostly32", "zstd"];
 /// A column with one of these cannot be resized.
 const FIXED_ENCODINGS: &[&str] = &["bytedict", "runlength", "text255", "text32k"];
-const ATTRIBUTES: &[&str] = &[
-    "not",
-    "null",
-    "encode",
-    "distkey",
-    "sortkey",
-    "primary",
-    "unique",
-    "references",
-    "check",
-];
+const ATTRIBUTES: &[&str] =
+    &["not", "null", "encode", "distkey", "sortkey", "primary", "unique", "references", "check"];
 
 pub struct Column<'a> {
     pub name: &'a str,
@@ -72,13 +61,8 @@ impl<'a> Column<'a> {
             "null" => self.not_null = false,
             "default" => {
                 let after_first = cursor.0.iter().skip(1);
-                let length = after_first
-                    .take_while(|token| !token.is_any(ATTRIBUTES) && !token.is(","))
-                    .count();
-                let (value, rest) = cursor
-                    .0
-                    .split_at_checked(length + 1)
-                    .ok_or_else(|| cursor.unexpected())?;
+                let length = after_first.take_while(|token| !token.is_any(ATTRIBUTES) && !token.is(",")).count();
+                let (value, rest) = cursor.0.split_at_checked(length + 1).ok_or_else(|| cursor.unexpected())?;
                 self.default = Some(translate(value)?);
                 *cursor = Cursor(rest);
             }
@@ -113,10 +97,7 @@ impl<'a> Column<'a> {
             sql += &format!(" CONSTRAINT {constraint} CHECK (octet_length({name}) <= {width})");
         }
         if self.has_fixed_encoding {
-            sql += &format!(
-                " {}",
-                marker(&unique_name("redshift_encoding"), &[self.name])
-            );
+            sql += &format!(" {}", marker(&unique_name("redshift_encoding"), &[self.name]));
         }
         sql
     }
@@ -125,9 +106,7 @@ impl<'a> Column<'a> {
 pub fn column_name<'a>(cursor: &mut Cursor<'a>) -> Result<&'a str> {
     let name = cursor.identifier()?;
     if SYSTEM_COLUMNS.contains(&name) {
-        return Err(Failure::new(format!(
-            "column name \"{name}\" conflicts with a system column name"
-        )));
+        return Err(Failure::new(format!("column name \"{name}\" conflicts with a system column name")));
     }
     Ok(name)
 }
@@ -142,10 +121,7 @@ pub fn skip_reference(cursor: &mut Cursor) -> Result<()> {
 
 /// A constraint that only records `columns`, in order, under `name`.
 pub fn marker(name: &str, columns: &[&str]) -> String {
-    format!(
-        "CONSTRAINT {name} CHECK (true OR ROW({}) IS NULL)",
-        quote_all(columns)
-    )
+    format!("CONSTRAINT {name} CHECK (true OR ROW({}) IS NULL)", quote_all(columns))
 }
 
 pub fn primary_key_marker(columns: &[&str]) -> String {

@@ -12,42 +12,23 @@ use crate::failure::{Failure, Result};
 pub fn plan(cursor: &mut Cursor, temporary: bool) -> Result<Plan> {
     let if_missing = cursor.eat("if not exists");
     let table = cursor.relation()?;
-    let create = if temporary {
-        "CREATE TEMP TABLE"
-    } else {
-        "CREATE TABLE"
-    };
+    let create = if temporary { "CREATE TEMP TABLE" } else { "CREATE TABLE" };
     let sql = if contains(cursor.0, "as") {
         if if_missing {
-            return Err(Failure::not_in_redshift(
-                "CREATE TABLE IF NOT EXISTS with AS",
-            ));
+            return Err(Failure::not_in_redshift("CREATE TABLE IF NOT EXISTS with AS"));
         }
         from_query(cursor, create, &table)?
     } else {
         let body = cursor.group()?;
         if Cursor(body).at("like") {
             let sql = quote_literal(&format!("{create} {table} ({})", like(body)?));
-            format!(
-                "SELECT redshift.create_table_like({}, {sql}, {if_missing})",
-                table.literal()
-            )
+            format!("SELECT redshift.create_table_like({}, {sql}, {if_missing})", table.literal())
         } else {
             let guard = if if_missing { "IF NOT EXISTS" } else { "" };
-            format!(
-                "{create} {guard} {table} ({})",
-                definitions(body, Layout::parse(cursor)?)?
-            )
+            format!("{create} {guard} {table} ({})", definitions(body, Layout::parse(cursor)?)?)
         }
     };
-    Ok(if temporary {
-        Plan::Command(sql)
-    } else {
-        Plan::Reshape {
-            sql,
-            name: table.name,
-        }
-    })
+    Ok(if temporary { Plan::Command(sql) } else { Plan::Reshape { sql, name: table.name } })
 }
 
 fn from_query(cursor: &mut Cursor, create: &str, table: &Relation) -> Result<String> {
@@ -59,10 +40,7 @@ fn from_query(cursor: &mut Cursor, create: &str, table: &Relation) -> Result<Str
     let layout = Layout::parse(cursor)?;
     cursor.expect("as")?;
     let query = translate_query(cursor.rest())?;
-    let mut sql = format!(
-        "{create} {table} {columns} AS {query}; SELECT redshift.adopt_columns({})",
-        table.literal()
-    );
+    let mut sql = format!("{create} {table} {columns} AS {query}; SELECT redshift.adopt_columns({})", table.literal());
     for marker in layout.markers()? {
         sql += &format!("; ALTER TABLE {table} ADD {marker}");
     }
@@ -73,9 +51,7 @@ fn like(body: &[Token]) -> Result<String> {
     let mut cursor = Cursor(body);
     cursor.expect("like")?;
     let parent = cursor.relation()?;
-    let defaults = cursor
-        .eat_any(&["including defaults", "excluding defaults"])
-        .unwrap_or_default();
+    let defaults = cursor.eat_any(&["including defaults", "excluding defaults"]).unwrap_or_default();
     cursor.expect_end()?;
     Ok(format!("LIKE {parent} INCLUDING CONSTRAINTS {defaults}"))
 }
@@ -108,12 +84,8 @@ fn definitions<'a>(body: &'a [Token], mut layout: Layout<'a>) -> Result<String> 
         return Err(Failure::new("a table must have at least one column"));
     }
     for column in &columns {
-        layout
-            .distkey
-            .extend(column.is_distkey.then_some(column.name));
-        layout
-            .sortkeys
-            .extend(column.is_sortkey.then(|| vec![column.name]));
+        layout.distkey.extend(column.is_distkey.then_some(column.name));
+        layout.sortkeys.extend(column.is_sortkey.then(|| vec![column.name]));
         primary_keys.extend(column.is_primary_key.then(|| vec![column.name]));
         other_keys.extend(column.has_other_key.then(|| vec![column.name]));
     }
@@ -149,10 +121,7 @@ impl<'a> Layout<'a> {
                 layout.distkey.extend(cursor.columns()?);
             } else if cursor.eat_any(&["sortkey auto", "encode auto"]).is_some() {
                 continue;
-            } else if cursor
-                .eat_any(&["sortkey", "compound sortkey", "interleaved sortkey"])
-                .is_some()
-            {
+            } else if cursor.eat_any(&["sortkey", "compound sortkey", "interleaved sortkey"]).is_some() {
                 layout.sortkeys.push(cursor.columns()?);
             } else {
                 return Ok(layout);
@@ -164,9 +133,7 @@ impl<'a> Layout<'a> {
         let mut markers = match (self.style, &self.distkey[..]) {
             (None | Some("auto"), []) => Vec::new(),
             (Some("key"), []) => return Err(Failure::new("DISTSTYLE KEY requires a DISTKEY")),
-            (Some(style), []) => vec![format!(
-                "CONSTRAINT redshift_diststyle_{style} CHECK (true)"
-            )],
+            (Some(style), []) => vec![format!("CONSTRAINT redshift_diststyle_{style} CHECK (true)")],
             (None | Some("key"), [key]) => vec![marker("redshift_diststyle_key", &[key])],
             (_, [_]) => return Err(Failure::new("a DISTKEY requires DISTSTYLE KEY")),
             _ => return Err(Failure::new("a table can have only one DISTKEY column")),

@@ -74,11 +74,7 @@ impl<'a> Cursor<'a> {
     }
 
     pub fn expect(&mut self, phrase: &str) -> Result<()> {
-        if self.eat(phrase) {
-            Ok(())
-        } else {
-            Err(self.unexpected())
-        }
+        if self.eat(phrase) { Ok(()) } else { Err(self.unexpected()) }
     }
 
     pub fn expect_any<'p>(&mut self, phrases: &[&'p str]) -> Result<&'p str> {
@@ -86,11 +82,7 @@ impl<'a> Cursor<'a> {
     }
 
     pub fn expect_end(&self) -> Result<()> {
-        if self.is_done() {
-            Ok(())
-        } else {
-            Err(self.unexpected())
-        }
+        if self.is_done() { Ok(()) } else { Err(self.unexpected()) }
     }
 
     pub fn unexpected(&self) -> Failure {
@@ -113,40 +105,21 @@ impl<'a> Cursor<'a> {
     }
 
     pub fn identifier(&mut self) -> Result<&'a str> {
-        self.take(Token::identifier)
-            .ok_or_else(|| self.unexpected())
+        self.take(Token::identifier).ok_or_else(|| self.unexpected())
     }
 
     pub fn text(&mut self) -> Result<&'a str> {
-        self.take(|token| {
-            if let Token::Text(text) = token {
-                Some(text.as_str())
-            } else {
-                None
-            }
-        })
-        .ok_or_else(|| self.unexpected())
+        self.take(|token| if let Token::Text(text) = token { Some(text.as_str()) } else { None })
+            .ok_or_else(|| self.unexpected())
     }
 
     pub fn number(&mut self) -> Result<usize> {
-        self.take(|token| {
-            if let Token::Number(text) = token {
-                text.parse().ok()
-            } else {
-                None
-            }
-        })
-        .ok_or_else(|| self.unexpected())
+        self.take(|token| if let Token::Number(text) = token { text.parse().ok() } else { None })
+            .ok_or_else(|| self.unexpected())
     }
 
     pub fn eat_group(&mut self) -> Option<&'a [Token]> {
-        self.take(|token| {
-            if let Token::Group(inner) = token {
-                Some(&inner[..])
-            } else {
-                None
-            }
-        })
+        self.take(|token| if let Token::Group(inner) = token { Some(&inner[..]) } else { None })
     }
 
     pub fn group(&mut self) -> Result<&'a [Token]> {
@@ -156,15 +129,9 @@ impl<'a> Cursor<'a> {
     pub fn relation(&mut self) -> Result<Relation> {
         let first = self.identifier()?.to_owned();
         Ok(if self.eat(".") {
-            Relation {
-                schema: Some(first),
-                name: self.identifier()?.into(),
-            }
+            Relation { schema: Some(first), name: self.identifier()?.into() }
         } else {
-            Relation {
-                schema: None,
-                name: first,
-            }
+            Relation { schema: None, name: first }
         })
     }
 
@@ -178,9 +145,7 @@ impl<'a> Cursor<'a> {
     }
 
     pub fn relations(&mut self) -> Result<String> {
-        Ok(self
-            .list(|cursor| Ok(cursor.relation()?.to_string()))?
-            .join(", "))
+        Ok(self.list(|cursor| Ok(cursor.relation()?.to_string()))?.join(", "))
     }
 
     /// A parenthesised list of column names.
@@ -197,19 +162,11 @@ impl<'a> Cursor<'a> {
 }
 
 pub fn quote_all(names: &[impl AsRef<str>]) -> String {
-    names
-        .iter()
-        .map(|name| quote_identifier(name.as_ref()))
-        .collect::<Vec<_>>()
-        .join(", ")
+    names.iter().map(|name| quote_identifier(name.as_ref())).collect::<Vec<_>>().join(", ")
 }
 
 pub fn split_commas(tokens: &[Token]) -> Vec<&[Token]> {
-    if tokens.is_empty() {
-        Vec::new()
-    } else {
-        tokens.split(|token| token.is(",")).collect()
-    }
+    if tokens.is_empty() { Vec::new() } else { tokens.split(|token| token.is(",")).collect() }
 }
 
 /// Whether `phrase` occurs at this level, outside any parentheses.

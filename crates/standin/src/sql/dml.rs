@@ -11,9 +11,7 @@ use crate::failure::{Failure, Result};
 /// A WITH clause may lead a query, an UPDATE or a DELETE.
 pub fn query_or_change(cursor: &mut Cursor) -> Result<Plan> {
     let tokens = cursor.0;
-    let verb = tokens
-        .iter()
-        .position(|token| token.is_any(&["select", "update", "delete", "insert", "merge"]));
+    let verb = tokens.iter().position(|token| token.is_any(&["select", "update", "delete", "insert", "merge"]));
     let Some(verb) = verb.filter(|index| !tokens[*index].is("select")) else {
         return Ok(Plan::Query(translate(cursor.rest())?));
     };
@@ -23,10 +21,7 @@ pub fn query_or_change(cursor: &mut Cursor) -> Result<Plan> {
         "update" => update(cursor)?,
         "delete" => delete(cursor)?,
         other => {
-            return Err(Failure::not_in_redshift(format!(
-                "WITH before {}",
-                other.to_uppercase()
-            )));
+            return Err(Failure::not_in_redshift(format!("WITH before {}", other.to_uppercase())));
         }
     };
     Ok(Plan::Change(format!("{with} {change}")))
@@ -59,12 +54,9 @@ pub fn update(cursor: &mut Cursor) -> Result<String> {
     let alias = alias_before(cursor, "set")?;
     cursor.expect("set")?;
     let rest = cursor.rest();
-    let is_outer_join =
-        |pair: &[Token]| pair[0].is_any(&["left", "right", "full", "outer"]) && pair[1].is("join");
+    let is_outer_join = |pair: &[Token]| pair[0].is_any(&["left", "right", "full", "outer"]) && pair[1].is("join");
     if rest.windows(2).any(is_outer_join) {
-        return Err(Failure::new(
-            "Target table must be part of an equijoin predicate",
-        ));
+        return Err(Failure::new("Target table must be part of an equijoin predicate"));
     }
     Ok(format!("UPDATE {table} {alias} SET {}", translate(rest)?))
 }
@@ -94,18 +86,11 @@ pub fn merge(cursor: &mut Cursor) -> Result<String> {
     let target = cursor.relation()?;
     cursor.expect("using")?;
     let (source, reads_target) = match cursor.eat_group() {
-        Some(query) => (
-            format!("({})", translate_query(query)?),
-            reads(query, &target),
-        ),
-        None => cursor
-            .relation()
-            .map(|source| (source.to_string(), source == target))?,
+        Some(query) => (format!("({})", translate_query(query)?), reads(query, &target)),
+        None => cursor.relation().map(|source| (source.to_string(), source == target))?,
     };
     if reads_target {
-        return Err(Failure::new(
-            "Source view/subquery in Merge statement cannot reference the target table",
-        ));
+        return Err(Failure::new("Source view/subquery in Merge statement cannot reference the target table"));
     }
     let alias = alias_before(cursor, "on")?;
     cursor.expect("on")?;
@@ -141,13 +126,12 @@ fn reads(query: &[Token], table: &Relation) -> bool {
     let mut cursor = Cursor(query);
     let mut in_from = false;
     while let Some(token) = cursor.advance() {
-        in_from =
-            token.is("from") || (in_from && !token.is_any(&["select", "where", "group", "order"]));
+        in_from = token.is("from") || (in_from && !token.is_any(&["select", "where", "group", "order"]));
         let found = match token {
             Token::Group(inner) => reads(inner, table),
-            _ if in_from && token.is_any(&["from", "join", ","]) => { cursor }
-                .relation()
-                .is_ok_and(|relation| relation == *table),
+            _ if in_from && token.is_any(&["from", "join", ","]) => {
+                { cursor }.relation().is_ok_and(|relation| relation == *table)
+            }
             _ => false,
         };
         if found {

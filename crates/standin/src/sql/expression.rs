@@ -33,14 +33,7 @@ const POSTGRES_PHRASES: &[&str] = &[
     "between symmetric",
     "from only",
 ];
-const UNKNOWN_PHRASES: &[&str] = &[
-    "into",
-    "collate",
-    "qualify",
-    "ignore nulls",
-    "connect by",
-    "table",
-];
+const UNKNOWN_PHRASES: &[&str] = &["into", "collate", "qualify", "ignore nulls", "connect by", "table"];
 /// Keywords that a parenthesis may follow without making a function call.
 const KEYWORDS: &[&str] = &[
     "all",
@@ -120,11 +113,7 @@ pub fn translate(tokens: &[Token]) -> Result<String> {
 }
 
 pub fn translate_query(tokens: &[Token]) -> Result<String> {
-    if is_query(tokens) {
-        translate(tokens)
-    } else {
-        Err(Cursor(tokens).unexpected())
-    }
+    if is_query(tokens) { translate(tokens) } else { Err(Cursor(tokens).unexpected()) }
 }
 
 fn translate_in(tokens: &[Token], mut clause: Clause) -> Result<String> {
@@ -149,14 +138,10 @@ fn translate_in(tokens: &[Token], mut clause: Clause) -> Result<String> {
         output.push(match token {
             Token::Symbol("::") => format!(":: {}", cast_target(&mut cursor)?),
             Token::Group(inner) => {
-                let is_from_item = clause == Clause::From
-                    && before
-                        .last()
-                        .is_some_and(|token| token.is_any(&["from", "join", ","]));
+                let is_from_item =
+                    clause == Clause::From && before.last().is_some_and(|token| token.is_any(&["from", "join", ","]));
                 let sql = parenthesised(inner, cursor)?;
-                let unnamed = cursor
-                    .peek()
-                    .is_none_or(|next| next.is_any(AFTER_FROM_ITEM));
+                let unnamed = cursor.peek().is_none_or(|next| next.is_any(AFTER_FROM_ITEM));
                 if is_from_item && unnamed && is_query(inner) {
                     // PostgreSQL 15 wants an alias where Redshift does not.
                     format!("{sql} AS derived_table{}", output.len())
@@ -171,12 +156,7 @@ fn translate_in(tokens: &[Token], mut clause: Clause) -> Result<String> {
                     functions::translate_call(name, &mut cursor)?
                 }
             }
-            _ if before
-                .last()
-                .is_some_and(|token| token.is_any(&[".", "as"])) =>
-            {
-                token.to_sql()
-            }
+            _ if before.last().is_some_and(|token| token.is_any(&[".", "as"])) => token.to_sql(),
             _ if token.is("sysdate") => "redshift.sysdate()".into(),
             _ if token.is("minus") => "except".into(),
             _ if token.is("approximate") && cursor.at("count") => continue,
@@ -207,19 +187,12 @@ fn refuse_foreign_syntax(mut cursor: Cursor, clause: Clause) -> Result<()> {
         return Err(Failure::not_in_redshift(phrase.to_uppercase()));
     }
     if let Some(phrase) = cursor.eat_any(UNKNOWN_PHRASES) {
-        return Err(Failure::unknown(format!(
-            "{} in a query",
-            phrase.to_uppercase()
-        )));
+        return Err(Failure::unknown(format!("{} in a query", phrase.to_uppercase())));
     }
     if clause == Clause::SelectList
-        && let Some(phrase) =
-            cursor.eat_any(&["is true", "is false", "is not true", "is not false"])
+        && let Some(phrase) = cursor.eat_any(&["is true", "is false", "is not true", "is not false"])
     {
-        return Err(Failure::not_in_redshift(format!(
-            "{} in a select list",
-            phrase.to_uppercase()
-        )));
+        return Err(Failure::not_in_redshift(format!("{} in a select list", phrase.to_uppercase())));
     }
     let refused = match (word.as_str(), &cursor.0[1..]) {
         ("values", [Token::Group(_), ..]) => "VALUES as a table".into(),
@@ -248,10 +221,9 @@ fn is_call(name: &Token, before: &[Token], mut after: Cursor) -> bool {
 /// Redshift reserves the prefix `f_` for functions of the user's own.
 fn is_user_function(name: &str, before: &[Token]) -> bool {
     match before {
-        [.., schema, dot] if dot.is(".") => !matches!(
-            schema.identifier(),
-            Some("pg_catalog" | "redshift" | "redshift_private")
-        ),
+        [.., schema, dot] if dot.is(".") => {
+            !matches!(schema.identifier(), Some("pg_catalog" | "redshift" | "redshift_private"))
+        }
         _ => name.starts_with("f_"),
     }
 }

@@ -134,14 +134,8 @@ const AGGREGATES: &[&str] = &[
     "var_samp",
     "variance",
 ];
-const LEADER_ONLY: &[&str] = &[
-    "age",
-    "current_schema",
-    "has_database_privilege",
-    "has_schema_privilege",
-    "has_table_privilege",
-    "substr",
-];
+const LEADER_ONLY: &[&str] =
+    &["age", "current_schema", "has_database_privilege", "has_schema_privilege", "has_table_privilege", "substr"];
 
 /// Translates a call to `name`. The cursor is at its arguments, and moves past what is used.
 pub fn translate_call(name: &str, cursor: &mut Cursor) -> Result<String> {
@@ -158,11 +152,7 @@ pub fn translate_call(name: &str, cursor: &mut Cursor) -> Result<String> {
         }
         ("convert", [target, value]) => {
             let mut target = Cursor(target);
-            let sql = format!(
-                "cast({} as {})",
-                translate(value)?,
-                cast_target(&mut target)?
-            );
+            let sql = format!("cast({} as {})", translate(value)?, cast_target(&mut target)?);
             target.expect_end()?;
             sql
         }
@@ -170,26 +160,14 @@ pub fn translate_call(name: &str, cursor: &mut Cursor) -> Result<String> {
             let mut inner = Cursor(inner);
             let part = date_part(inner.until("from"))?;
             inner.expect("from")?;
-            let whole = if part == "'epoch'" {
-                "bigint"
-            } else {
-                "integer"
-            };
-            format!(
-                "trunc(date_part({part}, {}))::{whole}",
-                translate(inner.rest())?
-            )
+            let whole = if part == "'epoch'" { "bigint" } else { "integer" };
+            format!("trunc(date_part({part}, {}))::{whole}", translate(inner.rest())?)
         }
         ("date_part" | "datepart" | "pgdate_part", [part, value]) => {
             format!("date_part({}, {})", date_part(part)?, translate(value)?)
         }
         ("dateadd" | "datediff", [part, first, second]) => {
-            format!(
-                "{name}({}, {}, {})",
-                date_part(part)?,
-                translate(first)?,
-                translate(second)?
-            )
+            format!("{name}({}, {}, {})", date_part(part)?, translate(first)?, translate(second)?)
         }
         ("date", [value]) => format!("date({})", translate(value)?),
         ("nvl" | "isnull", _) => format!("coalesce({})", translate(inner)?),
@@ -204,10 +182,7 @@ pub fn translate_call(name: &str, cursor: &mut Cursor) -> Result<String> {
             format!("(({})::text || ({}))", translate(left)?, translate(right)?)
         }
         ("median", [value]) => {
-            format!(
-                "percentile_cont(0.5) within group (order by {})",
-                translate(value)?
-            )
+            format!("percentile_cont(0.5) within group (order by {})", translate(value)?)
         }
         ("listagg", [value]) => listagg(value, "''", cursor)?,
         ("listagg", [value, delimiter]) => listagg(value, &translate(delimiter)?, cursor)?,
@@ -230,18 +205,14 @@ pub fn translate_call(name: &str, cursor: &mut Cursor) -> Result<String> {
 
 fn check_aggregate(arguments: &[Token], mut after: Cursor) -> Result<()> {
     if contains(arguments, "order by") {
-        return Err(Failure::not_in_redshift(
-            "ORDER BY among an aggregate's arguments",
-        ));
+        return Err(Failure::not_in_redshift("ORDER BY among an aggregate's arguments"));
     }
     if after.eat("over")
         && let Some(window) = after.eat_group()
         && contains(window, "order by")
         && !contains(window, "rows")
     {
-        return Err(Failure::new(
-            "Aggregate window functions with an ORDER BY clause require a frame clause",
-        ));
+        return Err(Failure::new("Aggregate window functions with an ORDER BY clause require a frame clause"));
     }
     Ok(())
 }
@@ -256,11 +227,9 @@ fn decode(value: &[Token], cases: &[&[Token]]) -> Result<String> {
     let mut sql = String::from("case");
     for case in cases.chunks(2) {
         sql += &match case {
-            [search, result] => format!(
-                " when ({value}) is not distinct from ({}) then {}",
-                translate(search)?,
-                translate(result)?
-            ),
+            [search, result] => {
+                format!(" when ({value}) is not distinct from ({}) then {}", translate(search)?, translate(result)?)
+            }
             default => format!(" else {}", translate(&default.concat())?),
         };
     }
@@ -269,11 +238,7 @@ fn decode(value: &[Token], cases: &[&[Token]]) -> Result<String> {
 
 fn listagg(value: &[Token], delimiter: &str, after: &mut Cursor) -> Result<String> {
     let value = translate(value)?;
-    let order = if after.eat("within group") {
-        translate(after.group()?)?
-    } else {
-        String::new()
-    };
+    let order = if after.eat("within group") { translate(after.group()?)? } else { String::new() };
     if !after.eat("over") {
         return Ok(format!("listagg({value}, {delimiter} {order})"));
     }
@@ -322,25 +287,16 @@ pub fn check_leader_only(statement: &[Token]) -> Result<()> {
 }
 
 fn leader_only_call(tokens: &[Token]) -> Option<&str> {
-    tokens
-        .iter()
-        .enumerate()
-        .find_map(|(index, token)| match (token, tokens.get(index + 1)) {
-            (Token::Word(name), Some(Token::Group(_))) if LEADER_ONLY.contains(&name.as_str()) => {
-                Some(name.as_str())
-            }
-            (Token::Group(inner), _) => leader_only_call(inner),
-            _ => None,
-        })
+    tokens.iter().enumerate().find_map(|(index, token)| match (token, tokens.get(index + 1)) {
+        (Token::Word(name), Some(Token::Group(_))) if LEADER_ONLY.contains(&name.as_str()) => Some(name.as_str()),
+        (Token::Group(inner), _) => leader_only_call(inner),
+        _ => None,
+    })
 }
 
 fn reads_user_table(tokens: &[Token]) -> bool {
     let is_users = |name: &str| !name.starts_with("pg_") && name != "information_schema";
-    let names_table = |pair: &[Token]| {
-        pair[0].is_any(&["from", "join"]) && pair[1].identifier().is_some_and(is_users)
-    };
+    let names_table = |pair: &[Token]| pair[0].is_any(&["from", "join"]) && pair[1].identifier().is_some_and(is_users);
     ((is_query(tokens) || contains(tokens, "select")) && tokens.windows(2).any(names_table))
-        || tokens
-            .iter()
-            .any(|token| matches!(token, Token::Group(inner) if reads_user_table(inner)))
+        || tokens.iter().any(|token| matches!(token, Token::Group(inner) if reads_user_table(inner)))
 }

@@ -9,8 +9,8 @@ const MAX_NESTING: usize = 100;
 const MAX_IDENTIFIER_BYTES: usize = 63;
 /// Longest first.
 const SYMBOLS: &[&str] = &[
-    "!~~", "!~*", "||/", "<=", ">=", "<>", "!=", "||", "::", "!~", "~*", "~~", "<<", ">>", "|/",
-    "+", "-", "*", "/", "%", "^", "<", ">", "=", "~", "&", "|", "#", "@", ",", ".", ";",
+    "!~~", "!~*", "||/", "<=", ">=", "<>", "!=", "||", "::", "!~", "~*", "~~", "<<", ">>", "|/", "+", "-", "*", "/",
+    "%", "^", "<", ">", "=", "~", "&", "|", "#", "@", ",", ".", ";",
 ];
 
 #[derive(Clone, Debug, PartialEq)]
@@ -58,11 +58,7 @@ impl Token {
 }
 
 pub fn print(tokens: &[Token]) -> String {
-    tokens
-        .iter()
-        .map(Token::to_sql)
-        .collect::<Vec<_>>()
-        .join(" ")
+    tokens.iter().map(Token::to_sql).collect::<Vec<_>>().join(" ")
 }
 
 pub fn quote_identifier(name: &str) -> String {
@@ -75,9 +71,7 @@ pub fn quote_literal(text: &str) -> String {
 
 pub fn tokenize(sql: &str) -> Result<Vec<Token>> {
     if sql.contains('\0') {
-        return Err(Failure::new(
-            "invalid byte sequence for encoding \"UTF8\": 0x00",
-        ));
+        return Err(Failure::new("invalid byte sequence for encoding \"UTF8\": 0x00"));
     }
     let mut enclosing: Vec<Vec<Token>> = Vec::new();
     let mut tokens = Vec::new();
@@ -85,9 +79,7 @@ pub fn tokenize(sql: &str) -> Result<Vec<Token>> {
     while let Some(first) = rest.chars().next() {
         if let Some(after) = rest.strip_prefix('(') {
             if enclosing.len() == MAX_NESTING {
-                return Err(Failure::unknown(format!(
-                    "nesting deeper than {MAX_NESTING}"
-                )));
+                return Err(Failure::unknown(format!("nesting deeper than {MAX_NESTING}")));
             }
             enclosing.push(std::mem::take(&mut tokens));
             rest = after;
@@ -103,11 +95,7 @@ pub fn tokenize(sql: &str) -> Result<Vec<Token>> {
         }
         rest = skip_blanks(rest)?;
     }
-    if enclosing.is_empty() {
-        Ok(tokens)
-    } else {
-        Err(Failure::new("syntax error at end of input"))
-    }
+    if enclosing.is_empty() { Ok(tokens) } else { Err(Failure::new("syntax error at end of input")) }
 }
 
 pub fn syntax_error_at(text: &str) -> Failure {
@@ -185,9 +173,7 @@ fn fold(name: &str) -> Result<String> {
 fn read_quoted(mut rest: &str) -> Result<(Token, &str)> {
     let mut name = String::new();
     loop {
-        let (part, after) = rest
-            .split_once('"')
-            .ok_or_else(|| Failure::new("unterminated quoted identifier"))?;
+        let (part, after) = rest.split_once('"').ok_or_else(|| Failure::new("unterminated quoted identifier"))?;
         name.push_str(part);
         match after.strip_prefix('"') {
             Some(after) => rest = after,

@@ -45,9 +45,7 @@ pub fn plan(sql: &str) -> Result<Plan> {
     let mut tokens = lexer::tokenize(sql)?;
     while tokens.pop_if(|token| token.is(";")).is_some() {}
     if contains(&tokens, ";") {
-        return Err(Failure::new(
-            "cannot insert multiple commands into a prepared statement",
-        ));
+        return Err(Failure::new("cannot insert multiple commands into a prepared statement"));
     }
     functions::check_leader_only(&tokens)?;
     let mut cursor = Cursor(&tokens);
@@ -71,10 +69,7 @@ fn statement(cursor: &mut Cursor) -> Result<Plan> {
         "revoke" => Plan::Command(access::revoke(cursor)?),
         "set" => Plan::Command(set(cursor)?),
         "comment" => Plan::Command(comment(cursor)?),
-        "explain" => Plan::Query(format!(
-            "EXPLAIN {}",
-            expression::translate_query(cursor.rest())?
-        )),
+        "explain" => Plan::Query(format!("EXPLAIN {}", expression::translate_query(cursor.rest())?)),
         "lock" => {
             cursor.eat("table");
             Plan::Command(format!("LOCK {}", cursor.relations()?))
@@ -90,26 +85,14 @@ fn statement(cursor: &mut Cursor) -> Result<Plan> {
         }
         "vacuum" => {
             cursor.eat_any(&["full", "sort only", "delete only", "reindex", "recluster"]);
-            Plan::Alone {
-                sql: format!("VACUUM {}", optional_relation(cursor)?),
-                command: "VACUUM",
-            }
+            Plan::Alone { sql: format!("VACUUM {}", optional_relation(cursor)?), command: "VACUUM" }
         }
         "create" if cursor.eat("schema") => {
-            let guard = if cursor.eat("if not exists") {
-                "IF NOT EXISTS"
-            } else {
-                ""
-            };
-            Plan::Command(format!(
-                "CREATE SCHEMA {guard} {}",
-                quote_identifier(cursor.identifier()?)
-            ))
+            let guard = if cursor.eat("if not exists") { "IF NOT EXISTS" } else { "" };
+            Plan::Command(format!("CREATE SCHEMA {guard} {}", quote_identifier(cursor.identifier()?)))
         }
         "create" if cursor.eat("table") => create_table::plan(cursor, false)?,
-        "create" if cursor.eat_any(&["temp table", "temporary table"]).is_some() => {
-            create_table::plan(cursor, true)?
-        }
+        "create" if cursor.eat_any(&["temp table", "temporary table"]).is_some() => create_table::plan(cursor, true)?,
         "create" if cursor.eat("view") => create_view(cursor, false)?,
         "create" if cursor.eat("or replace view") => create_view(cursor, true)?,
         "create" if access::at_identity(*cursor) => Plan::Command(access::create_identity(cursor)?),
@@ -117,21 +100,13 @@ fn statement(cursor: &mut Cursor) -> Result<Plan> {
         "alter" if cursor.eat("group") => Plan::Command(access::alter_group(cursor)?),
         "drop" if access::at_identity(*cursor) => Plan::Command(access::drop_identity(cursor)?),
         "drop" if let Some(kind) = cursor.eat_any(&["table", "view", "schema"]) => {
-            let guard = if cursor.eat("if exists") {
-                "IF EXISTS"
-            } else {
-                ""
-            };
+            let guard = if cursor.eat("if exists") { "IF EXISTS" } else { "" };
             let names = cursor.relations()?;
             let behaviour = cursor.eat_any(&["cascade", "restrict"]).unwrap_or_default();
             Plan::Command(format!("DROP {kind} {guard} {names} {behaviour}"))
         }
         _ => {
-            let words = start
-                .0
-                .iter()
-                .take(2)
-                .take_while(|token| matches!(token, Token::Word(_)));
+            let words = start.0.iter().take(2).take_while(|token| matches!(token, Token::Word(_)));
             let opening = print(&start.0[..words.count()]).to_uppercase();
             return Err(Failure::unknown(format!("the statement \"{opening}\"")));
         }
@@ -139,20 +114,12 @@ fn statement(cursor: &mut Cursor) -> Result<Plan> {
 }
 
 fn optional_relation(cursor: &mut Cursor) -> Result<String> {
-    Ok(if cursor.is_done() {
-        String::new()
-    } else {
-        cursor.relation()?.to_string()
-    })
+    Ok(if cursor.is_done() { String::new() } else { cursor.relation()?.to_string() })
 }
 
 fn create_view(cursor: &mut Cursor, replace: bool) -> Result<Plan> {
     let view = cursor.relation()?;
-    let columns = if cursor.at_group() {
-        format!("({})", quote_all(&cursor.columns()?))
-    } else {
-        String::new()
-    };
+    let columns = if cursor.at_group() { format!("({})", quote_all(&cursor.columns()?)) } else { String::new() };
     cursor.expect("as")?;
     let mut query = expression::translate_query(cursor.until("with no schema binding"))?;
     let sql = if cursor.eat("with no schema binding") {
@@ -160,24 +127,14 @@ fn create_view(cursor: &mut Cursor, replace: bool) -> Result<Plan> {
             query = format!("SELECT * FROM ({query}) AS renamed {columns}");
         }
         let schema = Some(view.schema.clone().unwrap_or_else(|| "public".into()));
-        let qualified = Relation {
-            schema,
-            name: view.name.clone(),
-        };
+        let qualified = Relation { schema, name: view.name.clone() };
         let (name, query) = (qualified.literal(), quote_literal(&query));
         format!("SELECT redshift.create_late_view({name}, {query}, {replace})")
     } else {
-        let verb = if replace {
-            "CREATE OR REPLACE"
-        } else {
-            "CREATE"
-        };
+        let verb = if replace { "CREATE OR REPLACE" } else { "CREATE" };
         format!("{verb} VIEW {view} {columns} AS {query}")
     };
-    Ok(Plan::Reshape {
-        sql,
-        name: view.name,
-    })
+    Ok(Plan::Reshape { sql, name: view.name })
 }
 
 fn comment(cursor: &mut Cursor) -> Result<String> {
@@ -188,11 +145,7 @@ fn comment(cursor: &mut Cursor) -> Result<String> {
         object = format!("{object}.{}", quote_identifier(cursor.identifier()?));
     }
     cursor.expect("is")?;
-    let text = if cursor.eat("null") {
-        "NULL".into()
-    } else {
-        quote_literal(cursor.text()?)
-    };
+    let text = if cursor.eat("null") { "NULL".into() } else { quote_literal(cursor.text()?) };
     Ok(format!("COMMENT ON {kind} {object} IS {text}"))
 }
 
@@ -203,9 +156,7 @@ fn set(cursor: &mut Cursor) -> Result<String> {
     let value = print(cursor.rest());
     match setting {
         "statement_timeout" | "timezone" => Ok(format!("SET {scope} {setting} TO {value}")),
-        "search_path" => Ok(format!(
-            "SET {scope} search_path TO {value}, redshift, pg_catalog"
-        )),
+        "search_path" => Ok(format!("SET {scope} search_path TO {value}, redshift, pg_catalog")),
         "query_group" => Ok(format!("SET {scope} redshift.query_group TO {value}")),
         _ => Err(Failure::unknown(format!("the setting \"{setting}\""))),
     }

@@ -14,10 +14,7 @@ const PLAIN: &[(&[&str], &str)] = &[
     (&["boolean", "bool"], "boolean"),
     (&["date"], "date"),
     (&["timestamptz", "timestamp with time zone"], "timestamptz"),
-    (
-        &["timestamp without time zone", "timestamp", "datetime"],
-        "timestamp",
-    ),
+    (&["timestamp without time zone", "timestamp", "datetime"], "timestamp"),
     (&["timetz", "time with time zone"], "timetz"),
     (&["time without time zone", "time"], "time"),
 ];
@@ -58,10 +55,7 @@ pub enum DataType {
 
 impl DataType {
     pub fn parse(cursor: &mut Cursor) -> Result<Self> {
-        if let Some((_, name)) = PLAIN
-            .iter()
-            .find(|(names, _)| cursor.eat_any(names).is_some())
-        {
+        if let Some((_, name)) = PLAIN.iter().find(|(names, _)| cursor.eat_any(names).is_some()) {
             Ok(Self::Plain(name))
         } else if cursor.eat_any(&["decimal", "numeric"]).is_some() {
             decimal(cursor)
@@ -71,10 +65,7 @@ impl DataType {
             width(cursor, "char", 1, 4096).map(Self::Char)
         } else if cursor.eat("bpchar") {
             Ok(Self::Char(256))
-        } else if cursor
-            .eat_any(&["varbyte", "varbinary", "binary varying"])
-            .is_some()
-        {
+        } else if cursor.eat_any(&["varbyte", "varbinary", "binary varying"]).is_some() {
             width(cursor, "varbyte", 64_000, 16_777_216).map(Self::Varbyte)
         } else {
             let name = cursor.identifier()?;
@@ -121,39 +112,26 @@ fn width(cursor: &mut Cursor, name: &str, default: usize, max: usize) -> Result<
     let Some(mut inner) = cursor.eat_group().map(Cursor) else {
         return Ok(default);
     };
-    let width = if inner.eat("max") {
-        max
-    } else {
-        inner.number()?
-    };
+    let width = if inner.eat("max") { max } else { inner.number()? };
     inner.expect_end()?;
     if !(1..=max).contains(&width) {
-        return Err(Failure::new(format!(
-            "length for type {name} must be between 1 and {max}"
-        )));
+        return Err(Failure::new(format!("length for type {name} must be between 1 and {max}")));
     }
     Ok(width)
 }
 
 fn decimal(cursor: &mut Cursor) -> Result<DataType> {
     let Some(mut inner) = cursor.eat_group().map(Cursor) else {
-        return Ok(DataType::Decimal {
-            precision: 18,
-            scale: 0,
-        });
+        return Ok(DataType::Decimal { precision: 18, scale: 0 });
     };
     let precision = inner.number()?;
     let scale = if inner.eat(",") { inner.number()? } else { 0 };
     inner.expect_end()?;
     let max_scale = precision.min(37);
     if !(1..=38).contains(&precision) {
-        Err(Failure::new(format!(
-            "DECIMAL precision {precision} must be between 1 and 38"
-        )))
+        Err(Failure::new(format!("DECIMAL precision {precision} must be between 1 and 38")))
     } else if scale > max_scale {
-        Err(Failure::new(format!(
-            "DECIMAL scale {scale} must be between 0 and {max_scale}"
-        )))
+        Err(Failure::new(format!("DECIMAL scale {scale} must be between 0 and {max_scale}")))
     } else {
         Ok(DataType::Decimal { precision, scale })
     }

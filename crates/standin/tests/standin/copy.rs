@@ -31,13 +31,15 @@ async fn every_type_loads_in_the_batch_that_creates_the_table() {
     ));
     w.put("m", manifest(&[("a.csv.gz", true)]));
     let options = "MANIFEST GZIP IGNOREHEADER 1 NULL AS '__NULL__' COMPUPDATE OFF STATUPDATE OFF";
-    let ended = w.run(&[
-        r#"CREATE TABLE "s"."t" ("id" BIGINT NOT NULL, "名前" VARCHAR(20) ENCODE zstd, n DECIMAL(5,2),
+    let ended = w
+        .run(&[
+            r#"CREATE TABLE "s"."t" ("id" BIGINT NOT NULL, "名前" VARCHAR(20) ENCODE zstd, n DECIMAL(5,2),
            f DOUBLE PRECISION, b BOOLEAN, v VARBYTE(2), d DATE, t TIME, ts TIMESTAMP, tz TIMESTAMPTZ,
            PRIMARY KEY ("id")) BACKUP NO DISTSTYLE KEY DISTKEY ("id") COMPOUND SORTKEY (d, "id")"#,
-        &copy(r#"s.t (id, "名前", n, f, b, v, d, t, ts, tz)"#, "m", options),
-        "SELECT pg_last_copy_count()",
-    ]).await;
+            &copy(r#"s.t (id, "名前", n, f, b, v, d, t, ts, tz)"#, "m", options),
+            "SELECT pg_last_copy_count()",
+        ])
+        .await;
     assert_eq!(ended["SubStatements"][1]["ResultRows"], 0);
     assert_eq!(w.result(&ended["SubStatements"][2]).await, "3");
     assert_eq!(w.rows("SELECT pg_last_copy_count()").await, "0");
@@ -53,39 +55,18 @@ async fn every_type_loads_in_the_batch_that_creates_the_table() {
 async fn a_manifest_loads_each_entry_and_misses_only_optional_files() {
     let w = Warehouse::with(&["CREATE TABLE s.t (a INT)"]).await;
     w.put("one", "1\n");
-    w.put(
-        "twice",
-        manifest(&[("one", true), ("gone", false), ("one", true)]),
-    );
+    w.put("twice", manifest(&[("one", true), ("gone", false), ("one", true)]));
     w.put("broken", manifest(&[("one", true), ("gone", true)]));
     w.run(&[&copy("s.t", "twice", "MANIFEST")]).await;
     w.refuses(&[
-        (
-            &copy("s.t", "broken", "MANIFEST"),
-            "Mandatory url is not present",
-        ),
-        (
-            &copy("s.t", "gone", "MANIFEST"),
-            "Problem reading manifest file",
-        ),
-        (
-            &copy("s.t", "one", "MANIFEST"),
-            "not in correct json format",
-        ),
+        (&copy("s.t", "broken", "MANIFEST"), "Mandatory url is not present"),
+        (&copy("s.t", "gone", "MANIFEST"), "Problem reading manifest file"),
+        (&copy("s.t", "one", "MANIFEST"), "not in correct json format"),
         (&copy("s.t", "one", "GZIP"), "sys_load_error_detail"),
         (&copy("s.t", "one", "ESCAPE"), "not compatible"),
-        (
-            &copy("s.t", "one", "MAXERROR 5"),
-            "not supported by the Redshift stand-in",
-        ),
-        (
-            &copy("s.t (b)", "one", ""),
-            "column \"b\" of relation \"t\" does not exist",
-        ),
-        (
-            "COPY s.t FROM 's3://b/one' IAM_ROLE default CSV",
-            "Access Denied",
-        ),
+        (&copy("s.t", "one", "MAXERROR 5"), "not supported by the Redshift stand-in"),
+        (&copy("s.t (b)", "one", ""), "column \"b\" of relation \"t\" does not exist"),
+        ("COPY s.t FROM 's3://b/one' IAM_ROLE default CSV", "Access Denied"),
     ])
     .await;
     assert_eq!(w.rows("SELECT a FROM s.t").await, "1; 1");
@@ -98,8 +79,7 @@ async fn a_path_is_a_prefix_and_a_blank_line_is_a_row() {
     w.put("t_old", "a\nold");
     w.run(&[&copy("s.t", "t", "IGNOREHEADER 1")]).await;
     assert_eq!(w.rows("SELECT a FROM s.t ORDER BY a").await, "; new; old");
-    w.refuses(&[(&copy("s.t", "u", ""), "prefix 'u' does not exist")])
-        .await;
+    w.refuses(&[(&copy("s.t", "u", ""), "prefix 'u' does not exist")]).await;
 }
 
 #[tokio::test]
@@ -127,36 +107,22 @@ async fn a_bad_value_fails_the_load_and_is_located_without_being_quoted() {
     for (data_type, value, message) in cases {
         w.put("f2", [b"header\n", *value].concat());
         let create = format!("CREATE TABLE s.t (c {data_type})");
-        let ended = w
-            .batch(&[&create, &copy("s.t", "f", "IGNOREHEADER 1")])
-            .await;
+        let ended = w.batch(&[&create, &copy("s.t", "f", "IGNOREHEADER 1")]).await;
         assert_fails(&ended, "Load into table 't' failed");
         let step = &ended["SubStatements"][1];
-        assert!(
-            step["Error"]
-                .as_str()
-                .unwrap()
-                .ends_with("system table for details.")
-        );
+        assert!(step["Error"].as_str().unwrap().ends_with("system table for details."));
         let detail = w.rows(&format!(
             "SELECT file_name, line_number, column_name, error_message FROM sys_load_error_detail WHERE query_id = {}",
             step["RedshiftQueryId"]
         )).await;
-        assert!(
-            detail.starts_with("s3://b/f2|2|c|") && detail.contains(message),
-            "{data_type}: {detail}"
-        );
+        assert!(detail.starts_with("s3://b/f2|2|c|") && detail.contains(message), "{data_type}: {detail}");
     }
 }
 
 #[tokio::test]
 async fn a_large_load_is_atomic_across_files() {
-    let w =
-        Warehouse::with(&["CREATE TABLE s.t (a INT, b VARCHAR(40), c DECIMAL(9,2), d TIMESTAMP)"])
-            .await;
-    let rows: String = (0..10_000)
-        .map(|n| format!("{n},some words in a row,{n}.50,2024-01-02 03:04:05\n"))
-        .collect();
+    let w = Warehouse::with(&["CREATE TABLE s.t (a INT, b VARCHAR(40), c DECIMAL(9,2), d TIMESTAMP)"]).await;
+    let rows: String = (0..10_000).map(|n| format!("{n},some words in a row,{n}.50,2024-01-02 03:04:05\n")).collect();
     let file = gzip(&rows);
     (0..10).for_each(|n| w.put(&format!("part{n}"), file.clone()));
     let load = copy("s.t", "part", "GZIP");
@@ -164,9 +130,5 @@ async fn a_large_load_is_atomic_across_files() {
     w.put("part5", gzip("1,,,\n9999999999,,,\n"));
     assert_fails(&w.execute(&load).await, "sys_load_error_detail");
     assert_eq!(query(&w.direct, "SELECT count(*) FROM s.t").await, "100000");
-    assert_eq!(
-        w.rows("SELECT file_name, line_number FROM sys_load_error_detail")
-            .await,
-        "s3://b/part5|2"
-    );
+    assert_eq!(w.rows("SELECT file_name, line_number FROM sys_load_error_detail").await, "s3://b/part5|2");
 }

@@ -44,18 +44,11 @@ static POSTGRES: LazyLock<(u16, Child)> = LazyLock::new(|| {
 });
 
 pub fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0")
-        .unwrap()
-        .local_addr()
-        .unwrap()
-        .port()
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 
 pub fn postgres_url(database: &str) -> String {
-    format!(
-        "postgres://postgres:secret@127.0.0.1:{}/{database}",
-        POSTGRES.0
-    )
+    format!("postgres://postgres:secret@127.0.0.1:{}/{database}", POSTGRES.0)
 }
 
 pub async fn connect(url: &str) -> Client {
@@ -71,12 +64,7 @@ pub async fn query(client: &Client, sql: &str) -> String {
         let SimpleQueryMessage::Row(row) = message else {
             return None;
         };
-        Some(
-            (0..row.len())
-                .map(|index| row.get(index).unwrap_or("NULL"))
-                .collect::<Vec<_>>()
-                .join("|"),
-        )
+        Some((0..row.len()).map(|index| row.get(index).unwrap_or("NULL")).collect::<Vec<_>>().join("|"))
     });
     rows.collect::<Vec<_>>().join("; ")
 }
@@ -86,36 +74,13 @@ pub async fn query(client: &Client, sql: &str) -> String {
 struct Bucket(Mutex<BTreeMap<String, Bytes>>);
 
 impl ObjectStore for Bucket {
-    fn get<'a>(
-        &'a self,
-        role: &'a str,
-        bucket: &'a str,
-        key: &'a str,
-    ) -> BoxFuture<'a, Result<Option<Bytes>, String>> {
+    fn get<'a>(&'a self, role: &'a str, bucket: &'a str, key: &'a str) -> BoxFuture<'a, Result<Option<Bytes>, String>> {
         let object = self.0.lock().unwrap().get(key).cloned();
-        Box::pin(async move {
-            if (role, bucket) == (ROLE, "b") {
-                Ok(object)
-            } else {
-                Err("Access Denied".into())
-            }
-        })
+        Box::pin(async move { if (role, bucket) == (ROLE, "b") { Ok(object) } else { Err("Access Denied".into()) } })
     }
 
-    fn list<'a>(
-        &'a self,
-        _: &'a str,
-        _: &'a str,
-        prefix: &'a str,
-    ) -> BoxFuture<'a, Result<Vec<String>, String>> {
-        let keys = self
-            .0
-            .lock()
-            .unwrap()
-            .keys()
-            .filter(|key| key.starts_with(prefix))
-            .cloned()
-            .collect();
+    fn list<'a>(&'a self, _: &'a str, _: &'a str, prefix: &'a str) -> BoxFuture<'a, Result<Vec<String>, String>> {
+        let keys = self.0.lock().unwrap().keys().filter(|key| key.starts_with(prefix)).cloned().collect();
         Box::pin(async { Ok(keys) })
     }
 }
@@ -134,9 +99,7 @@ impl Warehouse {
     /// A new database with the schema `s`, after running `setup` in it.
     pub async fn with(setup: &[&str]) -> Self {
         let database = format!("db_{}", uuid::Uuid::new_v4().simple());
-        create_database(&postgres_url("postgres"), &database)
-            .await
-            .unwrap();
+        create_database(&postgres_url("postgres"), &database).await.unwrap();
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let warehouse = Self {
             endpoint: format!("http://{}", listener.local_addr().unwrap()),
@@ -152,9 +115,7 @@ impl Warehouse {
             statement_log: Some(warehouse.log_path()),
         };
         tokio::spawn(serve(listener, config));
-        warehouse
-            .run(&[&["CREATE SCHEMA IF NOT EXISTS s"], setup].concat())
-            .await;
+        warehouse.run(&[&["CREATE SCHEMA IF NOT EXISTS s"], setup].concat()).await;
         warehouse
     }
 
@@ -163,46 +124,24 @@ impl Warehouse {
     }
 
     pub fn put(&self, key: &str, bytes: impl Into<Vec<u8>>) {
-        self.bucket
-            .0
-            .lock()
-            .unwrap()
-            .insert(key.into(), bytes.into().into());
+        self.bucket.0.lock().unwrap().insert(key.into(), bytes.into().into());
     }
 
     pub async fn call(&self, operation: &str, body: Value) -> Value {
-        let request = self
-            .http
-            .post(&self.endpoint)
-            .header("x-amz-target", format!("RedshiftData.{operation}"));
-        request
-            .json(&body)
-            .send()
-            .await
-            .unwrap()
-            .json()
-            .await
-            .unwrap()
+        let request = self.http.post(&self.endpoint).header("x-amz-target", format!("RedshiftData.{operation}"));
+        request.json(&body).send().await.unwrap().json().await.unwrap()
     }
 
     /// Submits `Sql` or `Sqls` to this database.
     pub async fn submit(&self, mut body: Value) -> Value {
-        let operation = if body["Sql"].is_null() {
-            "BatchExecuteStatement"
-        } else {
-            "ExecuteStatement"
-        };
+        let operation = if body["Sql"].is_null() { "BatchExecuteStatement" } else { "ExecuteStatement" };
         body["Database"] = json!(self.database);
         body["WorkgroupName"] = json!("local");
         self.call(operation, body).await
     }
 
     pub async fn ended(&self, submitted: &Value) -> Value {
-        self.call(
-            "DescribeStatement",
-            json!({ "Id": submitted["Id"], "WaitTimeSeconds": 30 }),
-        )
-        .await
+        self.call("DescribeStatement", json!({ "Id": submitted["Id"], "WaitTimeSeconds": 30 })).await
     }
 
     pub async fn execute(&self, sql: &str) -> Value {
@@ -210,8 +149,7 @@ impl Warehouse {
     }
 
     pub async fn batch(&self, sqls: &[&str]) -> Value {
-        self.ended(&self.submit(json!({ "Sqls": sqls })).await)
-            .await
+        self.ended(&self.submit(json!({ "Sqls": sqls })).await).await
     }
 
     /// A batch that must succeed.
@@ -234,24 +172,9 @@ impl Warehouse {
             (_, Value::String(text)) => text.clone(),
             (_, other) => other.to_string(),
         };
-        let row = |row: &Value| {
-            row.as_array()
-                .unwrap()
-                .iter()
-                .map(text)
-                .collect::<Vec<_>>()
-                .join("|")
-        };
-        let result = self
-            .call("GetStatementResult", json!({ "Id": statement["Id"] }))
-            .await;
-        result["Records"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(row)
-            .collect::<Vec<_>>()
-            .join("; ")
+        let row = |row: &Value| row.as_array().unwrap().iter().map(text).collect::<Vec<_>>().join("|");
+        let result = self.call("GetStatementResult", json!({ "Id": statement["Id"] })).await;
+        result["Records"].as_array().unwrap().iter().map(row).collect::<Vec<_>>().join("; ")
     }
 
     /// Checks that each statement fails with an error that contains its text.
@@ -278,8 +201,5 @@ impl Warehouse {
 #[track_caller]
 pub fn assert_fails(ended: &Value, expected: &str) {
     assert_eq!(ended["Status"], "FAILED", "{ended}");
-    assert!(
-        ended["Error"].as_str().unwrap().contains(expected),
-        "wanted {expected:?}: {ended}"
-    );
+    assert!(ended["Error"].as_str().unwrap().contains(expected), "wanted {expected:?}: {ended}");
 }

@@ -12,86 +12,41 @@ async fn expressions_have_redshift_values() {
     let w = Warehouse::with(TABLES).await;
     for (sql, expected) in [
         (r"'a\\b''c\'d', len('\n'), '\101'", r"a\b'c'd|1|A"),
-        (
-            "avg(n), avg(-id), avg(price), sum(id) / 4 FROM s.t",
-            "1|-2|1.00|1",
-        ),
-        (
-            "avg(n), avg(price), sum(id) FROM s.t WHERE false",
-            "NULL|NULL|NULL",
-        ),
-        (
-            "octet_length('日本'), len('日本'), left('abc', 2), rtrim('a  '), greatest(1, NULL)",
-            "6|2|ab|a|1",
-        ),
-        (
-            "to_hex(from_hex('00FF')), to_hex(255), nvl(NULL, 2), concat('a', NULL)",
-            "00ff|ff|2|NULL",
-        ),
-        (
-            "nvl2(NULL, 1, 2), decode(name, NULL, 'none', 'some') FROM s.t WHERE id = 3",
-            "2|none",
-        ),
+        ("avg(n), avg(-id), avg(price), sum(id) / 4 FROM s.t", "1|-2|1.00|1"),
+        ("avg(n), avg(price), sum(id) FROM s.t WHERE false", "NULL|NULL|NULL"),
+        ("octet_length('日本'), len('日本'), left('abc', 2), rtrim('a  '), greatest(1, NULL)", "6|2|ab|a|1"),
+        ("to_hex(from_hex('00FF')), to_hex(255), nvl(NULL, 2), concat('a', NULL)", "00ff|ff|2|NULL"),
+        ("nvl2(NULL, 1, 2), decode(name, NULL, 'none', 'some') FROM s.t WHERE id = 3", "2|none"),
         (
             "dateadd(month, 1, '2024-01-31'), dateadd('qtr', -1, DATE '2024-01-01')",
             "2024-02-29 00:00:00|2023-10-01 00:00:00",
         ),
-        (
-            "datediff(year, '2023-12-31', '2024-01-01'), datediff(week, '2024-01-06', '2024-01-07')",
-            "1|1",
-        ),
-        (
-            "datediff(h, '2024-01-01 00:59:59.999999'::timestamp, '2024-01-01 01:00:00+00'::timestamptz)",
-            "1",
-        ),
+        ("datediff(year, '2023-12-31', '2024-01-01'), datediff(week, '2024-01-06', '2024-01-07')", "1|1"),
+        ("datediff(h, '2024-01-01 00:59:59.999999'::timestamp, '2024-01-01 01:00:00+00'::timestamptz)", "1"),
         (
             "date_trunc('month', DATE '2024-02-15'), trunc(TIMESTAMP '2024-02-15 01:02:03')",
             "2024-02-01 00:00:00|2024-02-15",
         ),
-        (
-            "date_part(dow, DATE '2024-01-07'), extract(year FROM DATE '2024-01-07') / 10",
-            "0.0|202",
-        ),
+        ("date_part(dow, DATE '2024-01-07'), extract(year FROM DATE '2024-01-07') / 10", "0.0|202"),
         (
             "convert_timezone('Asia/Tokyo', '2024-01-01 20:00'), convert_timezone('Asia/Tokyo', 'UTC', '2024-01-01 09:00'::timestamp)",
             "2024-01-02 05:00:00|2024-01-01 00:00:00",
         ),
-        (
-            "add_months('2024-04-30', 1), last_day(DATE '2024-02-03')",
-            "2024-05-31 00:00:00|2024-02-29",
-        ),
-        (
-            "datediff(minute, sysdate, getdate()) BETWEEN 0 AND 1",
-            "true",
-        ),
+        ("add_months('2024-04-30', 1), last_day(DATE '2024-02-03')", "2024-05-31 00:00:00|2024-02-29"),
+        ("datediff(minute, sysdate, getdate()) BETWEEN 0 AND 1", "true"),
         (
             "listagg(name, ',') WITHIN GROUP (ORDER BY id DESC), listagg(DISTINCT n) WITHIN GROUP (ORDER BY n) FROM s.t",
             "b ,a|12",
         ),
-        (
-            "listagg(id, '-') WITHIN GROUP (ORDER BY id) OVER (PARTITION BY n) FROM s.t ORDER BY id",
-            "1; 2-3; 2-3",
-        ),
+        ("listagg(id, '-') WITHIN GROUP (ORDER BY id) OVER (PARTITION BY n) FROM s.t ORDER BY id", "1; 2-3; 2-3"),
         (
             "sum(n) OVER (ORDER BY id ROWS UNBOUNDED PRECEDING), rank() OVER (ORDER BY n) FROM s.t ORDER BY id",
             "1|1; 3|2; 5|2",
         ),
-        (
-            "median(n), APPROXIMATE count(DISTINCT n), round(avg(n::float), 1) FROM s.t",
-            "2.0|2|1.7",
-        ),
-        (
-            "regexp_replace('a1b2', '[0-9]', ''), cast(1.6 AS decimal), trunc(1.6), trunc(7)",
-            "ab|2|1|7.0",
-        ),
-        (
-            "count(*) FROM (SELECT id FROM s.t MINUS SELECT id FROM s.u);",
-            "2",
-        ),
-        (
-            "x FROM (WITH q (a) AS (SELECT 1) SELECT a FROM q) d (x) WHERE (x = 1) IS TRUE",
-            "1",
-        ),
+        ("median(n), APPROXIMATE count(DISTINCT n), round(avg(n::float), 1) FROM s.t", "2.0|2|1.7"),
+        ("regexp_replace('a1b2', '[0-9]', ''), cast(1.6 AS decimal), trunc(1.6), trunc(7)", "ab|2|1|7.0"),
+        ("count(*) FROM (SELECT id FROM s.t MINUS SELECT id FROM s.u);", "2"),
+        ("x FROM (WITH q (a) AS (SELECT 1) SELECT a FROM q) d (x) WHERE (x = 1) IS TRUE", "1"),
     ] {
         assert_eq!(w.rows(&format!("SELECT {sql}")).await, expected, "{sql}");
     }
@@ -102,16 +57,12 @@ async fn comparisons_ignore_trailing_spaces_and_still_hash() {
     let w = Warehouse::with(TABLES).await;
     let join = "SELECT t.id FROM s.t FULL JOIN s.u ON t.name = u.name WHERE u.id = 2 OR t.id = 9";
     assert_eq!(w.rows(join).await, "2");
-    assert!(
-        w.rows(&format!("EXPLAIN {join}"))
-            .await
-            .contains("Hash Full Join")
-    );
-    assert_eq!(w.rows("SELECT name IN ('b', 'c'), name <> 'b', name > 'b', name LIKE 'b' FROM s.t WHERE id = 2").await, "true|false|false|false");
+    assert!(w.rows(&format!("EXPLAIN {join}")).await.contains("Hash Full Join"));
     assert_eq!(
-        query(&w.direct, "SELECT count(*) FROM s.t WHERE name = 'b'").await,
-        "0"
+        w.rows("SELECT name IN ('b', 'c'), name <> 'b', name > 'b', name LIKE 'b' FROM s.t WHERE id = 2").await,
+        "true|false|false|false"
     );
+    assert_eq!(query(&w.direct, "SELECT count(*) FROM s.t WHERE name = 'b'").await, "0");
 }
 
 #[tokio::test]
@@ -128,30 +79,16 @@ async fn rows_change_by_update_delete_and_merge() {
             "INSERT INTO s.u SELECT * FROM s.u UNION ALL SELECT 5, 'e'",
         ])
         .await;
-    let counts: Vec<_> = (0..5)
-        .map(|index| ended["SubStatements"][index]["ResultRows"].clone())
-        .collect();
+    let counts: Vec<_> = (0..5).map(|index| ended["SubStatements"][index]["ResultRows"].clone()).collect();
     assert_eq!(counts, [2, 2, 2, 1, 3]);
     assert_eq!(w.rows("SELECT id, name, n FROM s.t").await, "4|d|9");
     w.refuses(&[
         (merge, "multiple matches"),
         (&merge.replace("INTO s.t", "INTO s.t AS t"), "syntax error"),
-        (
-            &merge.replace("WHEN MATCHED", "WHEN MATCHED AND n > 1"),
-            "syntax error",
-        ),
-        (
-            &merge.replace("s.u", "(SELECT u.* FROM s.u, s.t)"),
-            "target table",
-        ),
-        (
-            &format!("WITH q AS (SELECT 1) {merge}"),
-            "WITH before MERGE",
-        ),
-        (
-            "MERGE INTO s.t USING s.u ON t.id = u.id WHEN MATCHED THEN DELETE",
-            "syntax error",
-        ),
+        (&merge.replace("WHEN MATCHED", "WHEN MATCHED AND n > 1"), "syntax error"),
+        (&merge.replace("s.u", "(SELECT u.* FROM s.u, s.t)"), "target table"),
+        (&format!("WITH q AS (SELECT 1) {merge}"), "WITH before MERGE"),
+        ("MERGE INTO s.t USING s.u ON t.id = u.id WHEN MATCHED THEN DELETE", "syntax error"),
         ("DELETE FROM s.t AS x WHERE x.id = 1", "syntax error"),
     ])
     .await;
@@ -161,36 +98,21 @@ async fn rows_change_by_update_delete_and_merge() {
 async fn what_only_postgresql_accepts_is_refused() {
     let w = Warehouse::with(TABLES).await;
     w.refuses(&[
-        (
-            "INSERT INTO s.u VALUES (1, 'a') ON CONFLICT DO NOTHING",
-            "ON CONFLICT",
-        ),
+        ("INSERT INTO s.u VALUES (1, 'a') ON CONFLICT DO NOTHING", "ON CONFLICT"),
         ("DELETE FROM s.u RETURNING id", "RETURNING"),
         ("SELECT DISTINCT ON (n) n FROM s.t", "DISTINCT ON"),
         ("SELECT count(*) FILTER (WHERE n = 1) FROM s.t", "FILTER"),
-        (
-            "SELECT 1 FROM s.t WHERE n IS DISTINCT FROM 1",
-            "IS DISTINCT FROM",
-        ),
+        ("SELECT 1 FROM s.t WHERE n IS DISTINCT FROM 1", "IS DISTINCT FROM"),
         ("SELECT 1 FROM s.t, LATERAL (SELECT n) x", "LATERAL"),
         ("SELECT 1 FROM s.t FOR UPDATE", "FOR UPDATE"),
-        (
-            "SELECT 1 FROM s.t WHERE (id, n) > (1, 1)",
-            "row constructor",
-        ),
+        ("SELECT 1 FROM s.t WHERE (id, n) > (1, 1)", "row constructor"),
         ("SELECT * FROM (VALUES (1)) AS v (a)", "VALUES"),
         ("WITH d AS (DELETE FROM s.t) SELECT 1", "data-modifying"),
         ("SELECT n = 1 IS TRUE FROM s.t", "select list"),
         ("SELECT sum(n) OVER (ORDER BY id) FROM s.t", "frame clause"),
         ("SELECT substr(name, 1) FROM s.t", "leader node"),
-        (
-            "SELECT string_agg(name, ',') FROM s.t",
-            "function string_agg",
-        ),
-        (
-            "SELECT * FROM generate_series(1, 2)",
-            "function generate_series",
-        ),
+        ("SELECT string_agg(name, ',') FROM s.t", "function string_agg"),
+        ("SELECT * FROM generate_series(1, 2)", "function generate_series"),
         ("SELECT pg_catalog.\"pg_sleep\"(1)", "function pg_sleep"),
         ("SELECT concat('a', 'b', 'c')", "function concat"),
         ("SELECT '{}'::jsonb", "type \"jsonb\""),
@@ -206,12 +128,7 @@ async fn malformed_and_deeply_nested_sql_fails_cleanly() {
     let w = Warehouse::with(TABLES).await;
     let nested = |depth| format!("SELECT {}1{}", "abs(".repeat(depth), ")".repeat(depth));
     assert_eq!(w.rows(&nested(100)).await, "1");
-    w.refuses(&[
-        (&nested(10_000), "nesting"),
-        ("-- nothing", "syntax error"),
-        ("SELECT '\0'", "0x00"),
-    ])
-    .await;
+    w.refuses(&[(&nested(10_000), "nesting"), ("-- nothing", "syntax error"), ("SELECT '\0'", "0x00")]).await;
     let sql = r#"CREATE TABLE s."表" (a VARCHAR(3) DEFAULT '\101''é' /* é */, b DECIMAL(4,1) DEFAULT .5e+1)"#;
     for (end, _) in sql.char_indices().skip(1) {
         w.refuses(&[(&sql[..end], "ERROR: ")]).await;

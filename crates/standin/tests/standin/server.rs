@@ -29,33 +29,17 @@ async fn data_and_installed_files_survive_a_restart() {
 
     let server = Server::start(&dir, port, "pw", &[("cluster_name", "it's mine")]).unwrap();
     assert!(Server::at(&dir).is_running());
-    assert!(
-        tokio_postgres::connect(&url.replace(":pw@", ":no@"), tokio_postgres::NoTls)
-            .await
-            .is_err()
-    );
-    query(
-        &connect(&url).await,
-        "CREATE TABLE t AS SELECT current_setting('cluster_name')",
-    )
-    .await;
+    assert!(tokio_postgres::connect(&url.replace(":pw@", ":no@"), tokio_postgres::NoTls).await.is_err());
+    query(&connect(&url).await, "CREATE TABLE t AS SELECT current_setting('cluster_name')").await;
     server.stop().unwrap();
 
     // A live process that is not the server.
-    server
-        .install_file(
-            "postmaster.pid",
-            format!("{}\n", std::process::id()).as_bytes(),
-        )
-        .unwrap();
+    server.install_file("postmaster.pid", format!("{}\n", std::process::id()).as_bytes()).unwrap();
     assert!(!server.is_running());
     server.stop().unwrap();
 
     Server::start(&dir, port, "pw", &[]).unwrap();
-    assert_eq!(
-        query(&connect(&url).await, "SELECT *, pg_read_file('key') FROM t").await,
-        "it's mine|private"
-    );
+    assert_eq!(query(&connect(&url).await, "SELECT *, pg_read_file('key') FROM t").await, "it's mine|private");
     let cluster = dir.join("cluster").canonicalize().unwrap();
     drop(cleanup);
     assert!(!cluster.exists() && !dir.exists());
@@ -68,11 +52,7 @@ async fn a_database_can_be_created_concurrently_and_upgraded() {
         created.unwrap();
     }
     let client = connect(&postgres_url("shared")).await;
-    query(
-        &client,
-        "COMMENT ON SCHEMA redshift IS 'older'; DROP FUNCTION getdate",
-    )
-    .await;
+    query(&client, "COMMENT ON SCHEMA redshift IS 'older'; DROP FUNCTION getdate").await;
     create_database(&url, "shared").await.unwrap();
     assert_eq!(query(&client, "SELECT getdate() IS NOT NULL").await, "t");
 }

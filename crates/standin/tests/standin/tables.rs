@@ -5,20 +5,16 @@ const COLUMNS: &str = "SELECT column_name, data_type, character_maximum_length, 
 
 #[tokio::test]
 async fn names_fold_and_bare_types_take_redshift_sizes() {
-    let w = Warehouse::with(&[r#"CREATE TABLE s."T" ("Order" TEXT, "名前" VARCHAR NOT NULL, n DECIMAL, v VARBYTE(9), z TIMESTAMPTZ, i INT)"#]).await;
+    let w = Warehouse::with(&[
+        r#"CREATE TABLE s."T" ("Order" TEXT, "名前" VARCHAR NOT NULL, n DECIMAL, v VARBYTE(9), z TIMESTAMPTZ, i INT)"#,
+    ])
+    .await;
     assert_eq!(
         w.rows(COLUMNS).await,
         "order|character varying|256|NULL|NULL|YES; 名前|character varying|256|NULL|NULL|NO; n|numeric|NULL|18|0|YES; \
          v|binary varying|9|NULL|NULL|YES; z|timestamp with time zone|NULL|NULL|NULL|YES; i|integer|NULL|32|0|YES"
     );
-    assert_eq!(
-        query(
-            &w.direct,
-            "SELECT count(*) FROM svv_columns WHERE table_name = 't'"
-        )
-        .await,
-        "6"
-    );
+    assert_eq!(query(&w.direct, "SELECT count(*) FROM svv_columns WHERE table_name = 't'").await, "6");
 }
 
 #[tokio::test]
@@ -31,28 +27,14 @@ async fn keys_are_not_enforced_and_widths_count_bytes() {
     ])
     .await;
     for table in ["t", "alike", "made"] {
-        w.refuses(&[(
-            &format!("INSERT INTO s.{table} VALUES (2, '日本語')"),
-            "Value too long",
-        )])
-        .await;
+        w.refuses(&[(&format!("INSERT INTO s.{table} VALUES (2, '日本語')"), "Value too long")]).await;
     }
-    assert_eq!(
-        w.execute("ALTER TABLE s.t ALTER COLUMN c TYPE VARCHAR(9)")
-            .await["Status"],
-        "FINISHED"
-    );
+    assert_eq!(w.execute("ALTER TABLE s.t ALTER COLUMN c TYPE VARCHAR(9)").await["Status"], "FINISHED");
     w.run(&["INSERT INTO s.t VALUES (2, '日本語')"]).await;
     w.refuses(&[
         ("INSERT INTO s.t VALUES (2, '日本語x')", "Value too long"),
-        (
-            "ALTER TABLE s.t ALTER COLUMN c TYPE VARCHAR(8)",
-            "Value too long",
-        ),
-        (
-            "INSERT INTO s.t VALUES (NULL, '')",
-            "Cannot insert a NULL value into column id",
-        ),
+        ("ALTER TABLE s.t ALTER COLUMN c TYPE VARCHAR(8)", "Value too long"),
+        ("INSERT INTO s.t VALUES (NULL, '')", "Cannot insert a NULL value into column id"),
     ])
     .await;
 }
@@ -70,11 +52,11 @@ async fn layout_is_recorded_and_like_keeps_it() {
         "COMMENT ON COLUMN s.a.x IS 'it''s x'",
     ]).await;
     assert_eq!(
-        w.rows(r#"SELECT "table", diststyle, sortkey1, tbl_rows FROM svv_table_info WHERE "schema" = 's' ORDER BY 1"#).await,
+        w.rows(r#"SELECT "table", diststyle, sortkey1, tbl_rows FROM svv_table_info WHERE "schema" = 's' ORDER BY 1"#)
+            .await,
         "a|KEY(x)|y|1; b|KEY(x)|y|1; c|ALL|x|1"
     );
-    w.refuses(&[("ALTER TABLE s.b DROP COLUMN y", "distribution or sort key")])
-        .await;
+    w.refuses(&[("ALTER TABLE s.b DROP COLUMN y", "distribution or sort key")]).await;
 }
 
 #[tokio::test]
@@ -97,14 +79,8 @@ async fn grants_are_listed_by_kind_and_like_drops_them() {
         "t|SELECT|analysts|group|false; t|SELECT|ann|user|true; t|SELECT|auditor|role|false; t|SELECT|public|public|false"
     );
     w.refuses(&[
-        (
-            "GRANT SELECT ON s.t TO analysts",
-            "user \"analysts\" does not exist",
-        ),
-        (
-            "GRANT SELECT ON s.t TO GROUP analysts WITH GRANT OPTION",
-            "individual users",
-        ),
+        ("GRANT SELECT ON s.t TO analysts", "user \"analysts\" does not exist"),
+        ("GRANT SELECT ON s.t TO GROUP analysts WITH GRANT OPTION", "individual users"),
     ])
     .await;
 }
@@ -121,49 +97,19 @@ async fn definitions_that_redshift_would_refuse_fail() {
         ("CREATE TABLE s.u (a DECIMAL(39,0))", "between 1 and 38"),
         ("CREATE TABLE s.u (\"OID\" INT)", "system column"),
         ("CREATE TABLE s.u AS SELECT 1 AS oid", "system column"),
-        (
-            "CREATE TABLE s.u (a INT) SORTKEY (b)",
-            "column \"b\" does not exist",
-        ),
-        (
-            "CREATE TABLE s.u (a INT, PRIMARY KEY (b))",
-            "column \"b\" does not exist",
-        ),
-        (
-            "CREATE TABLE s.u (a INT) DISTSTYLE ALL DISTKEY (a)",
-            "DISTSTYLE KEY",
-        ),
-        (
-            &format!("CREATE TABLE s.{} (a INT)", "表".repeat(22)),
-            "stand-in's limit",
-        ),
-        (
-            "ALTER TABLE s.t ADD COLUMN a INT, ADD COLUMN b INT",
-            "syntax error at or near \",\"",
-        ),
-        (
-            "ALTER TABLE s.t ADD COLUMN IF NOT EXISTS a INT",
-            "IF NOT EXISTS",
-        ),
+        ("CREATE TABLE s.u (a INT) SORTKEY (b)", "column \"b\" does not exist"),
+        ("CREATE TABLE s.u (a INT, PRIMARY KEY (b))", "column \"b\" does not exist"),
+        ("CREATE TABLE s.u (a INT) DISTSTYLE ALL DISTKEY (a)", "DISTSTYLE KEY"),
+        (&format!("CREATE TABLE s.{} (a INT)", "表".repeat(22)), "stand-in's limit"),
+        ("ALTER TABLE s.t ADD COLUMN a INT, ADD COLUMN b INT", "syntax error at or near \",\""),
+        ("ALTER TABLE s.t ADD COLUMN IF NOT EXISTS a INT", "IF NOT EXISTS"),
         ("ALTER TABLE s.t ADD COLUMN a INT NOT NULL", "default"),
-        (
-            "ALTER TABLE s.t ALTER COLUMN i TYPE BIGINT",
-            "only a VARCHAR",
-        ),
-        (
-            "ALTER TABLE s.t ALTER COLUMN i TYPE VARCHAR(9)",
-            "only a VARCHAR",
-        ),
-        (
-            "ALTER TABLE s.t ALTER COLUMN k TYPE VARCHAR(9)",
-            "key constraint",
-        ),
+        ("ALTER TABLE s.t ALTER COLUMN i TYPE BIGINT", "only a VARCHAR"),
+        ("ALTER TABLE s.t ALTER COLUMN i TYPE VARCHAR(9)", "only a VARCHAR"),
+        ("ALTER TABLE s.t ALTER COLUMN k TYPE VARCHAR(9)", "key constraint"),
         ("ALTER TABLE s.t ALTER COLUMN e TYPE VARCHAR(9)", "encoding"),
         ("ALTER TABLE s.t ALTER COLUMN d TYPE VARCHAR(9)", "default"),
-        (
-            "ALTER TABLE s.t ALTER COLUMN i SET NOT NULL",
-            "not supported in Redshift",
-        ),
+        ("ALTER TABLE s.t ALTER COLUMN i SET NOT NULL", "not supported in Redshift"),
         ("CREATE INDEX i ON s.t (i)", "CREATE INDEX"),
         ("UNLOAD ('SELECT 1') TO 's3://b/k'", "UNLOAD"),
     ])

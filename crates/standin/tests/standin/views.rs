@@ -12,39 +12,22 @@ const VIEWS: &[&str] = &[
 #[tokio::test]
 async fn a_late_binding_view_follows_its_table() {
     let w = Warehouse::with(VIEWS).await;
-    assert_eq!(
-        w.execute("ALTER TABLE s.t ALTER COLUMN name TYPE VARCHAR(5)")
-            .await["Status"],
-        "FINISHED"
-    );
-    w.run(&[
-        "UPDATE s.t SET name = 'wider'",
-        "ALTER TABLE s.t ADD COLUMN extra INT",
-    ])
-    .await;
+    assert_eq!(w.execute("ALTER TABLE s.t ALTER COLUMN name TYPE VARCHAR(5)").await["Status"], "FINISHED");
+    w.run(&["UPDATE s.t SET name = 'wider'", "ALTER TABLE s.t ADD COLUMN extra INT"]).await;
     assert_eq!(w.rows("SELECT * FROM s.top").await, "1|wider|NULL");
     w.run(&["DROP TABLE s.t"]).await;
-    w.refuses(&[("SELECT * FROM s.top", "relation \"s.t\" does not exist")])
-        .await;
-    w.run(&["CREATE TABLE s.t AS SELECT 'b' AS name, 2.5 AS id"])
-        .await;
+    w.refuses(&[("SELECT * FROM s.top", "relation \"s.t\" does not exist")]).await;
+    w.run(&["CREATE TABLE s.t AS SELECT 'b' AS name, 2.5 AS id"]).await;
     assert_eq!(query(&w.direct, "SELECT * FROM s.top").await, "b|2.5");
 }
 
 #[tokio::test]
 async fn a_late_binding_view_may_precede_its_table_but_needs_qualified_names() {
-    let w =
-        Warehouse::with(&["CREATE VIEW s.v (b) AS SELECT a FROM s.t WITH NO SCHEMA BINDING"]).await;
+    let w = Warehouse::with(&["CREATE VIEW s.v (b) AS SELECT a FROM s.t WITH NO SCHEMA BINDING"]).await;
     w.refuses(&[
         ("SELECT * FROM s.v", "relation \"s.t\" does not exist"),
-        (
-            "CREATE VIEW s.v AS SELECT 1 AS a WITH NO SCHEMA BINDING",
-            "already exists",
-        ),
-        (
-            "CREATE VIEW s.x AS SELECT a FROM t WITH NO SCHEMA BINDING",
-            "should be qualified",
-        ),
+        ("CREATE VIEW s.v AS SELECT 1 AS a WITH NO SCHEMA BINDING", "already exists"),
+        ("CREATE VIEW s.x AS SELECT a FROM t WITH NO SCHEMA BINDING", "should be qualified"),
     ])
     .await;
     w.run(&["CREATE TABLE s.t AS SELECT 1 AS a"]).await;
@@ -54,12 +37,13 @@ async fn a_late_binding_view_may_precede_its_table_but_needs_qualified_names() {
 #[tokio::test]
 async fn a_reader_granted_only_the_view_keeps_it_through_a_replacement() {
     let w = Warehouse::with(VIEWS).await;
-    query(&w.direct, "CREATE ROLE viewer; GRANT USAGE ON SCHEMA s TO viewer; GRANT SELECT ON s.top TO viewer; SET ROLE viewer").await;
-    assert_eq!(query(&w.direct, "SELECT * FROM s.top").await, "1|a");
-    w.run(&[
-        "CREATE OR REPLACE VIEW s.top AS SELECT avg(id) AS mean FROM s.v WITH NO SCHEMA BINDING",
-    ])
+    query(
+        &w.direct,
+        "CREATE ROLE viewer; GRANT USAGE ON SCHEMA s TO viewer; GRANT SELECT ON s.top TO viewer; SET ROLE viewer",
+    )
     .await;
+    assert_eq!(query(&w.direct, "SELECT * FROM s.top").await, "1|a");
+    w.run(&["CREATE OR REPLACE VIEW s.top AS SELECT avg(id) AS mean FROM s.v WITH NO SCHEMA BINDING"]).await;
     assert_eq!(query(&w.direct, "SELECT mean FROM s.top").await, "1");
     assert!(w.direct.simple_query("SELECT * FROM s.v").await.is_err());
 }
@@ -99,17 +83,14 @@ async fn only_ordinary_views_depend_on_a_table() {
         JOIN pg_rewrite r ON r.oid = d.objid JOIN pg_class v ON v.oid = r.ev_class \
         WHERE n.nspname = 's' AND t.relname = 't'";
     assert_eq!(w.rows(dependents).await, "bound|v");
-    w.refuses(&[("DROP TABLE s.t", "view s.bound depends on table s.t")])
-        .await;
+    w.refuses(&[("DROP TABLE s.t", "view s.bound depends on table s.t")]).await;
 }
 
 #[tokio::test]
 async fn new_columns_reach_stacked_views_without_failing_a_reader() {
     let w = Warehouse::with(VIEWS).await;
     query(&w.direct, "BEGIN; SELECT FROM s.top WHERE false").await;
-    let submitted = w
-        .submit(json!({ "Sql": "ALTER TABLE s.t ADD COLUMN extra INT" }))
-        .await;
+    let submitted = w.submit(json!({ "Sql": "ALTER TABLE s.t ADD COLUMN extra INT" })).await;
     w.until_blocked(1).await;
     let read = "SET LOCAL lock_timeout = '500ms'; SELECT * FROM s.top; COMMIT";
     assert_eq!(query(&w.direct, read).await, "1|a");

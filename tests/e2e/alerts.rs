@@ -1,0 +1,84 @@
+//! Alerts say what failed, why, and the command that mends it.
+
+use libtest_mimic::Trial;
+use nightshift_aws::executions::Executions;
+use nightshift_core::payload::RunInput;
+use serde_json::json;
+
+use crate::overlap::held_at_upsert;
+use crate::rig::Rig;
+use crate::support::{Site, assert_has, block_on, lab, wait_until};
+
+pub fn trials() -> Vec<Trial> {
+    crate::trials![
+        a_failed_run_is_alerted_once_on_both_channels,
+        an_aborted_run_is_alerted_and_leaves_no_table_stuck,
+        a_run_that_cannot_begin_is_alerted,
+        a_timed_out_run_is_alerted_and_leaves_no_table_stuck,
+    ]
+}
+
+fn alert(channel: &str, run: &str) -> String {
+    wait_until("the alert arrives", || !lab::alerts(channel, run).is_empty());
+    lab::alerts(channel, run).join("\n\n")
+}
+
+fn a_failed_run_is_alerted_once_on_both_channels() {
+    let site = Site::new("alerted", "", "absent: {from: \"<!channel>\"}");
+    let run = site.fails(&["run"]).run();
+    for (channel, name) in [("sns", "<!channel>"), ("slack", "&lt;!channel&gt;")] {
+        let text = alert(channel, &run);
+        for part in [
+            &format!("alerted (local): run {run} failed"),
+            "original.absent failed",
+            name,
+            &format!("`nightshift resume {run}`"),
+        ] {
+            assert_has(&text, part);
+        }
+        assert_eq!(lab::alerts(channel, &run).len(), 1);
+    }
+}
+
+fn an_aborted_run_is_alerted_and_leaves_no_table_stuck() {
+    let (site, holder, blocker) = held_at_upsert("aborted");
+    let record = block_on(lab().state().runs(&site.name, 1)).unwrap().remove(0);
+    block_on(Executions::new(&lab().config).stop(record.execution(), "stopped in the console")).unwrap();
+    holder.wait().exits(1);
+    for channel in ["sns", "slack"] {
+        assert_has(
+            &alert(channel, &record.run),
+            "was aborted.\nCancelled: stopped in the console\nFinished work is kept",
+        );
+    }
+    assert!(site.succeeds(&["status"]).table("original.orders")["locked_by"].is_null());
+    drop(blocker);
+    assert_eq!(site.succeeds(&["run"]).changes("original.orders"), [1, 0, 0]);
+}
+
+fn a_run_that_cannot_begin_is_alerted() {
+    let input = RunInput { project: Some("unheard_of".into()), ..RunInput::default() };
+    block_on(Executions::new(&lab().config).start(&lab().settings["NIGHTSHIFT_STATE_MACHINE"], "no-project", &input))
+        .unwrap();
+    assert_has(&alert("sns", "no-project"), "the project `unheard_of` is not published. Run `nightshift deploy`");
+}
+
+/// ministack never times an execution out, so the event is given to the function directly.
+fn a_timed_out_run_is_alerted_and_leaves_no_table_stuck() {
+    let rig = Rig::new("timed_out", &lab().new_source("timed_out"), "");
+    let mut run = rig.start(RunInput::default());
+    rig.step(&mut run);
+    assert!(rig.table_state().lock.is_some());
+    rig.end_execution(&run);
+    let detail =
+        json!({ "executionArn": run.job.id.execution, "name": "ignored", "status": "TIMED_OUT", "input": "{}" });
+    rig.call("ended", detail).unwrap();
+    assert_has(
+        &alert("sns", &run.job.id.run),
+        &format!(
+            "timed out.\nIts execution timed out.\nFinished work is kept. To do the rest, run `nightshift resume {}`",
+            run.job.id.run
+        ),
+    );
+    assert_eq!(rig.table_state().lock, None);
+}

@@ -1,0 +1,179 @@
+//! What AWS enforces about the workflows and the local stack does not: sizes, history and roles.
+
+use std::collections::BTreeMap;
+
+use libtest_mimic::Trial;
+use nightshift_core::alert::About;
+use nightshift_core::backfill::MAX_WINDOWS;
+use nightshift_core::batch::{MAX_SLICES, Purpose};
+use nightshift_core::failure::Kind;
+use nightshift_core::history::Status;
+use nightshift_core::payload::{Job, Pass, PassId, RunInput};
+use nightshift_core::plan::{MAX_ITEM_BYTES, MAX_RUN_ID_BYTES, Outcomes, Plan};
+use nightshift_core::project::{Files, MAX_DERIVED, MAX_TABLES, Project};
+use serde_json::{Value, json};
+
+use crate::support::lab::repository;
+
+const MAX_PAYLOAD_BYTES: usize = 256 << 10;
+const MAX_EVENTS: u64 = 25_000;
+
+pub fn trials() -> Vec<Trial> {
+    crate::trials![
+        the_largest_project_keeps_its_payloads_under_the_limit,
+        the_largest_project_keeps_each_history_under_the_limit_through_three_redrives,
+        each_machines_role_covers_what_it_calls,
+        only_errors_that_may_pass_are_retried,
+    ]
+}
+
+fn read(path: &str) -> String {
+    std::fs::read_to_string(repository().join(path)).unwrap()
+}
+
+fn definition(machine: &str) -> Value {
+    serde_json::from_str(&read(&format!("statemachine/{machine}.asl.json"))).unwrap()
+}
+
+/// With the longest names, and every mart in a wave of its own.
+fn largest_pass() -> (Plan, Pass) {
+    let name = |number: usize| format!("{:x<127}", format!("n{number}_"));
+    let tables: String = (0..MAX_TABLES).map(|number| format!("  {}: {{columns: all}}\n", name(number))).collect();
+    let mut files = BTreeMap::from([
+        ("nightshift.yaml".to_owned(), format!("version: 1\nname: {:x<32}", "p")),
+        ("sources/db.yaml".to_owned(), format!("type: postgres\ntables:\n{tables}")),
+    ]);
+    for number in 0..MAX_DERIVED {
+        let input = number
+            .checked_sub(1)
+            .map_or_else(|| format!("original.{}", name(0)), |before| format!("mart.{}", name(before)));
+        files.insert(format!("marts/{}.sql", name(number)), format!("SELECT * FROM {input}"));
+    }
+    let project = Project::parse(&Files { files }).unwrap();
+    let plan = Plan::new(&project, &RunInput::default(), jiff::Timestamp::UNIX_EPOCH).unwrap();
+    let id = PassId {
+        project: project.name,
+        run: "r".repeat(MAX_RUN_ID_BYTES),
+        pass: "p".repeat(32),
+        execution: "e".repeat(256),
+    };
+    let (load, derive) = (plan.load_stage(&Outcomes::new(), &BTreeMap::new()), plan.derive_stage(&Outcomes::new()));
+    (plan, Pass { id, duplicate: false, unmeasured: true, load, derive })
+}
+
+fn the_largest_project_keeps_its_payloads_under_the_limit() {
+    let (plan, pass) = largest_pass();
+    assert_eq!((pass.load.waves[0].len(), pass.derive.waves.len()), (MAX_TABLES, MAX_DERIVED));
+    let size = |value: &Value| value.to_string().len();
+    // The result of a child execution repeats its input.
+    assert!(2 * size(&json!(pass)) < MAX_PAYLOAD_BYTES);
+    assert!(
+        MAX_RUN_ID_BYTES
+            + pass.load.waves[0].iter().map(String::len).max().unwrap().max(MAX_ITEM_BYTES)
+            + "--12345678".len()
+            <= 80
+    );
+
+    // Every slice fails with the longest message, full of quotes, which Lambda wraps in JSON.
+    let message = Kind::Source.because("a \"b\"".repeat(9999)).message;
+    let slice = json!({ "next": "fail", "error": { "Error": "SourceFailed", "Cause": json!({ "errorMessage": message, "errorType": "SourceFailed" }).to_string() } });
+    assert!(size(&slice) as u64 * MAX_SLICES < MAX_PAYLOAD_BYTES as u64);
+
+    let shortfall: Vec<_> =
+        plan.tasks.iter().map(|task| (task.table().clone(), Status::Failed, message.clone())).collect();
+    let cause = About { project: &pass.id.project, environment: "prod", run: &pass.id.run }.undone(&shortfall).body;
+    assert!(size(&json!({ "errorMessage": cause })) < 32_768);
+}
+
+/// The events of one visit to a state, with every retry used if `retried`. A Map's items are extra.
+fn events(state: &Value, retried: bool) -> u64 {
+    let retries: u64 =
+        state["Retry"].as_array().into_iter().flatten().filter_map(|retry| retry["MaxAttempts"].as_u64()).sum();
+    let per_attempt = if state["Resource"].as_str().is_some_and(|resource| resource.contains(".sync")) { 4 } else { 3 };
+    match state["Type"].as_str().unwrap() {
+        "Task" => 2 + per_attempt * (1 + if retried { retries } else { 0 }),
+        "Map" => 4,
+        _ => 2,
+    }
+}
+
+/// One visit to each state of a machine or of a Map's item, and the two events around them.
+fn visit_all(machine: &Value, retried: bool) -> u64 {
+    2 + machine["States"].as_object().unwrap().values().map(|state| events(state, retried)).sum::<u64>()
+}
+
+fn the_largest_project_keeps_each_history_under_the_limit_through_three_redrives() {
+    // Only the run is redriven, and each redrive visits Finish once more before it plans again.
+    let run = 4 * 2 * visit_all(&definition("run"), true);
+
+    let stage = definition("stage");
+    let wave = &stage["States"]["Each wave"]["ItemProcessor"];
+    let (per_wave, per_table) =
+        (visit_all(wave, true), visit_all(&wave["States"]["Each table"]["ItemProcessor"], true));
+    let loads = visit_all(&stage, true) + per_wave + MAX_TABLES as u64 * per_table;
+    let derives = visit_all(&stage, true) + MAX_DERIVED as u64 * (per_wave + per_table);
+
+    let table = definition("table");
+    let (states, slice) = (&table["States"], &table["States"]["Extract slices"]["ItemProcessor"]);
+    let route = events(&states["What next?"], false);
+    let batch = |slices: u64, retried| visit_all(&table, retried) + 6 * route + slices * visit_all(slice, retried);
+    let backfill = (1..=MAX_WINDOWS)
+        .map(|windows| u64::from(windows) * batch(Purpose::Backfill { window: 0, windows }.max_slices(), false))
+        .max()
+        .unwrap();
+    // The Data API ends a statement after a day. The waits alone are counted, not the time in between.
+    let mut job: Job = serde_json::from_value(json!({ "id": largest_pass().1.id, "item": "0", "holder": "" })).unwrap();
+    let (mut waited, mut polls) = (0, 0);
+    while waited < 24 * 3600 {
+        job = job.pending(BTreeMap::new());
+        (waited, polls) = (waited + job.wait_seconds, polls + 1);
+    }
+    let longest = 2 * batch(MAX_SLICES, true)
+        + polls * (events(&states["Upsert"], false) + events(&states["Wait"], false) + 2 * route);
+
+    println!(
+        "worst-case events: run {run}, load stage {loads}, derive stage {derives}, backfill {backfill}, longest load {longest}"
+    );
+    assert!([run, loads, derives, backfill, longest].iter().all(|events| *events < MAX_EVENTS));
+}
+
+fn each_machines_role_covers_what_it_calls() {
+    let template = read("infra/template.yaml");
+    for (machine, resource) in [("run", "RunMachine"), ("stage", "StageMachine"), ("table", "TableMachine")] {
+        let section = template
+            .split("\n\n")
+            .find(|section| section.lines().any(|line| line == format!("  {resource}:")))
+            .unwrap();
+        let (substitutions, policies) = section.split_once("Policies:").unwrap();
+        let text = definition(machine).to_string();
+        let called: Vec<_> = text.split("${").skip(1).map(|rest| rest.split_once('}').unwrap().0).collect();
+        assert!(!called.is_empty());
+        for name in called {
+            let (action, reference) = match name.ends_with("Function") {
+                true => ("lambda:InvokeFunction", format!("!GetAtt {name}.Arn")),
+                false => ("states:StartExecution", format!("!Ref {name}")),
+            };
+            assert!(substitutions.contains(&format!("{name}: {reference}")), "{machine} lacks the substitution {name}");
+            let statement = policies.split("Effect: Allow").find(|statement| statement.contains(action));
+            assert!(statement.is_some_and(|statement| statement.contains(&reference)), "{machine} may not call {name}");
+        }
+        assert_eq!(text.contains(".sync"), policies.contains("!Ref AwaitChildPolicy"), "{machine}");
+    }
+}
+
+fn only_errors_that_may_pass_are_retried() {
+    fn retried(value: &Value) -> Vec<&str> {
+        let here =
+            value["Retry"].as_array().into_iter().flatten().flat_map(|retry| retry["ErrorEquals"].as_array().unwrap());
+        here.filter_map(Value::as_str)
+            .chain(value.as_object().into_iter().flat_map(|fields| fields.values()).flat_map(retried))
+            .collect()
+    }
+    let machines = ["run", "stage", "table"].map(definition);
+    let is_aws_own = |name: &&str| {
+        ["Lambda.", "StepFunctions.", "Sandbox.", "Runtime."].iter().any(|prefix| name.starts_with(prefix))
+    };
+    let mut ours: Vec<_> = machines.iter().flat_map(retried).filter(|name| !is_aws_own(name)).collect();
+    ours.dedup();
+    assert_eq!(ours, [Kind::Transient.name()]);
+}

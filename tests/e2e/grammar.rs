@@ -1,0 +1,65 @@
+//! sqlfluff judges the SQL, since the generator and the stand-in could share a mistake.
+
+use std::collections::BTreeMap;
+use std::process::Command;
+
+use libtest_mimic::Trial;
+
+use crate::support::lab;
+
+/// Marks SQL that a test breaks on purpose, as a user would by mistake.
+pub const BROKEN_ON_PURPOSE: &str = "-- broken on purpose";
+
+pub fn trials() -> Vec<Trial> {
+    crate::trials![sqlfluff_accepts_every_statement_that_the_warehouse_received]
+}
+
+fn sqlfluff_accepts_every_statement_that_the_warehouse_received() {
+    let statements = lab().statements();
+    let sound = statements.iter().filter(|sql| !sql.contains(BROKEN_ON_PURPOSE));
+    let forms: BTreeMap<_, _> = sound.map(|sql| (form(sql), sql.as_str())).collect();
+    println!("{} statements, of {} forms", statements.len(), forms.len());
+    assert_eq!(complaints(forms.into_values()), "");
+    assert!(complaints(["INSERT INTO t VALUES (1) ON CONFLICT DO NOTHING"].into_iter()).contains("PRS"));
+}
+
+/// A statement without its quoted names, literals and numbers, none of which a grammar looks into.
+fn form(sql: &str) -> String {
+    let (mut form, mut quote) = (String::new(), None);
+    for character in sql.chars() {
+        match (quote, character) {
+            (Some(open), _) if open != character && character != '\\' => {}
+            (Some(_), '\\') => form.push(character),
+            (_, '"' | '\'') => {
+                quote = quote.xor(Some(character));
+                form.push(character);
+            }
+            (_, '0'..='9') if form.ends_with('0') => {}
+            (_, '0'..='9') => form.push('0'),
+            _ => form.push(character),
+        }
+    }
+    form
+}
+
+fn complaints<'a>(statements: impl Iterator<Item = &'a str>) -> String {
+    let folder = tempfile::tempdir().unwrap();
+    for (number, sql) in statements.enumerate() {
+        std::fs::write(folder.path().join(format!("{number}.sql")), format!("{sql}\n;\n")).unwrap();
+    }
+    // By default sqlfluff passes over a large file without failing.
+    std::fs::write(folder.path().join(".sqlfluff"), "[sqlfluff]\nlarge_file_skip_byte_limit = 0\ntemplater = raw\n")
+        .unwrap();
+    let mut sqlfluff = Command::new("sqlfluff");
+    sqlfluff
+        .args(["parse", "--dialect", "redshift", "--format", "human", "--code-only", "."])
+        .current_dir(folder.path());
+    let output = sqlfluff.output().expect("sqlfluff is missing; `make test` installs it");
+    let printed = String::from_utf8_lossy(&output.stdout);
+    let complaints: Vec<_> = printed
+        .lines()
+        .filter(|line| line.contains("| PRS |") || line.contains("|  PRS |") || line.contains("LXR |"))
+        .collect();
+    assert_eq!(output.status.success(), complaints.is_empty(), "{}", String::from_utf8_lossy(&output.stderr));
+    complaints.join("\n")
+}

@@ -1,0 +1,86 @@
+//! A real schema with real data: Pagila, from a folder beside the checkout.
+
+use std::io::Read;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use libtest_mimic::Trial;
+
+use crate::support::{Site, lab};
+
+const TABLES: [&str; 15] = [
+    "actor",
+    "address",
+    "category",
+    "city",
+    "country",
+    "customer",
+    "film",
+    "film_actor",
+    "film_category",
+    "inventory",
+    "language",
+    "payment",
+    "rental",
+    "staff",
+    "store",
+];
+
+const REVENUE: &str = "SELECT c.name AS category, SUM(p.amount) AS revenue, COUNT(*) AS payments FROM original.payment AS p
+    JOIN original.rental AS r ON r.rental_id = p.rental_id JOIN original.inventory AS i ON i.inventory_id = r.inventory_id
+    JOIN original.film_category AS f ON f.film_id = i.film_id JOIN original.category AS c ON c.category_id = f.category_id GROUP BY c.name";
+
+pub fn trials() -> Vec<Trial> {
+    let trials = crate::trials![pagila_loads_value_for_value_and_counts_its_changes_exactly];
+    if !dump().exists() {
+        println!("SKIPPED: the Pagila test needs {}", dump().display());
+    }
+    trials.into_iter().map(|trial| trial.with_ignored_flag(!dump().exists())).collect()
+}
+
+fn dump() -> PathBuf {
+    lab::repository().join("../shared/data/pagila/pagila.sql.gz")
+}
+
+fn pagila_loads_value_for_value_and_counts_its_changes_exactly() {
+    let cursor = |table| if table == "payment" { "payment_date" } else { "last_update" };
+    let site =
+        Site::new("pagila", "", &TABLES.map(|table| format!("{table}: {{cursor: {}}}", cursor(table))).join("\n"));
+    restore(&site);
+    site.write("marts/revenue_by_category.sql", REVENUE);
+    let night = |inserted, updated| {
+        let run = site.succeeds(&["run"]);
+        let total =
+            |count: usize| TABLES.iter().map(|table| run.changes(&format!("original.{table}"))[count]).sum::<u64>();
+        assert_eq!((total(0), total(1)), (inserted, updated));
+        TABLES.iter().for_each(|table| site.assert_mirrors(table));
+        let mart = site.qualify("SELECT * FROM mart.revenue_by_category");
+        assert_eq!(site.source.difference(&REVENUE.replace("original.", ""), &site.warehouse, &mart), None);
+    };
+
+    night(
+        TABLES
+            .iter()
+            .map(|table| site.source.text(&format!("SELECT count(*) FROM {table}")).parse::<u64>().unwrap())
+            .sum(),
+        0,
+    );
+    assert_eq!(site.query("SELECT count(*), sum(amount) FROM original.payment"), "16049|67416.51");
+    site.source.run(
+        "UPDATE rental SET return_date = now(), last_update = now() WHERE rental_id IN (SELECT rental_id FROM rental ORDER BY 1 LIMIT 60);
+         UPDATE film SET special_features = special_features || '{\"a, b\"}', last_update = now() WHERE film_id <= 40;
+         INSERT INTO actor (first_name, last_name) SELECT 'EXTRA', n FROM generate_series(1, 50) n",
+    );
+    night(50, 100);
+    night(0, 0);
+}
+
+fn restore(site: &Site) {
+    let mut sql = Vec::new();
+    flate2::read::GzDecoder::new(std::fs::File::open(dump()).unwrap()).read_to_end(&mut sql).unwrap();
+    let file = site.folder.join("pagila.dump");
+    std::fs::write(&file, sql).unwrap();
+    let mut psql = Command::new(nightshift_standin::postgres::bindir().unwrap().join("psql"));
+    psql.args(["--no-psqlrc", "--set", "ON_ERROR_STOP=1", "--dbname", &site.source_url, "--file"]).arg(file);
+    assert!(psql.stdout(Stdio::null()).status().unwrap().success());
+}

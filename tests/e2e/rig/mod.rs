@@ -1,0 +1,229 @@
+//! Drives one table's load step by step, in this process, against the stack's real services.
+//!
+//! The rig takes the place of the table's state machine and of Lambda, so that a test decides
+//! when each step runs and what becomes of each of its calls. The steps are the functions' own.
+
+pub mod proxy;
+mod resources;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::{Duration, Instant};
+
+use aws_config::retry::RetryConfig;
+use nightshift_aws::state::State;
+use nightshift_core::failure::{Kind, Result};
+use nightshift_core::history::{Counts, Status};
+use nightshift_core::name::TableName;
+use nightshift_core::payload::{Caught, Job, Pass, RunInput, Step};
+use nightshift_core::state::TableState;
+use nightshift_functions::{Context, Services, Settings, handlers};
+use proxy::{Aim, Call, Fault, Wire, World};
+use serde_json::{Value, json};
+use tokio::task::JoinHandle;
+
+use crate::support::{Database, block_on, lab};
+
+/// As in the table's definition.
+const RETRIES: u32 = 5;
+
+pub struct Rig {
+    pub name: String,
+    pub table: TableName,
+    pub source: Database,
+    pub warehouse: Database,
+    pub world: Arc<World>,
+    settings: Settings,
+    executions: AtomicU32,
+}
+
+/// A table's execution.
+#[derive(Debug, Clone)]
+pub struct Run {
+    pub job: Job,
+    retries: u32,
+}
+
+/// An invocation that the workflow has given up on, stopped at one of its calls.
+pub struct Straggler {
+    wire: Arc<Wire>,
+    invocation: JoinHandle<Result<Value>>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Injection {
+    pub aim: Aim,
+    pub fault: Fault,
+    /// Without the SDK's own retries, a fault ends the invocation.
+    pub sdk_retries: bool,
+}
+
+pub struct Stepped {
+    pub calls: Vec<Call>,
+    pub was_hit: bool,
+    pub straggler: Option<Straggler>,
+}
+
+impl Run {
+    pub fn is_over(&self) -> bool {
+        self.job.next == Step::Done
+    }
+
+    /// The step that runs next, with its slice.
+    pub fn position(&self) -> (Step, usize) {
+        (self.job.next, self.job.slices.first().copied().unwrap_or(0))
+    }
+
+    fn take(&mut self, result: Result<Value>) {
+        let job = &mut self.job;
+        match result {
+            Err(failure) if failure.kind == Kind::Transient && self.retries < RETRIES => return self.retries += 1,
+            _ if job.next == Step::Fail => job.next = Step::Done,
+            Err(failure) => {
+                (job.next, job.error) =
+                    (Step::Fail, Some(Caught { error: failure.kind.name().into(), cause: failure.message }))
+            }
+            Ok(answer) if job.next != Step::Extract => *job = serde_json::from_value(answer).unwrap(),
+            Ok(answer) if answer["next"] == "extract" => {}
+            Ok(_) if job.slices.len() > 1 => drop(job.slices.remove(0)),
+            Ok(_) => *job = job.then(Step::Copy),
+        }
+        self.retries = 0;
+    }
+}
+
+impl Straggler {
+    /// Lets the held call through, and the invocation run on to its end.
+    pub fn release(self) {
+        self.wire.release.notify_one();
+        let _ = block_on(self.invocation).unwrap();
+    }
+}
+
+impl Rig {
+    /// Plans a pass, and returns the execution of its one table. That is over if the run is done.
+    pub fn start(&self, input: RunInput) -> Run {
+        let number = self.executions.fetch_add(1, Ordering::Relaxed);
+        let (execution, holder) = (format!("{}-run-{number}", self.name), format!("{}-table-{number}", self.name));
+        self.world.running.lock().unwrap().extend([execution.clone(), holder.clone()]);
+        let request = json!({ "input": input, "execution": execution, "started": jiff::Timestamp::now() });
+        let pass: Pass = serde_json::from_value(self.call("plan", request).unwrap()).unwrap();
+        let item = pass.load.waves.concat().pop();
+        let next = if item.is_some() { Step::Lock } else { Step::Done };
+        let job = json!({ "id": pass.id, "item": item.unwrap_or_default(), "holder": holder, "next": next });
+        let run = Run { job: serde_json::from_value(job).unwrap(), retries: 0 };
+        if run.is_over() {
+            self.end_execution(&run);
+        }
+        run
+    }
+
+    pub fn resume(&self, run: &str) -> Run {
+        self.start(RunInput { run: Some(run.to_owned()), resume: true, ..RunInput::default() })
+    }
+
+    pub fn end_execution(&self, run: &Run) {
+        self.world.running.lock().unwrap().retain(|arn| ![&run.job.id.execution, &run.job.holder].contains(&arn));
+    }
+
+    pub fn step(&self, run: &mut Run) -> Stepped {
+        self.step_with(run, None)
+    }
+
+    /// One invocation. If a call of it is held, the workflow sees a timeout and will try again.
+    pub fn step_with(&self, run: &mut Run, injection: Option<Injection>) -> Stepped {
+        let job = serde_json::to_value(Job { slice: run.position().1, ..run.job.clone() }).unwrap();
+        let sdk_retries = injection.as_ref().is_none_or(|injection| injection.sdk_retries);
+        let is_armed = injection.is_some();
+        let wire = Wire::new(self.world.clone(), injection.map(|injection| (injection.aim, injection.fault)));
+        let mut invocation = self.invoke(run.job.next.name(), job, wire.clone(), sdk_retries);
+        let ended = block_on(async {
+            tokio::select! { result = &mut invocation => Some(result.unwrap()), () = wire.holding.notified() => None }
+        });
+        let (calls, was_hit) = (wire.calls.lock().unwrap().clone(), is_armed && !wire.has_fault_left());
+        let straggler = ended.is_none().then_some(Straggler { wire, invocation });
+        run.take(ended.unwrap_or_else(|| Err(Kind::Transient.because("timed out"))));
+        if run.is_over() {
+            self.end_execution(run);
+        }
+        Stepped { calls, was_hit, straggler }
+    }
+
+    /// Returns whether the table succeeded.
+    pub fn finish(&self, run: &mut Run) -> bool {
+        while !run.is_over() {
+            self.step(run);
+        }
+        block_on(self.state().outcome(&run.job.id, &self.table))
+            .unwrap()
+            .is_some_and(|outcome| outcome.status == Status::Succeeded)
+    }
+
+    /// A whole run with no fault, which has to succeed. Returns its id.
+    #[track_caller]
+    pub fn night(&self) -> String {
+        let mut run = self.start(RunInput::default());
+        assert!(self.finish(&mut run), "{:?}", run.job.error);
+        run.job.id.run
+    }
+
+    pub fn call(&self, step: &'static str, payload: Value) -> Result<Value> {
+        block_on(self.invoke(step, payload, Wire::new(self.world.clone(), None), true)).unwrap()
+    }
+
+    pub fn state(&self) -> State {
+        State::new(&lab().config, &self.settings.state_table)
+    }
+
+    pub fn table_state(&self) -> TableState {
+        block_on(self.state().tables()).unwrap().remove(&self.table).unwrap_or_default()
+    }
+
+    pub fn counts(&self, run: &str) -> Counts {
+        block_on(self.state().outcomes(&self.name, run))
+            .unwrap()
+            .remove(&self.table)
+            .map(|outcome| outcome.counts)
+            .unwrap_or_default()
+    }
+
+    /// What is wrong with the warehouse, if it differs from the source or holds a leftover table.
+    pub fn discrepancy(&self) -> Option<String> {
+        let leftovers = self
+            .warehouse
+            .text(&format!("SELECT tablename FROM pg_tables WHERE schemaname = '{}' AND tablename <> 't'", self.name));
+        let difference = self.source.difference(
+            &format!("SELECT * FROM {}", self.name),
+            &self.warehouse,
+            &format!("SELECT * FROM {}", self.table),
+        );
+        difference.or((!leftovers.is_empty()).then(|| format!("tables are left over: {leftovers}")))
+    }
+
+    fn invoke(
+        &self,
+        step: &'static str,
+        payload: Value,
+        wire: Arc<Wire>,
+        sdk_retries: bool,
+    ) -> JoinHandle<Result<Value>> {
+        let (settings, event) = (self.settings.clone(), json!({ step: payload }));
+        crate::support::spawn(wire.serve(async move |port| {
+            let retries = if sdk_retries {
+                RetryConfig::standard().with_initial_backoff(Duration::from_millis(1))
+            } else {
+                RetryConfig::disabled()
+            };
+            let config = nightshift_aws::loopback_config(port).into_builder().retry_config(retries).build();
+            let context =
+                Context::new(Arc::new(Services::new(&config, settings)), Instant::now() + Duration::from_mins(15));
+            match step {
+                "plan" | "lock" => handlers::plan(context, event).await,
+                "survey" | "extract" => handlers::extract(context, event).await,
+                "copy" => handlers::copy(context, event).await,
+                "upsert" => handlers::upsert(context, event).await,
+                _ => handlers::finish(context, event).await,
+            }
+        }))
+    }
+}

@@ -1,0 +1,165 @@
+//! The one local stack, a PostgreSQL server for sources, and an inbox for alerts.
+
+use std::collections::BTreeMap;
+use std::net::TcpListener;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::{Mutex, OnceLock};
+
+use aws_config::SdkConfig;
+use axum::extract::Path as UrlPath;
+use nightshift_aws::bucket::Bucket;
+use nightshift_aws::state::State;
+use nightshift_standin::postgres::Server;
+use serde_json::Value;
+
+use super::{Database, block_on};
+
+static FOLDER: OnceLock<PathBuf> = OnceLock::new();
+static LAB: OnceLock<Result<Lab, String>> = OnceLock::new();
+/// What was posted to `/slack` and `/sns`.
+static INBOX: Mutex<Vec<(String, Value)>> = Mutex::new(Vec::new());
+
+pub const SOURCE_PASSWORD: &str = "source-Passw0rd";
+
+pub struct Lab {
+    pub settings: BTreeMap<String, String>,
+    pub config: SdkConfig,
+    pub slack_url: String,
+    source_port: u16,
+}
+
+pub fn lab() -> &'static Lab {
+    LAB.get_or_init(Lab::start).as_ref().expect("the local stack did not start")
+}
+
+pub fn is_started() -> bool {
+    LAB.get().is_some_and(Result::is_ok)
+}
+
+pub fn stop() {
+    let Some(folder) = FOLDER.get() else { return };
+    assert!(nightshift().args(["local", "down", "--delete"]).status().unwrap().success());
+    Server::at(&folder.join("sources")).destroy().unwrap();
+    std::fs::remove_dir_all(folder).unwrap();
+}
+
+pub fn folder() -> &'static Path {
+    FOLDER.get_or_init(|| tempfile::tempdir().unwrap().keep())
+}
+
+pub fn repository() -> PathBuf {
+    Path::new(&std::env::var("CARGO_MANIFEST_DIR").unwrap()).join("..")
+}
+
+/// The command, for a user whose own AWS settings all lead nowhere. The stack must not use them.
+pub fn nightshift() -> Command {
+    let program = std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join("nightshift");
+    let mut command = Command::new(program);
+    command.env("NIGHTSHIFT_STATE_DIR", folder().join("state")).current_dir(folder());
+    let dead_end = "http://127.0.0.1:9";
+    command.envs(
+        ["AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL_DYNAMODB", "AWS_ENDPOINT_URL_SFN"]
+            .map(|name| (name, dead_end)),
+    );
+    command.envs([
+        ("AWS_ACCESS_KEY_ID", "unused"),
+        ("AWS_SECRET_ACCESS_KEY", "unused"),
+        ("AWS_EC2_METADATA_DISABLED", "true"),
+    ]);
+    command.env("AWS_REGION", "eu-west-1");
+    command
+}
+
+/// The text of each alert that a channel has had about a run.
+pub fn alerts(channel: &str, run: &str) -> Vec<String> {
+    let inbox = INBOX.lock().unwrap();
+    let texts = inbox
+        .iter()
+        .filter(|(to, _)| to == channel)
+        .filter_map(|(_, body)| body["text"].as_str().or(body["Message"].as_str()));
+    texts.filter(|text| text.contains(&format!("run {run} "))).map(str::to_owned).collect()
+}
+
+impl Lab {
+    fn start() -> Result<Self, String> {
+        let up = nightshift()
+            .args(["local", "up", "--json"])
+            .output()
+            .map_err(|error| format!("run `make test`: {error}"))?;
+        if !up.status.success() {
+            return Err(String::from_utf8_lossy(&up.stderr).into_owned());
+        }
+        let printed: Value = serde_json::from_slice(&up.stdout).unwrap();
+        let settings: BTreeMap<String, String> = serde_json::from_value(printed["env"].clone()).unwrap();
+        let source_port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        Server::start(&folder().join("sources"), source_port, SOURCE_PASSWORD, &[("fsync", "off")])
+            .map_err(|error| format!("{error:#}"))?;
+        let config = nightshift_aws::loopback_config(port_of(&settings["AWS_ENDPOINT_URL"]));
+        let inbox = block_on(open_inbox(&config, &settings["NIGHTSHIFT_ALERT_TOPIC"]));
+        let lab = Self { settings, config, slack_url: format!("{inbox}/slack"), source_port };
+        let warehouse = lab.warehouse();
+        warehouse.run("ALTER SYSTEM SET fsync = off");
+        warehouse.run("SELECT pg_reload_conf()");
+        Ok(lab)
+    }
+
+    pub fn source_url(&self, database: &str) -> String {
+        format!("postgres://postgres:{SOURCE_PASSWORD}@127.0.0.1:{}/{database}", self.source_port)
+    }
+
+    pub fn source_server(&self) -> Database {
+        Database::connect(&self.source_url("postgres"))
+    }
+
+    pub fn new_source(&self, name: &str) -> Database {
+        self.source_server().run(&format!("CREATE DATABASE \"{name}\""));
+        Database::connect(&self.source_url(name))
+    }
+
+    pub fn warehouse(&self) -> Database {
+        Database::connect(&self.settings["NIGHTSHIFT_WAREHOUSE_URL"])
+    }
+
+    pub fn bucket(&self) -> Bucket {
+        Bucket::new(&self.config, &self.settings["NIGHTSHIFT_BUCKET"])
+    }
+
+    pub fn state(&self) -> State {
+        State::new(&self.config, &self.settings["NIGHTSHIFT_STATE_TABLE"])
+    }
+
+    /// Every statement that the stand-in has received.
+    pub fn statements(&self) -> Vec<String> {
+        let log = std::fs::read_to_string(folder().join("state/statements.jsonl")).unwrap();
+        // The last line may still be being written.
+        let whole = log.split_inclusive('\n').filter(|line| line.ends_with('\n'));
+        whole.map(|line| serde_json::from_str::<Value>(line).unwrap()["sql"].as_str().unwrap().to_owned()).collect()
+    }
+}
+
+fn port_of(url: &str) -> u16 {
+    url.rsplit(':').next().unwrap().parse().unwrap()
+}
+
+async fn open_inbox(config: &SdkConfig, topic: &str) -> String {
+    let receive = async |UrlPath(channel): UrlPath<String>, body: String| {
+        INBOX.lock().unwrap().push((channel, serde_json::from_str(&body).unwrap()))
+    };
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    tokio::spawn(
+        axum::serve(listener, axum::Router::new().route("/{channel}", axum::routing::post(receive))).into_future(),
+    );
+    let sns = aws_sdk_sns::Client::new(config);
+    sns.subscribe().topic_arn(topic).protocol("http").endpoint(format!("{url}/sns")).send().await.unwrap();
+    for _ in 0..600 {
+        let token = INBOX.lock().unwrap().iter().find_map(|(_, body)| body["Token"].as_str().map(str::to_owned));
+        if let Some(token) = token {
+            sns.confirm_subscription().topic_arn(topic).token(token).send().await.unwrap();
+            break;
+        }
+        tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+    }
+    url
+}
