@@ -4,6 +4,8 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use jiff::Timestamp;
+use jiff::tz::{Offset, TimeZone};
 use nightshift_core::cursor::Horizon;
 use nightshift_core::failure::{Failure, Kind, Result};
 use nightshift_core::name::did_you_mean;
@@ -60,6 +62,11 @@ impl Record {
         self.get(at)?.parse().ok()
     }
 
+    /// From microseconds since 1970.
+    pub fn instant(&self, at: usize) -> Option<Timestamp> {
+        Timestamp::from_microsecond(self.number(at)?).ok()
+    }
+
     pub fn flag(&self, at: usize) -> bool {
         matches!(self.get(at), Some("t" | "1"))
     }
@@ -103,8 +110,19 @@ impl Listed {
 
 pub struct Activity {
     pub horizon: Horizon,
-    /// A transaction prepared for two-phase commit does not show when it began.
-    pub has_prepared: bool,
+    /// Why there may be a transaction of any age, so that no mark can advance.
+    pub doubt: Option<&'static str>,
+}
+
+/// A transaction prepared for two-phase commit does not show when it began.
+pub const HAS_PREPARED: &str = "the source has prepared transactions";
+pub const IS_REPLICA: &str = "the source is a replica, which cannot see the primary's open transactions";
+
+/// A server's zone from its name, or failing that from its present offset in seconds.
+pub fn zone(record: &Record) -> TimeZone {
+    let name = record.text(0);
+    let offset = record.number(1).and_then(|seconds| Offset::from_seconds(seconds).ok()).unwrap_or(Offset::UTC);
+    TimeZone::get(&name).or_else(|_| TimeZone::posix(&name)).unwrap_or(TimeZone::fixed(offset))
 }
 
 pub struct Estimate {

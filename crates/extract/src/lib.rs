@@ -8,6 +8,7 @@ mod chunk;
 mod database;
 mod dialect;
 mod encode;
+mod mysql;
 mod postgres;
 mod read;
 mod row;
@@ -45,7 +46,7 @@ impl Source {
         let connecting = async {
             Ok::<Box<dyn Database>, _>(match spec.engine {
                 Engine::Postgres => Box::new(postgres::Postgres::connect(&address).await?),
-                Engine::Mysql => return Err(Kind::Source.because("this build reads PostgreSQL only")),
+                Engine::Mysql => Box::new(mysql::Mysql::connect(&address).await?),
             })
         };
         let silent = |_| {

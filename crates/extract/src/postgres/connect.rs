@@ -1,6 +1,5 @@
 //! Opens a connection and fixes how the server prints values on it.
 
-use jiff::tz::{Offset, TimeZone};
 use nightshift_core::failure::{Kind, Result};
 use tokio::task::JoinSet;
 use tokio_postgres::config::{ChannelBinding, Config, SslMode};
@@ -10,7 +9,7 @@ use super::error::{explain, is_tls_refusal};
 use super::{Postgres, records};
 use crate::APPLICATION_NAME;
 use crate::address::{Address, KEEPALIVE_IDLE, KEEPALIVE_INTERVAL};
-use crate::database::{Record, only};
+use crate::database::{only, zone};
 use crate::tls::{Tls, TlsMode};
 
 impl Postgres {
@@ -64,11 +63,4 @@ fn config(address: &Address, tls_mode: TlsMode) -> Result<Config> {
         config.options(options);
     }
     Ok(config)
-}
-
-/// From a zone's name, or failing that its present offset.
-fn zone(record: &Record) -> TimeZone {
-    let name = record.text(0);
-    let offset = record.number(1).and_then(|seconds| Offset::from_seconds(seconds).ok()).unwrap_or(Offset::UTC);
-    TimeZone::get(&name).or_else(|_| TimeZone::posix(&name)).unwrap_or(TimeZone::fixed(offset))
 }

@@ -9,7 +9,6 @@ mod types;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use nightshift_core::cursor::Horizon;
 use nightshift_core::failure::Result;
@@ -25,7 +24,9 @@ use tokio_postgres::{Client, SimpleQueryMessage};
 use self::dialect::PostgresDialect as Sql;
 use self::error::explain;
 use crate::APPLICATION_NAME;
-use crate::database::{Activity, Database, Estimate, Listed, Record, Sampling, only, unreadable};
+use crate::database::{
+    Activity, Database, Estimate, HAS_PREPARED, IS_REPLICA, Listed, Record, Sampling, only, unreadable,
+};
 use crate::dialect::{Dialect, fill, where_all};
 use crate::read::Reader;
 
@@ -118,19 +119,18 @@ impl Database for Postgres {
         let found = only(self.query(&fill(include_str!("activity.sql"), &[&Sql.text(APPLICATION_NAME)])).await?)?;
         // Asked second, so that a transaction being prepared meanwhile is seen by one or the other.
         let has_prepared = only(self.query(include_str!("prepared.sql")).await?)?.flag(0);
-        let instant = |at| found.number(at).and_then(|micros| Timestamp::from_microsecond(micros).ok());
         let blind_spots = [
-            "the source is a replica, which cannot see the primary's open transactions",
+            IS_REPLICA,
             "the source user cannot see others' open transactions. Grant it pg_read_all_stats",
             "the source does not track open transactions. Turn track_activities on",
         ];
         let horizon = Horizon {
-            clock: instant(0).ok_or_else(unreadable)?,
-            oldest_transaction: instant(1),
+            clock: found.instant(0).ok_or_else(unreadable)?,
+            oldest_transaction: found.instant(1),
             blind_spot: (2..).zip(blind_spots).find(|(at, _)| found.flag(*at)).map(|(_, why)| why.to_owned()),
             server_zone: self.server_zone.clone(),
         };
-        Ok(Activity { horizon, has_prepared })
+        Ok(Activity { horizon, doubt: has_prepared.then_some(HAS_PREPARED) })
     }
 
     async fn estimate(&mut self, relation: &Relation, conditions: &[String]) -> Result<Estimate> {

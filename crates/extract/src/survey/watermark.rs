@@ -40,7 +40,7 @@ impl Surveyor<'_> {
             return Ok(Watermark::new());
         }
         // This comes first: whatever it does not see open has either committed or is yet to begin.
-        let Activity { horizon, has_prepared } = self.database.activity().await?;
+        let Activity { horizon, doubt } = self.database.activity().await?;
         let zones = horizon.zones(self.configured_zone()?.as_ref());
         let searches = shape.at(&shape.cursor).map(|column| {
             let Column { name, source, .. } = column;
@@ -49,8 +49,8 @@ impl Surveyor<'_> {
         });
         let searches: Vec<_> = searches.collect();
         self.warn_of_blind_spots(horizon.blind_spot.as_deref());
-        let highest = if has_prepared {
-            self.warnings.push("the watermark stays where it is while the source has prepared transactions".into());
+        let highest = if let Some(doubt) = doubt {
+            self.warnings.push(format!("the watermark stays where it is while {doubt}"));
             None
         } else {
             self.highest(&searches).await?

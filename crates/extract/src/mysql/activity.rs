@@ -1,0 +1,79 @@
+//! Finds the oldest work that may still commit: running statements, then open transactions.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use nightshift_core::cursor::Horizon;
+use nightshift_core::failure::Result;
+
+use super::error::{code, explain};
+use super::{Mysql, Sql, wire};
+use crate::database::{Activity, HAS_PREPARED, IS_REPLICA, only, unreadable};
+use crate::dialect::{Dialect, fill};
+
+const NEEDS_PRIVILEGE: u16 = 1227;
+/// InnoDB refreshes its list only once nobody has read it for 100 ms. Surveys that run together
+/// wait unequal times, or they would keep it stale for each other.
+const CACHE_WAIT_MILLISECONDS: std::ops::Range<u64> = 110..400;
+const CACHE_ATTEMPTS: u32 = 20;
+
+enum Transactions {
+    OpenSince(Timestamp),
+    Hidden,
+    Stale,
+}
+
+impl Mysql {
+    pub(super) async fn look_at_activity(&mut self) -> Result<Activity> {
+        let ours = Sql.text(&format!("{}%", wire::signature()));
+        let found = only(self.wire.query(&fill(include_str!("statements.sql"), &[&ours])).await?)?;
+        let is_replica = (2..5).any(|at| !matches!(found.get(at), Some("0" | "OFF")));
+        let mut horizon = Horizon {
+            clock: found.instant(0).ok_or_else(unreadable)?,
+            oldest_transaction: found.instant(1),
+            blind_spot: is_replica.then(|| IS_REPLICA.into()),
+            server_zone: self.server_zone.clone(),
+        };
+        let mut doubt = None;
+        match self.transactions().await? {
+            Transactions::OpenSince(start) => {
+                horizon.oldest_transaction = Some(horizon.oldest_transaction.map_or(start, |other| other.min(start)));
+            }
+            Transactions::Hidden => {
+                let why = "the source user cannot see others' open transactions. Grant it PROCESS";
+                horizon.blind_spot.get_or_insert(why.into());
+            }
+            Transactions::Stale => doubt = Some("something polls innodb_trx so often that it never refreshes"),
+        }
+        // MySQL wants a privilege for this. Without it, they still count as open transactions.
+        if self.wire.ask("XA RECOVER").await?.is_ok_and(|prepared| !prepared.is_empty()) {
+            doubt = Some(HAS_PREPARED);
+        }
+        Ok(Activity { horizon, doubt })
+    }
+
+    /// A transaction of our own dates the list: if it is missing, the list is older than the clock.
+    async fn transactions(&mut self) -> Result<Transactions> {
+        // InnoDB gives start times in the zone of the operating system.
+        self.wire.query("SET time_zone = 'SYSTEM'").await?;
+        self.wire.query("START TRANSACTION WITH CONSISTENT SNAPSHOT").await?;
+        let mut transactions = Transactions::Stale;
+        for _ in 0..CACHE_ATTEMPTS {
+            transactions = match self.wire.ask(include_str!("transactions.sql")).await? {
+                Ok(records) => {
+                    let found = only(records)?;
+                    found.instant(0).filter(|_| found.flag(1)).map_or(Transactions::Stale, Transactions::OpenSince)
+                }
+                Err(error) if code(&error) == Some(NEEDS_PRIVILEGE) => Transactions::Hidden,
+                Err(error) => return Err(explain(&error)),
+            };
+            if !matches!(transactions, Transactions::Stale) {
+                break;
+            }
+            tokio::time::sleep(Duration::from_millis(fastrand::u64(CACHE_WAIT_MILLISECONDS))).await;
+        }
+        self.wire.query("COMMIT AND NO CHAIN NO RELEASE").await?;
+        self.wire.query("SET time_zone = '+00:00'").await?;
+        Ok(transactions)
+    }
+}

@@ -1,0 +1,171 @@
+//! MySQL and MariaDB as a source.
+
+mod activity;
+mod dialect;
+mod error;
+mod login;
+mod rows;
+mod types;
+mod wire;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use jiff::tz::TimeZone;
+use nightshift_core::failure::Result;
+use nightshift_core::shape::{SourceColumn, SourceTable};
+use nightshift_core::spec::Relation;
+use nightshift_core::types::ColumnType;
+
+use self::dialect::MysqlDialect as Sql;
+use self::rows::ResultRows;
+use self::wire::Wire;
+use crate::address::Address;
+use crate::database::{Activity, Database, Estimate, Listed, Record, Sampling, only, zone};
+use crate::dialect::{Dialect, fill};
+use crate::read::Reader;
+
+const SAMPLED_ROWS_PER_SLICE: u32 = 1000;
+/// MySQL's and MariaDB's errors for a statement that ran out of time.
+const TIMED_OUT: [u16; 2] = [3024, 1969];
+/// These decide what a `where:` means. The other modes could change how values are read.
+const KEPT_MODES: [&str; 3] = ["ANSI_QUOTES", "PIPES_AS_CONCAT", "HIGH_NOT_PRECEDENCE"];
+
+pub struct Mysql {
+    wire: Wire,
+    is_mariadb: bool,
+    is_encrypted: bool,
+    server_zone: TimeZone,
+}
+
+impl Mysql {
+    pub async fn connect(address: &Address) -> Result<Self> {
+        let (mut wire, is_encrypted) = login::log_in(address).await?;
+        let server = only(wire.query(include_str!("server.sql")).await?)?;
+        let (is_mariadb, modes) = (server.text(2).contains("MariaDB"), server.text(3));
+        let kept = modes.split(',').filter(|mode| KEPT_MODES.contains(mode));
+        let modes = Sql.text(&kept.chain(["ALLOW_INVALID_DATES"]).collect::<Vec<_>>().join(","));
+        let timeout = if is_mariadb { "max_statement_time" } else { "max_execution_time" };
+        wire.query(&fill(include_str!("session.sql"), &[&modes, timeout])).await?;
+        wire.query("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY").await?;
+        Ok(Self { wire, is_mariadb, is_encrypted, server_zone: zone(&server) })
+    }
+
+    async fn about(&mut self, template: &str, table: &Listed) -> Result<Vec<Record>> {
+        self.query(&fill(template, &[&Sql.text(&table.schema), &Sql.text(&table.name)])).await
+    }
+
+    /// MariaDB's JSON is LONGTEXT with a check, which a plain reader can see only in the definition.
+    async fn find_json(&mut self, table: &Listed, columns: &mut [SourceColumn]) -> Result<()> {
+        let mut long: Vec<_> = columns.iter_mut().filter(|column| column.native == "longtext").collect();
+        if !self.is_mariadb || table.is_view || long.is_empty() {
+            return Ok(());
+        }
+        let answer = self.wire.ask(&format!("SHOW CREATE TABLE {}", Sql.relation(&table.relation()))).await?;
+        let definition = answer.ok().and_then(|records| Some(records.first()?.text(1))).unwrap_or_default();
+        for column in &mut long {
+            let spellings = [Sql.name(&column.name), format!("\"{}\"", column.name)];
+            if spellings.iter().any(|name| definition.contains(&format!("CHECK (json_valid({name}))"))) {
+                column.native = "json".into();
+            }
+        }
+        Ok(())
+    }
+
+    /// Equal steps between the ends of an integer key, which the index gives at once.
+    async fn even_cuts(&mut self, sampling: &Sampling<'_>) -> Result<Vec<String>> {
+        if !matches!(sampling.column.source.natural.digits(), Some((..=20, 0))) {
+            return Ok(Vec::new());
+        }
+        let select =
+            format!("SELECT min({0}), max({0}) {1}", Sql.column(sampling.column), Sql.rows(sampling.relation, &[]));
+        let ends = self.query_within(&select, sampling.patience).await?.map(only).transpose()?;
+        let ends = ends.and_then(|ends| ends.number::<i128>(0).zip(ends.number::<i128>(1)));
+        let slices = i128::from(sampling.slices);
+        let steps = |(low, high): (i128, i128)| (1..slices).map(move |cut| low + (high - low) * cut / slices);
+        Ok(ends.into_iter().flat_map(steps).map(|cut| cut.to_string()).collect())
+    }
+}
+
+#[async_trait]
+impl Database for Mysql {
+    fn dialect(&self) -> &'static dyn Dialect {
+        &Sql
+    }
+
+    fn is_encrypted(&self) -> bool {
+        self.is_encrypted
+    }
+
+    async fn query(&mut self, sql: &str) -> Result<Vec<Record>> {
+        self.wire.query(sql).await
+    }
+
+    async fn query_within(&mut self, select: &str, patience: Duration) -> Result<Option<Vec<Record>>> {
+        let patience = patience.clamp(Duration::from_millis(1), Duration::from_hours(24));
+        let limited = if self.is_mariadb {
+            format!("SET STATEMENT max_statement_time = {:.3} FOR {select}", patience.as_secs_f64())
+        } else {
+            select.replacen("SELECT", &format!("SELECT /*+ MAX_EXECUTION_TIME({}) */", patience.as_millis()), 1)
+        };
+        match self.wire.ask(&limited).await? {
+            Ok(records) => Ok(Some(records)),
+            Err(error) if error::code(&error).is_some_and(|code| TIMED_OUT.contains(&code)) => Ok(None),
+            Err(error) => Err(error::explain(&error)),
+        }
+    }
+
+    async fn list(&mut self, names: Option<&[&str]>) -> Result<Vec<Listed>> {
+        let test = names.map_or_else(|| "IS NOT NULL".into(), |names| format!("IN ({})", Sql.texts(names)));
+        Ok(self.query(&fill(include_str!("tables.sql"), &[&test])).await?.iter().map(Listed::from_record).collect())
+    }
+
+    async fn describe(&mut self, table: &Listed) -> Result<SourceTable> {
+        let mut columns: Vec<_> =
+            self.about(include_str!("columns.sql"), table).await?.iter().map(types::column).collect();
+        self.find_json(table, &mut columns).await?;
+        let key = self.about(include_str!("primary_key.sql"), table).await?;
+        let primary_key = key.iter().map(|record| record.text(0)).collect();
+        Ok(SourceTable { relation: table.relation(), is_view: table.is_view, columns, primary_key })
+    }
+
+    async fn activity(&mut self) -> Result<Activity> {
+        self.look_at_activity().await
+    }
+
+    async fn estimate(&mut self, relation: &Relation, conditions: &[String]) -> Result<Estimate> {
+        let plan = only(
+            self.query(&format!("EXPLAIN FORMAT=TRADITIONAL SELECT 1 {}", Sql.rows(relation, conditions))).await?,
+        )?;
+        let (access, rows) = if self.is_mariadb { (3, 8) } else { (4, 9) };
+        Ok(Estimate {
+            rows: plan.number(rows).unwrap_or(0),
+            scans_table: matches!(plan.get(access), Some("ALL" | "index")),
+        })
+    }
+
+    /// There is no TABLESAMPLE, so the sample costs a scan, which a huge table has no time for.
+    async fn cuts(&mut self, sampling: &Sampling<'_>) -> Result<Vec<String>> {
+        let name = Sql.column(sampling.column);
+        let is_binary = matches!(sampling.column.source.natural, ColumnType::Varbyte(_));
+        let output = if is_binary { format!("LOWER(HEX({name}))") } else { Sql.output(sampling.column) };
+        let chance = format!("RAND() < {}", sampling.share(SAMPLED_ROWS_PER_SLICE));
+        let rows = Sql.rows(sampling.relation, &[&[chance], sampling.conditions].concat());
+        // The limit keeps memory flat if the estimate is far too low.
+        let limit = 3 * sampling.slices * SAMPLED_ROWS_PER_SLICE;
+        let select = format!("SELECT {output} {rows} ORDER BY {name} LIMIT {limit}");
+        let Some(sample) = self.query_within(&select, sampling.patience).await? else {
+            return self.even_cuts(sampling).await;
+        };
+        let slices = sampling.slices as usize;
+        Ok((1..slices).filter_map(|cut| sample.get(cut * sample.len() / slices)?.get(0)).map(String::from).collect())
+    }
+
+    async fn read(&mut self, select: &str, reader: &mut Reader<'_>) -> Result<bool> {
+        reader.drain(ResultRows::new(&mut self.wire, select, reader.shape())).await
+    }
+
+    async fn close(mut self: Box<Self>) {
+        self.wire.quit().await;
+    }
+}

@@ -1,0 +1,1 @@
+SELECT @@time_zone, TIMESTAMPDIFF(SECOND, UTC_TIMESTAMP(), NOW()), VERSION(), @@sql_mode LIMIT 1
