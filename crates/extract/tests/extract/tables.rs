@@ -1,0 +1,106 @@
+//! Finding tables, their names and sizes, and following their changes.
+
+use nightshift_core::batch::{Part, Purpose};
+use nightshift_core::cursor::Scope;
+use nightshift_core::failure::Kind;
+use nightshift_core::spec::{Engine, Relation};
+use nightshift_extract::SurveyRequest;
+
+use crate::harness::{Db, check_failure};
+
+on_every_engine!(
+    a_name_is_matched_exactly_then_in_any_case,
+    awkward_names_load_without_false_drift,
+    each_row_of_a_partitioned_table_loads_once,
+    a_view_is_a_source_of_one_slice,
+    columns_are_followed_by_name,
+);
+
+fn named(name: &str) -> Relation {
+    Relation { schema: None, name: name.into() }
+}
+
+/// Runs SQL that quotes its names as PostgreSQL does.
+async fn run_quoted(db: &mut Db, sql: &str) {
+    db.run(&sql.replace('"', db.pick("\"", "`"))).await;
+}
+
+async fn a_name_is_matched_exactly_then_in_any_case(mut db: Db) {
+    run_quoted(&mut db, r#"CREATE TABLE "Orders" (b int, a int, PRIMARY KEY (a, b))"#).await;
+    let schema = db.pick("public".to_owned(), db.name.clone());
+    let mut source = db.source().await;
+    for relation in [named("orders"), Relation { schema: Some(schema.to_uppercase()), name: "ORDERS".into() }] {
+        let table = source.describe(&relation).await.unwrap();
+        assert_eq!(
+            (table.relation.to_string(), table.primary_key),
+            (format!("{schema}.Orders"), vec!["a".into(), "b".into()])
+        );
+    }
+    check_failure(source.describe(&named("ordres")).await, Kind::Source, &["`ordres`", "Did you mean `Orders`?"]);
+    if db.engine == Engine::Postgres {
+        db.run(r#"CREATE TABLE "ORDERS" (c int)"#).await;
+        assert_eq!(source.describe(&named("ORDERS")).await.unwrap().columns.len(), 1);
+        check_failure(source.describe(&named("orders")).await, Kind::Source, &["Did you mean"]);
+    }
+}
+
+async fn awkward_names_load_without_false_drift(mut db: Db) {
+    let sql = r#"CREATE TABLE "order" ("new" int PRIMARY KEY, "oid" int, "注文日" date, "it's, $1?" int);
+                 INSERT INTO "order" VALUES (1, 2, '2024-01-01', 3)"#;
+    run_quoted(&mut db, sql).await;
+    db.table("from: order").fails(Kind::Project, &["Rename it", "oid"]).await;
+    let mut table = db.table("from: order, cursor: 注文日, columns: {object: {from: oid}, '*': keep}");
+    let output = table.run().await;
+    assert_eq!(
+        (output.lines(), output.header.join("|")),
+        (vec!["1|2|2024-01-01|3".into()], "new|object|注文日|it's, $1?".into())
+    );
+    let drift = table.survey().await.unwrap().drift;
+    assert!(!drift.alters_table && !drift.refills && drift.changes.is_empty());
+}
+
+async fn each_row_of_a_partitioned_table_loads_once(mut db: Db) {
+    db.run(db.pick(
+        "CREATE TABLE t (id int PRIMARY KEY) PARTITION BY RANGE (id);
+         CREATE TABLE low PARTITION OF t FOR VALUES FROM (0) TO (100); CREATE TABLE high PARTITION OF t DEFAULT",
+        "CREATE TABLE t (id int PRIMARY KEY) PARTITION BY HASH (id) PARTITIONS 2",
+    ))
+    .await;
+    db.run(&format!("INSERT INTO t SELECT n FROM {}; {}", db.series(1000), db.pick("ANALYZE t", "ANALYZE TABLE t")))
+        .await;
+    let table = db.table("slice_rows: 300");
+    let survey = table.survey().await.unwrap();
+    assert!(survey.slices.len() > 2);
+    assert_eq!(table.read_all(&survey, Part::Rows).await.unwrap().ids(), (1..=1000).collect::<Vec<_>>());
+    let sizes = db.source().await.sizes(&[named("missing"), named("T")]).await.unwrap();
+    assert!(matches!(sizes[..], [0, bytes] if bytes >= 16_384), "{sizes:?}");
+}
+
+async fn a_view_is_a_source_of_one_slice(mut db: Db) {
+    db.run(&format!("CREATE TABLE base AS SELECT n AS id FROM {}; CREATE VIEW t AS SELECT id FROM base", db.series(9)))
+        .await;
+    let mut table = db.table("key: id, slice_rows: 1");
+    assert_eq!((table.survey().await.unwrap().slices.len(), table.run().await.rows.len()), (1, 9));
+    if db.engine == Engine::Postgres {
+        db.run("CREATE MATERIALIZED VIEW stored AS SELECT id FROM base").await;
+        assert_eq!(db.table("from: stored, key: id, slice_rows: 900").run().await.ids(), (1..=9).collect::<Vec<_>>());
+    }
+}
+
+async fn columns_are_followed_by_name(mut db: Db) {
+    db.run("CREATE TABLE t (id int PRIMARY KEY, gone int, v text); INSERT INTO t VALUES (1, 2, '3')").await;
+    let mut table = db.table("cursor: id");
+    table.run().await;
+    db.run("DROP TABLE t; CREATE TABLE t (v text, id bigint PRIMARY KEY); INSERT INTO t VALUES ('3', 1)").await;
+    let survey = table.survey().await.unwrap();
+    assert!(survey.drift.alters_table && survey.scope != Scope::Whole);
+    assert_eq!(table.run().await.header, ["v", "id"]);
+
+    db.run("ALTER TABLE t ADD extra int").await;
+    assert_eq!(table.survey().await.unwrap().scope, Scope::Whole);
+
+    db.run(db.pick("ALTER TABLE t ALTER v TYPE int USING v::int", "ALTER TABLE t MODIFY v int")).await;
+    table.fails(Kind::Schema, &["nightshift reload"]).await;
+    let reload = table.survey_with(SurveyRequest { purpose: Purpose::Reload, ..table.survey_request() }).await;
+    assert_eq!(reload.unwrap().scope, Scope::Whole);
+}

@@ -1,0 +1,90 @@
+//! `sslmode` and `sslrootcert`, against servers whose user must come over TLS.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use nightshift_core::failure::Kind;
+use nightshift_core::spec::Engine;
+use nightshift_extract::Source;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+
+use crate::harness::{Db, Table, check_failure, spec};
+use crate::mysql_server::MysqlServer;
+use crate::postgres_server::PostgresServer;
+
+/// Two authorities, and the first one's certificate for `localhost`.
+const CERTIFICATES: &str = "
+    set -e
+    new='openssl req -x509 -nodes -days 2 -newkey ec -pkeyopt ec_paramgen_curve:P-256'
+    for name in ours other; do $new -subj /CN=$name -keyout $name.key -out $name.pem; done
+    $new -subj /CN=localhost -keyout server.key -out server.pem -CA ours.pem -CAkey ours.key \\
+        -addext subjectAltName=DNS:localhost -addext basicConstraints=CA:FALSE
+";
+
+fn certificates() -> (tempfile::TempDir, String, String) {
+    let dir = tempfile::tempdir().unwrap();
+    let output = Command::new("sh").args(["-c", CERTIFICATES]).current_dir(&dir).output().unwrap();
+    assert!(output.status.success(), "these tests need openssl 3: {}", String::from_utf8_lossy(&output.stderr));
+    let [certificate, key] =
+        ["server.pem", "server.key"].map(|name| fs::read_to_string(dir.path().join(name)).unwrap());
+    (dir, certificate, key)
+}
+
+async fn check_modes(db: &mut Db, url: &str, dir: &Path) {
+    db.run("INSERT INTO t VALUES (1)").await;
+    let (ours, other) = (dir.join("ours.pem"), dir.join("other.pem"));
+    let inline = utf8_percent_encode(&fs::read_to_string(&ours).unwrap(), NON_ALPHANUMERIC).to_string();
+    let (ours, other) = (ours.display(), other.display());
+    for (host, parameters, refusal) in [
+        ("127.0.0.1", String::new(), None),
+        ("127.0.0.1", "sslmode=require".into(), None),
+        ("127.0.0.1", "sslmode=disable".into(), Some(db.pick("no encryption", "denied"))),
+        ("127.0.0.1", format!("sslmode=verify-ca&sslrootcert={ours}"), None),
+        ("127.0.0.1", format!("sslmode=verify-full&sslrootcert={ours}"), Some("not valid for name")),
+        ("localhost", format!("sslmode=verify-full&sslrootcert={ours}"), None),
+        ("localhost", format!("sslmode=verify-full&sslrootcert={inline}"), None),
+        ("localhost", format!("sslmode=require&sslrootcert={other}"), Some("UnknownIssuer")),
+        ("localhost", "sslmode=verify-full".into(), Some("sslrootcert")),
+        ("localhost", format!("sslmode=verify-ca&sslrootcert={ours}.missing"), Some("cannot read `sslrootcert`")),
+    ] {
+        let mut table = Table::new(spec(db.engine, ""), &format!("{}?{parameters}", url.replace("127.0.0.1", host)));
+        match refusal {
+            Some(words) => drop(table.fails(Kind::Source, &[words]).await),
+            None => assert_eq!(table.run().await.ids(), [1], "{parameters}"),
+        }
+    }
+}
+
+#[tokio::test]
+async fn postgres_follows_sslmode() {
+    let (dir, certificate, key) = certificates();
+    let access = "host all postgres all scram-sha-256\nhostssl all all all scram-sha-256\n";
+    let files = [("server.crt", &*certificate), ("server.key", &key), ("pg_hba.conf", access)];
+    let server = PostgresServer::start(&[("ssl", "on")], &files);
+    let mut db = Db::create(Engine::Postgres, server.port, "").await;
+    let (user, url) = db.new_user().await;
+    db.run(&format!("CREATE TABLE t (id int PRIMARY KEY); GRANT SELECT ON t TO {user}")).await;
+    check_modes(&mut db, &url, dir.path()).await;
+}
+
+#[tokio::test]
+async fn mysql_follows_sslmode() {
+    let (dir, certificate, key) = certificates();
+    let files = [("server.crt", &*certificate), ("server.key", &key)];
+    let server = MysqlServer::start(&["--ssl-cert=server.crt", "--ssl-key=server.key"], &files);
+    let mut db = Db::create(Engine::Mysql, server.port, "").await;
+    let (user, url) = db.new_user().await;
+    db.run(&format!("CREATE TABLE t (id int PRIMARY KEY); GRANT SELECT ON t TO {user}")).await;
+    let plain = Table::new(spec(db.engine, ""), &format!("{url}?sslmode=disable"));
+    assert_eq!(plain.survey().await.unwrap().warnings, [""; 0], "a loopback connection needs no TLS");
+    db.run(&format!("ALTER USER {user} REQUIRE SSL")).await;
+    check_modes(&mut db, &url, dir.path()).await;
+}
+
+#[tokio::test]
+async fn require_refuses_a_server_without_tls() {
+    let db = Db::new(Engine::Postgres).await;
+    let connecting = Source::connect(&spec(db.engine, "").source, &format!("{}?sslmode=require", db.url)).await;
+    check_failure(connecting, Kind::Source, &["does not support TLS"]);
+}

@@ -1,0 +1,193 @@
+//! No committed row is missed, however its cursor and its commit are timed.
+
+use std::time::Duration;
+
+use jiff::tz::TimeZone;
+use nightshift_core::backfill::{Backfill, BackfillRequest};
+use nightshift_core::batch::{Part, Purpose};
+use nightshift_core::spec::Engine;
+use nightshift_extract::SurveyRequest;
+
+use crate::harness::{Db, Table};
+use crate::mysql_server::MysqlServer;
+
+on_every_engine!(
+    a_late_commit_is_not_missed,
+    a_write_that_waits_to_begin_is_not_missed,
+    a_tie_is_read_and_an_empty_run_changes_nothing,
+    a_change_behind_a_sliced_read_comes_next_run,
+    any_cursor_counts_and_unstamped_rows_load,
+    a_wild_cursor_does_not_hide_later_changes,
+    what_only_the_lookback_protects_is_said,
+    a_slow_search_gives_a_lower_mark,
+    a_backfill_reads_its_window_and_leaves_the_mark,
+);
+
+const FOLLOWED: &str = "cursor: at, lookback: 0s";
+/// Longer than the margin that every mark keeps from the clock.
+const PAST_THE_MARGIN: Duration = Duration::from_millis(2500);
+
+async fn stamped(db: &mut Db, rows: &str) -> Table {
+    db.run(&format!("CREATE TABLE t (id int PRIMARY KEY, at instant); INSERT INTO t VALUES {rows}")).await;
+    db.table(FOLLOWED)
+}
+
+fn mark(table: &Table) -> String {
+    table.watermark.values().flatten().map(ToString::to_string).collect()
+}
+
+async fn a_late_commit_is_not_missed(mut db: Db) {
+    let mut table = stamped(&mut db, "(1, '2024-01-01')").await;
+    let mut slow = db.session().await;
+    slow.run("BEGIN; INSERT INTO t VALUES (2, current_timestamp(6))").await;
+    tokio::time::sleep(PAST_THE_MARGIN).await;
+    db.run("INSERT INTO t VALUES (3, current_timestamp(6))").await;
+    assert_eq!(table.run().await.ids(), [1, 3]);
+    slow.run("COMMIT").await;
+    assert_eq!(table.run().await.ids(), [2, 3]);
+}
+
+async fn a_write_that_waits_to_begin_is_not_missed(mut db: Db) {
+    let mut table = stamped(&mut db, "(1, '2024-01-01')").await;
+    let (mut blocker, mut slow) = (db.session().await, db.session().await);
+    db.run("CREATE TABLE gate (id int); INSERT INTO gate VALUES (2)").await;
+    blocker.run(db.pick("BEGIN; LOCK gate", "LOCK TABLES gate WRITE")).await;
+    let runtime = tokio::runtime::Handle::current();
+    let insert = "INSERT INTO t SELECT id, current_timestamp(6) FROM gate";
+    let waiting = tokio::task::spawn_blocking(move || runtime.block_on(slow.run(insert)));
+    let statements = db.pick("pg_stat_activity WHERE query", "information_schema.processlist WHERE info");
+    db.until(&format!("SELECT count(*) FROM {statements} = '{insert}'"), "1").await;
+    tokio::time::sleep(PAST_THE_MARGIN).await;
+    db.run("INSERT INTO t VALUES (3, current_timestamp(6))").await;
+    assert_eq!(table.run().await.ids(), [1, 3]);
+    drop(blocker);
+    waiting.await.unwrap();
+    assert_eq!(table.run().await.ids(), [2, 3]);
+}
+
+async fn a_tie_is_read_and_an_empty_run_changes_nothing(mut db: Db) {
+    let mut table = stamped(&mut db, "(1, '2024-01-01 09:00:00.123455'), (2, '2024-01-01 09:00:00.123456')").await;
+    table.run().await;
+    assert_eq!(mark(&table), "2024-01-01 00:00:00.123456");
+    db.run("INSERT INTO t VALUES (3, '2024-01-01 09:00:00.123456')").await;
+    assert_eq!(table.run().await.ids(), [2, 3]);
+    db.run("DELETE FROM t WHERE id > 1").await;
+    assert!(table.run().await.chunks.is_empty());
+    assert_eq!(mark(&table), "2024-01-01 00:00:00.123456");
+}
+
+async fn a_change_behind_a_sliced_read_comes_next_run(mut db: Db) {
+    let mut table = stamped(&mut db, "(1, '2024-01-01'), (2, '2024-01-02'), (3, '2024-01-03')").await;
+    table.spec.slice_rows = 1;
+    let mut survey = table.survey().await.unwrap();
+    let last = survey.slices.split_off(survey.slices.len() - 1);
+    assert!(table.read_all(&survey, Part::Rows).await.unwrap().ids().contains(&1));
+    db.run("UPDATE t SET at = '2024-02-01' WHERE id = 1; UPDATE t SET at = '2024-02-02' WHERE id = 3").await;
+    survey.slices = last;
+    assert_eq!(table.read_all(&survey, Part::Rows).await.unwrap().ids(), [3]);
+    table.commit(survey);
+    assert_eq!(table.run().await.ids(), [1, 3]);
+}
+
+async fn any_cursor_counts_and_unstamped_rows_load(mut db: Db) {
+    db.run("CREATE TABLE t (id int PRIMARY KEY, created date, updated civil)").await;
+    db.run("INSERT INTO t VALUES (1, '2024-01-01', NULL), (2, '2024-01-02', NULL), (3, '2024-01-03', NULL)").await;
+    let mut table = db.table("cursor: [updated, created], lookback: 0s");
+    table.run().await;
+    db.run("UPDATE t SET updated = '2024-01-02' WHERE id = 1; INSERT INTO t VALUES (4, NULL, NULL)").await;
+    assert_eq!(table.run().await.ids(), [1, 3, 4]);
+}
+
+async fn a_wild_cursor_does_not_hide_later_changes(mut db: Db) {
+    let (high, low) = db.pick(("infinity", "-infinity"), ("9999-12-31", "0000-00-00"));
+    db.run("CREATE TABLE t (id int PRIMARY KEY, at civil)").await;
+    db.run(&format!("INSERT INTO t VALUES (1, '2024-01-01'), (2, '2099-01-01'), (3, '{high}'), (4, '{low}')")).await;
+    let mut table = db.table(&format!("{FOLLOWED}, bad_values: set_null"));
+    table.run().await;
+    assert_eq!(mark(&table), "2024-01-01 00:00:00.000000");
+    db.run("INSERT INTO t VALUES (5, '2024-01-02')").await;
+    assert_eq!(table.run().await.ids(), [1, 2, 3, 5]);
+}
+
+async fn what_only_the_lookback_protects_is_said(mut db: Db) {
+    let mut table = stamped(&mut db, "(5000, '2024-01-01')").await;
+    assert_eq!(table.survey().await.unwrap().warnings, [""; 0]);
+    let (user, url) = db.new_user().await;
+    db.run(&format!("GRANT SELECT ON t TO {user}")).await;
+    table.url = url;
+    assert!(table.survey().await.unwrap().warnings[0].contains(db.pick("pg_read_all_stats", "PROCESS")));
+    db.run(&format!("GRANT {} TO {user}", db.pick("pg_read_all_stats", "PROCESS ON *.*"))).await;
+    assert_eq!(table.survey().await.unwrap().warnings, [""; 0]);
+
+    let mut by_id = db.table("cursor: id");
+    assert!(by_id.survey().await.unwrap().warnings[0].contains("is an integer"));
+    by_id.run().await;
+    db.run("INSERT INTO t VALUES (3999, NULL), (4000, NULL)").await;
+    assert_eq!(by_id.run().await.ids(), [4000, 5000]);
+}
+
+async fn a_slow_search_gives_a_lower_mark(mut db: Db) {
+    db.run("CREATE TABLE t (id int PRIMARY KEY, at civil)").await;
+    db.run(&format!("INSERT INTO t SELECT n, '2024-01-01' FROM {}", db.series(100_000))).await;
+    db.run(&format!("INSERT INTO t VALUES (0, '2024-06-01'); {}", db.pick("ANALYZE t", "ANALYZE TABLE t"))).await;
+    let stall = db.pick("pg_sleep(600) IS NULL", "benchmark(100000000000, hex(id))");
+    for (stalled_id, expected, warning) in
+        [(0, "2024-01-01 00:00:00.000000", "last rows by key"), (100_000, "", "stays")]
+    {
+        let mut table =
+            db.table(&format!("{FOLLOWED}, where: 'CASE WHEN id = {stalled_id} THEN {stall} ELSE true END'"));
+        let request = SurveyRequest { patience: Duration::from_secs(2), ..table.survey_request() };
+        let survey = table.survey_with(request).await.unwrap();
+        assert!(survey.warnings[0].contains(warning), "{:?}", survey.warnings);
+        table.commit(survey);
+        assert_eq!(mark(&table), expected);
+    }
+}
+
+async fn a_backfill_reads_its_window_and_leaves_the_mark(mut db: Db) {
+    db.run("CREATE TABLE t (id int PRIMARY KEY, at civil)").await;
+    db.run("INSERT INTO t VALUES (1, '2024-01-02 08:59:59'), (2, '2024-01-02 09:00:00'), (3, '2024-01-03 09:00:00')")
+        .await;
+    let range = BackfillRequest { from: "2024-01-01".into(), to: "2024-01-03".into(), window: None };
+    let backfill = Backfill::new(&range, &TimeZone::UTC).unwrap();
+    let second_day = async |table: &Table| {
+        let purpose = Purpose::Backfill { window: 1, windows: 2 };
+        let request = SurveyRequest { purpose, backfill: Some(&backfill), ..table.survey_request() };
+        let survey = table.survey_with(request).await.unwrap();
+        (table.read_all(&survey, Part::Rows).await.unwrap().ids(), survey.watermark)
+    };
+    let mut table = db.table(FOLLOWED);
+    table.run().await;
+    assert_eq!(second_day(&table).await, (vec![2], table.watermark.clone()));
+    table.spec.source.timezone = Some("UTC".into());
+    db.run("ALTER TABLE t ADD extra int").await;
+    assert_eq!(second_day(&table).await, (vec![1, 2], [].into()));
+}
+
+async fn check_prepared(db: &mut Db, prepare: &str, commit: &str) {
+    let mut table = stamped(db, "(1, '2024-01-01 09:00:00')").await;
+    table.run().await;
+    let mut coordinator = db.session().await;
+    coordinator.run(&prepare.replace('@', "INSERT INTO t VALUES (2, '2024-01-02')")).await;
+    db.run("INSERT INTO t VALUES (3, '2024-01-03')").await;
+    assert!(table.survey().await.unwrap().warnings[0].contains("prepared"));
+    assert_eq!(table.run().await.ids(), [1, 3]);
+    coordinator.run(commit).await;
+    assert_eq!(table.run().await.ids(), [1, 2, 3]);
+}
+
+#[tokio::test]
+async fn a_prepared_postgres_transaction_holds_the_mark() {
+    check_prepared(&mut Db::new(Engine::Postgres).await, "BEGIN; @; PREPARE TRANSACTION 'a'", "COMMIT PREPARED 'a'")
+        .await;
+}
+
+/// On a server of its own, since both states hold for every database on it.
+#[tokio::test]
+async fn a_prepared_mysql_transaction_holds_the_mark_and_a_replica_is_a_blind_spot() {
+    let server = MysqlServer::start(&["--default-time-zone=+09:00"], &[]);
+    let mut db = Db::create(Engine::Mysql, server.port, "").await;
+    check_prepared(&mut db, "XA START 'a'; @; XA END 'a'; XA PREPARE 'a'", "XA COMMIT 'a'").await;
+    db.run("SET GLOBAL read_only = 1").await;
+    assert!(db.table(FOLLOWED).survey().await.unwrap().warnings[0].contains("replica"));
+}
