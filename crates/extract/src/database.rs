@@ -32,6 +32,9 @@ pub trait Database: Send {
 
     async fn describe(&mut self, table: &Listed) -> Result<SourceTable>;
 
+    /// The columns with which an index begins.
+    async fn indexed_columns(&mut self, table: &Listed) -> Result<Vec<String>>;
+
     async fn activity(&mut self) -> Result<Activity>;
 
     /// How many rows the planner expects to go through to find those that meet `conditions`.
@@ -89,6 +92,10 @@ pub struct Listed {
     pub is_visible: bool,
     pub is_view: bool,
     pub bytes: u64,
+    /// Whether it belongs to something else: a parent table, an extension, or another database.
+    pub is_incidental: bool,
+    /// Why it cannot be read as things are.
+    pub obstacle: Option<String>,
 }
 
 impl Listed {
@@ -100,6 +107,8 @@ impl Listed {
             is_visible: record.flag(2),
             is_view: record.flag(3),
             bytes: record.number(4).unwrap_or(0),
+            is_incidental: record.flag(5),
+            obstacle: record.get(6).map(String::from),
         }
     }
 

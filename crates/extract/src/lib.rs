@@ -7,6 +7,7 @@ mod address;
 mod chunk;
 mod database;
 mod dialect;
+mod discover;
 mod encode;
 mod mysql;
 mod postgres;
@@ -77,6 +78,11 @@ impl Source {
         let mut survey = survey::survey(self.database.as_mut(), request).await?;
         survey.warnings.extend(self.warning.clone());
         Ok(survey)
+    }
+
+    /// The `tables:` of a source file for everything that the source has, ready to run.
+    pub async fn discover(&mut self) -> Result<String> {
+        discover::tables_yaml(self.database.as_mut()).await
     }
 
     /// Closes the connection when the read ends or fails, or the stream is dropped.

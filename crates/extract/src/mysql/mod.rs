@@ -129,6 +129,10 @@ impl Database for Mysql {
         Ok(SourceTable { relation: table.relation(), is_view: table.is_view, columns, primary_key })
     }
 
+    async fn indexed_columns(&mut self, table: &Listed) -> Result<Vec<String>> {
+        Ok(self.about(include_str!("indexed.sql"), table).await?.iter().map(|record| record.text(0)).collect())
+    }
+
     async fn activity(&mut self) -> Result<Activity> {
         self.look_at_activity().await
     }

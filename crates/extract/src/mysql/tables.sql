@@ -1,5 +1,11 @@
 -- Takes a test of the name, such as an IN list.
-SELECT table_schema, table_name, CAST(table_schema AS BINARY) = CAST(DATABASE() AS BINARY), table_type = 'VIEW', data_length
+SELECT
+    table_schema,
+    table_name,
+    CAST(table_schema AS BINARY) = CAST(DATABASE() AS BINARY),
+    table_type = 'VIEW',
+    data_length,
+    CAST(table_schema AS BINARY) <> CAST(DATABASE() AS BINARY)
 FROM information_schema.tables
 WHERE table_schema NOT IN ('information_schema', 'mysql', 'performance_schema', 'sys')
   AND table_type IN ('BASE TABLE', 'SYSTEM VERSIONED', 'VIEW')

@@ -54,6 +54,10 @@ async fn records(client: &Client, sql: &str) -> Result<Vec<Record>, tokio_postgr
 }
 
 impl Postgres {
+    async fn about(&mut self, template: &str, table: &Listed) -> Result<Vec<Record>> {
+        self.query(&fill(template, &[&Sql.text(&table.schema), &Sql.text(&table.name)])).await
+    }
+
     async fn plan(&mut self, relation: &Relation, conditions: &[String]) -> Result<Value> {
         let sql = format!("EXPLAIN (FORMAT JSON) SELECT 1 {}", Sql.rows(relation, conditions));
         let mut plans: Value =
@@ -102,8 +106,7 @@ impl Database for Postgres {
     }
 
     async fn describe(&mut self, table: &Listed) -> Result<SourceTable> {
-        let sql = fill(include_str!("columns.sql"), &[&Sql.text(&table.schema), &Sql.text(&table.name)]);
-        let records = self.query(&sql).await?;
+        let records = self.about(include_str!("columns.sql"), table).await?;
         let mut key: Vec<(u32, _)> =
             records.iter().filter_map(|found| Some((found.number(1)?, found.text(0)))).collect();
         key.sort();
@@ -113,6 +116,10 @@ impl Database for Postgres {
             columns: records.iter().map(types::column).collect(),
             primary_key: key.into_iter().map(|(_, name)| name).collect(),
         })
+    }
+
+    async fn indexed_columns(&mut self, table: &Listed) -> Result<Vec<String>> {
+        Ok(self.about(include_str!("indexed.sql"), table).await?.iter().map(|record| record.text(0)).collect())
     }
 
     async fn activity(&mut self) -> Result<Activity> {

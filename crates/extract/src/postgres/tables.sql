@@ -1,6 +1,6 @@
 -- Takes an array of names, or NULL for every table.
 WITH RECURSIVE wanted AS (
-    SELECT c.oid, n.nspname, c.relname, c.relkind
+    SELECT c.oid, c.relnamespace, n.nspname, c.relname, c.relkind, c.relispopulated
     FROM pg_catalog.pg_class c
     JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
     CROSS JOIN (SELECT $1::text[] AS names) asked
@@ -28,7 +28,23 @@ WITH RECURSIVE wanted AS (
     LEFT JOIN pg_catalog.pg_class toast ON toast.oid = c.reltoastrelid
     GROUP BY family.root
 )
-SELECT nspname, relname, pg_catalog.pg_table_is_visible(oid), relkind IN ('v', 'f'), bytes
+SELECT
+    nspname,
+    relname,
+    pg_catalog.pg_table_is_visible(oid),
+    relkind IN ('v', 'f'),
+    bytes,
+    oid IN (
+        SELECT inhrelid FROM pg_catalog.pg_inherits
+        UNION ALL
+        SELECT objid FROM pg_catalog.pg_depend WHERE classid = 'pg_catalog.pg_class'::regclass AND deptype = 'e'
+    ),
+    CASE
+        WHEN NOT (has_schema_privilege(relnamespace, 'USAGE') AND has_table_privilege(oid, 'SELECT'))
+            THEN 'the source user may not read all of it'
+        WHEN row_security_active(oid) THEN 'row security would hide rows from the source user'
+        WHEN NOT relispopulated THEN 'it has not been populated'
+    END
 FROM wanted
 LEFT JOIN sizes ON sizes.root = wanted.oid
 ORDER BY nspname, relname

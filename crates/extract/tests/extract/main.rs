@@ -18,6 +18,7 @@ macro_rules! on_every_engine {
 }
 
 mod connecting;
+mod discover;
 mod harness;
 mod mysql_server;
 mod policies;

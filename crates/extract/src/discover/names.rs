@@ -1,0 +1,74 @@
+//! Warehouse names for a source's names, and how YAML spells them.
+
+use std::collections::HashSet;
+
+use nightshift_core::name::Ident;
+use nightshift_core::shape::{DELETED_AT, SourceTable};
+
+use crate::database::Listed;
+
+/// The warehouse's system columns, ours, and what stands for the unlisted columns.
+const RESERVED_COLUMNS: [&str; 9] = ["oid", "tableoid", "xmin", "xmax", "cmin", "cmax", "ctid", DELETED_AT, "*"];
+const YAML_WORDS: [&str; 12] = ["null", "true", "false", "yes", "no", "on", "off", "y", "n", "nan", "inf", "infinity"];
+/// Leaves room for a number within Redshift's limit on names.
+const STEM_BYTES: usize = 120;
+
+pub struct Names {
+    taken: HashSet<String>,
+}
+
+impl Names {
+    pub fn for_tables() -> Self {
+        Self { taken: HashSet::new() }
+    }
+
+    /// A name for each column. Those that can keep theirs do, before any is made up.
+    pub fn of_columns(source: &SourceTable) -> Vec<String> {
+        let mut names = Self { taken: RESERVED_COLUMNS.map(String::from).into() };
+        let kept: Vec<_> = source.columns.iter().map(|column| names.take(&column.name)).collect();
+        let named = kept.into_iter().zip(&source.columns);
+        named.map(|(kept, column)| kept.unwrap_or_else(|| names.make_up(&format!("source_{}", column.name)))).collect()
+    }
+
+    /// `wanted` in lower case if the warehouse allows it and it is free, else a name like `fallback`.
+    pub fn claim(&mut self, wanted: &str, fallback: &str) -> String {
+        self.take(wanted).unwrap_or_else(|| self.make_up(fallback))
+    }
+
+    fn take(&mut self, wanted: &str) -> Option<String> {
+        let name = wanted.parse::<Ident>().ok()?.to_string();
+        self.taken.insert(name.clone()).then_some(name)
+    }
+
+    fn make_up(&mut self, like: &str) -> String {
+        let like = like.to_lowercase().replace(|letter: char| !letter.is_alphanumeric(), "_");
+        let stem = &like[..like.floor_char_boundary(STEM_BYTES)];
+        let mut numbered = (2..).map(|number: u32| format!("{stem}_{number}"));
+        self.take(stem).or_else(|| numbered.find_map(|name| self.take(&name))).unwrap_or_default()
+    }
+}
+
+/// A table as `from:` names it.
+pub fn from(table: &Listed) -> String {
+    let part = |part: &str| if is_word(part) { part.to_owned() } else { format!("\"{}\"", part.replace('"', "\"\"")) };
+    if table.is_visible { part(&table.name) } else { format!("{}.{}", part(&table.schema), part(&table.name)) }
+}
+
+/// Text as YAML reads it back, on one line.
+pub fn scalar(text: &str) -> String {
+    if text.split('.').all(is_word) && !YAML_WORDS.contains(&text.to_lowercase().as_str()) {
+        return text.to_owned();
+    }
+    let escaped = text.chars().map(|letter| match letter {
+        '"' | '\\' => format!("\\{letter}"),
+        _ if letter.is_control() || matches!(letter, '\u{2028}' | '\u{2029}' | '\u{feff}') => {
+            format!("\\u{:04x}", u32::from(letter))
+        }
+        _ => letter.into(),
+    });
+    format!("\"{}\"", escaped.collect::<String>())
+}
+
+fn is_word(text: &str) -> bool {
+    text.starts_with(char::is_alphabetic) && text.chars().all(|letter| letter.is_alphanumeric() || letter == '_')
+}
