@@ -40,6 +40,8 @@ pub enum Command {
         #[arg(long)]
         example: Option<Example>,
     },
+    /// Print a source's tables as YAML, for the `tables:` of its file
+    Discover { source: String },
     /// Check the project's files, offline
     Check,
     /// Write a whole table as standard CSV chunks, with no stack

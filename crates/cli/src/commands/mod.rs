@@ -1,6 +1,7 @@
 //! What each command does.
 
 pub mod deploy;
+pub mod discover;
 pub mod extract;
 pub mod history;
 pub mod init;

@@ -1,7 +1,7 @@
 //! Cuts a large read into slices. Estimates and samples decide only how even the slices are:
 //! whatever the cuts, the slices cover every key once.
 
-use nightshift_core::batch::{MAX_SLICES, Part, Slice, reads_keys};
+use nightshift_core::batch::{Part, Slice, reads_keys};
 use nightshift_core::cursor::Scope;
 use nightshift_core::failure::Result;
 
@@ -10,11 +10,12 @@ use crate::database::Sampling;
 
 impl Surveyor<'_> {
     pub(super) async fn slices(&mut self, scope: &Scope) -> Result<Vec<Slice>> {
+        let most = self.request.purpose.max_slices();
         if !reads_keys(self.request.spec, self.request.purpose, scope) {
-            return Ok(Slice::between(Part::Rows, &self.cuts(scope, MAX_SLICES).await?));
+            return Ok(Slice::between(Part::Rows, &self.cuts(scope, most).await?));
         }
-        let rows = Slice::between(Part::Rows, &self.cuts(scope, MAX_SLICES / 2).await?);
-        let keys = Slice::between(Part::Keys, &self.cuts(&Scope::Whole, MAX_SLICES - rows.len() as u64).await?);
+        let rows = Slice::between(Part::Rows, &self.cuts(scope, most / 2).await?);
+        let keys = Slice::between(Part::Keys, &self.cuts(&Scope::Whole, most - rows.len() as u64).await?);
         Ok([rows, keys].concat())
     }
 
