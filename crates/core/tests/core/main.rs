@@ -1,0 +1,15 @@
+//! The core as its callers see it: project files in, problems and plans out.
+
+mod plans;
+mod project_files;
+
+use nightshift_core::project::{Files, Problems, Project};
+
+const ORDERS: (&str, &str) =
+    ("sources/shop.yaml", "type: postgres\ntables:\n  orders: {columns: all, cursor: updated_at}");
+
+/// A minimal `nightshift.yaml` is there unless `files` brings its own.
+fn parse(files: &[(&str, &str)]) -> Result<Project, Problems> {
+    let files = [("nightshift.yaml", "version: 1\nname: shop")].iter().chain(files);
+    Project::parse(&Files { files: files.map(|(path, text)| (path.to_string(), text.to_string())).collect() })
+}

@@ -1,0 +1,161 @@
+use nightshift_core::spec::{Mode, Policy};
+
+use crate::{ORDERS, parse};
+
+#[track_caller]
+fn check(files: &[(&str, &str)], expected: &[&str]) {
+    let problems = parse(files).map_or_else(|problems| problems, |project| project.warnings).to_string();
+    let lines: Vec<_> = problems.lines().collect();
+    assert!(
+        lines.len() == expected.len() && lines.iter().zip(expected).all(|(line, start)| line.starts_with(start)),
+        "{problems}"
+    );
+}
+
+#[track_caller]
+fn check_table(yaml: &str, expected: &str) {
+    let source = format!("type: postgres\ntables:\n  t:\n    {}", yaml.replace('\n', "\n    "));
+    check(&[("sources/s.yaml", &source)], &[&format!("sources/s.yaml:{expected}")]);
+}
+
+#[test]
+fn an_unknown_key_gets_its_line_and_the_nearest_known_one() {
+    check(
+        &[("nightshift.yaml", "version: 1\nname: shop\nschedul: x")],
+        &["nightshift.yaml:3: error: unknown key `schedul`. Did you mean `schedule`?"],
+    );
+    check_table("columns: all\ncurser: at", "5: error: unknown key `curser`. Did you mean `cursor`?");
+    check_table("columns:\n  a: {from: b, polcy: hash}", "5: error: unknown key `polcy`. Did you mean `policy`?");
+}
+
+#[test]
+fn a_wrong_value_gets_its_line_and_what_to_write() {
+    check_table("cursor: at", "3: error: `t` needs `columns`");
+    check_table("columns: all\nmode: upsret", "5: error: `mode` cannot be `upsret`. Did you mean `upsert`?");
+    check_table("columns: all\nlookback: soon", "5: error: `soon` is not a length");
+    check_table("columns:\n  id: keep\n  email: hsah", "6: error: `hsah` is neither a policy");
+    check_table("columns: {id: keep}\ncursor: at", "5: error: cursor column `at` is not among the `columns`");
+    check_table("columns: all\nmode: replace\ncursor: at", "6: error: `replace` and `snapshot` read the whole table");
+    check_table("columns: {a: {type: varchar(9), policy: hash}}", "4: error: `hash` needs at least VARCHAR(64)");
+    check_table("columns: {Ab: keep, aB: keep}", "4: error: two columns are named `ab`");
+    check_table("columns: all\nchunk_rows: 0", "5: error: `chunk_rows` must be from 1");
+    check_table("columns: all\ncolumns: all", "5: error: duplicate");
+}
+
+#[test]
+fn every_mistake_is_reported_together() {
+    check(
+        &[
+            ("nightshift.yaml", "version: 2\nname: my shop\ntimezone: Asia/Tokio\nschedule: 0 2 * * *"),
+            ORDERS,
+            ("marts/a.sql", "SELECT 1\nFROM original.ordres, orders,\n  orignal.orders, spectrum.anything"),
+        ],
+        &[
+            "marts/a.sql:2: error: `orders` needs its schema, as in `original.orders`. Did you mean `original.orders`?",
+            "marts/a.sql:2: error: the project has no table `original.ordres`. Did you mean `original.orders`?",
+            "marts/a.sql:3: error: the project has no table `orignal.orders`",
+            "nightshift.yaml:1: error: this Nightshift reads `version: 1`",
+            "nightshift.yaml:2: error: the project's name names AWS resources",
+            "nightshift.yaml:3: error: `Asia/Tokio` is not an IANA time zone such as Asia/Tokyo. Did you mean `Asia/Tokyo`?",
+            "nightshift.yaml:4: error: a schedule is `cron(",
+        ],
+    );
+}
+
+#[test]
+fn a_cycle_is_named_table_by_table() {
+    check(
+        &[
+            ("marts/a.sql", "SELECT * FROM model.b"),
+            ("models/b.sql", "SELECT * FROM model.c"),
+            ("models/c.sql", "SELECT (SELECT 1 FROM model.b)"),
+        ],
+        &["models/b.sql:1: error: these tables read each other in a cycle: model.b -> model.c -> model.b"],
+    );
+}
+
+#[test]
+fn a_file_holds_one_select() {
+    for (sql, problem) in [
+        ("-- nothing", "1: error: the file is empty"),
+        ("SELECT 1;\nDROP TABLE original.orders", "2: error: a second statement begins here"),
+        ("DELETE FROM original.orders", "1: error: the file holds one SELECT"),
+        ("SELECT *\nFROM {{ ref('orders') }}", "2: error: there are no templates here"),
+        ("SELECT 1 +\n+ FROM FROM original.orders WHERE", "2: warning: this looks like a syntax error"),
+    ] {
+        check(&[ORDERS, ("marts/a.sql", sql)], &[&format!("marts/a.sql:{problem}")]);
+    }
+}
+
+#[test]
+fn inputs_come_from_the_sql_and_not_from_its_comments_strings_or_ctes() {
+    let sql = "\u{feff}-- mart.a\r\nWITH recent AS (SELECT 'é; mart.a' AS x FROM \"ORIGINAL\".Orders)\r\nSELECT 'é' FROM recent, dw.model.b; -- mart.a";
+    let project = parse(&[ORDERS, ("marts/a.sql", sql), ("models/b.sql", "SELECT 1")]).unwrap();
+    let mart = &project.derived[1];
+    assert_eq!(mart.inputs.iter().map(ToString::to_string).collect::<Vec<_>>(), ["model.b", "original.orders"]);
+    assert!(mart.sql.starts_with("-- mart.a") && mart.sql.ends_with("dw.model.b"));
+}
+
+#[test]
+fn sql_that_the_parser_does_not_know_still_follows_its_inputs() {
+    let project = parse(&[
+        ORDERS,
+        ("marts/a.sql", "SELECT o.id FROM model.z AS o NEWFANGLED CLAUSE (1)"),
+        ("models/z.sql", "SELECT 1"),
+    ])
+    .unwrap();
+    assert_eq!(project.derived.iter().map(|spec| spec.table.to_string()).collect::<Vec<_>>(), ["model.z", "mart.a"]);
+}
+
+#[test]
+fn defaults_prefixes_and_letter_case_are_understood() {
+    let yaml = "\u{feff}type: Postgres\r\nprefix: app_\r\ndefaults: {cursor: at, columns: ALL, lookback: 0}\r\ntables:\r\n  Orders:\r\n  \
+                people: {mode: Replace, from: 'crm.\"a.b\"', columns: {no: Keep, email: HASH}}";
+    let loads = parse(&[("sources/s.YML", yaml)]).unwrap().loads;
+    assert_eq!(
+        (loads[0].table.to_string(), loads[0].from.name.as_str(), loads[0].cursor.len()),
+        ("original.app_orders".into(), "Orders", 1)
+    );
+    assert_eq!((loads[1].mode, loads[1].from.name.as_str(), loads[1].cursor.len()), (Mode::Replace, "a.b", 0));
+    assert_eq!(
+        loads[1].columns.listed.iter().map(|column| (column.from.as_str(), column.policy)).collect::<Vec<_>>(),
+        [("no", Policy::Keep), ("email", Policy::Hash)]
+    );
+}
+
+#[test]
+fn a_setting_that_does_nothing_yet_says_so() {
+    check(
+        &[("nightshift.yaml", "version: 1\nname: shop\nlake: {crawl: events}")],
+        &["nightshift.yaml:3: warning: `lake` has no effect"],
+    );
+    check(
+        &[("marts/a.sql", "SELECT 1"), ("marts/a.yaml", "checks: [{unique: [a]}]")],
+        &["marts/a.yaml:1: error: `checks` is not available"],
+    );
+}
+
+#[test]
+fn a_project_past_its_limits_is_refused() {
+    let tables: String = (0..1001).map(|number| format!("  t{number}: {{columns: all}}\n")).collect();
+    check(
+        &[("sources/s.yaml", &format!("type: postgres\ntables:\n{tables}"))],
+        &["sources/s.yaml:1003: error: a project loads at most 1000 tables"],
+    );
+    let paths: Vec<_> = (0..501).map(|number| format!("marts/m{number:03}.sql")).collect();
+    let marts: Vec<_> = paths.iter().map(|path| (path.as_str(), "SELECT 1")).collect();
+    check(&marts, &["marts/m500.sql:1: error: a project has at most 500 models and marts"]);
+}
+
+#[test]
+fn deep_or_long_sql_does_not_overflow_the_stack() {
+    check(&[("marts/a.sql", &format!("SELECT 1{}", "+1".repeat(89_000)))], &[]);
+    check(
+        &[("marts/a.sql", &format!("SELECT {}1", "(".repeat(50_000)))],
+        &["marts/a.sql:1: warning: this looks like a syntax error"],
+    );
+    check(
+        &[("marts/a.sql", &format!("SELECT 1{}", "+1".repeat(99_000)))],
+        &["marts/a.sql:1: error: the SQL is longer than 180000 bytes"],
+    );
+}
