@@ -3,10 +3,11 @@
 use std::time::{Duration, Instant};
 
 use futures_util::{StreamExt, TryStreamExt};
-use nightshift_core::batch::{MAX_SLICES, Part};
+use nightshift_core::batch::{MAX_SLICES, Part, Slice};
 use nightshift_core::csv::CHUNK_BYTES;
 use nightshift_core::failure::Kind;
-use nightshift_extract::{Pause, Piece};
+use nightshift_core::spec::Engine;
+use nightshift_extract::{Pause, Piece, SurveyRequest};
 
 use crate::harness::{Db, LONG, Output, Table, check_failure};
 
@@ -213,4 +214,14 @@ async fn dropping_the_stream_closes_the_connection(mut db: Db) {
     db.until(&our_connections(&db, "count(*)"), "1").await;
     drop(pieces);
     db.until(&our_connections(&db, "count(*)"), "0").await;
+}
+
+#[tokio::test]
+async fn a_mysql_table_too_slow_to_sample_is_cut_into_equal_steps() {
+    let mut db = Db::new(Engine::Mysql).await;
+    db.run(&format!("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t SELECT n FROM {}", db.series(101))).await;
+    analyse(&mut db).await;
+    let table = db.table("slice_rows: 30, where: 'id BETWEEN 1 AND 50 AND benchmark(100000000000, hex(id)) = 0'");
+    let request = SurveyRequest { patience: Duration::from_secs(1), ..table.survey_request() };
+    assert_eq!(table.survey_with(request).await.unwrap().slices, Slice::between(Part::Rows, &["51".into()]));
 }
