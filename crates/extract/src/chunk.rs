@@ -6,6 +6,14 @@ use libdeflater::{CompressionLvl, Compressor};
 use nightshift_core::batch::Tally;
 use nightshift_core::csv;
 
+/// glibc maps a block of this size by itself and gives it back when freed. Smaller ones it keeps, for
+/// each thread, which with large rows adds tens of megabytes. Pages that are never written cost nothing.
+const ALWAYS_MAPPED_BYTES: usize = 32 << 20;
+
+fn room_for(bytes: usize) -> usize {
+    if bytes < csv::CHUNK_BYTES { bytes } else { bytes.max(ALWAYS_MAPPED_BYTES) }
+}
+
 pub struct Chunk {
     pub tally: Tally,
     /// The order key of the last row read, if the read can be resumed.
@@ -17,7 +25,7 @@ pub struct Chunk {
 
 impl Chunk {
     pub(crate) fn new(header: &[u8], capacity: usize) -> Self {
-        let mut csv = Vec::with_capacity(capacity);
+        let mut csv = Vec::with_capacity(room_for(capacity));
         csv.extend_from_slice(header);
         Self { tally: Tally::default(), last_key: None, rejects: Vec::new(), csv }
     }
@@ -33,7 +41,7 @@ impl Chunk {
     /// The file, header row included. This blocks.
     pub fn gzip(self) -> Vec<u8> {
         let mut compressor = Compressor::new(CompressionLvl::new(1).expect("1 is a compression level"));
-        let mut file = vec![0; compressor.gzip_compress_bound(self.csv.len())];
+        let mut file = vec![0; room_for(compressor.gzip_compress_bound(self.csv.len()))];
         let length = compressor.gzip_compress(&self.csv, &mut file).expect("the bound leaves room for any input");
         file.truncate(length);
         file.shrink_to_fit();
