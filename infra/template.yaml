@@ -150,6 +150,10 @@ Resources:
       # For the CPU, which Lambda gives in step with memory: this buys one whole core.
       MemorySize: 1769
       Timeout: 900
+      Environment:
+        Variables:
+          # Makes glibc give large buffers back, which keeps memory flat when rows are large.
+          MALLOC_MMAP_THRESHOLD_: "262144"
       VpcConfig: !If
         - HasVpc
         - {SubnetIds: !Ref Subnets, SecurityGroupIds: !Ref SecurityGroups}

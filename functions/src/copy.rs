@@ -12,7 +12,7 @@ use nightshift_core::payload::{Job, Step};
 use nightshift_core::spec::Mode;
 use nightshift_core::sql::ledger::{Entry, Figure};
 use nightshift_core::sql::staging::{self, CopySource};
-use nightshift_core::sql::{self, count_rows};
+use nightshift_core::sql::{self, count_rows, merge};
 
 use crate::Context;
 use crate::checkpoints::Progress;
@@ -64,15 +64,28 @@ async fn stage(turn: &Turn<'_>, driver: &mut Driver<'_>) -> Result<(), Halt> {
         return Ok(());
     }
     check_staged(&entry, rows, &survey, &staged.to_string())?;
-    let is_emptied = survey.census(spec).is_some_and(|part| progress.tally(part).rows == 0);
-    if is_emptied && !spec.allow_empty && turn.records.table.loaded.is_some() {
-        let counted = driver.query("count", &[count_rows(&spec.table)]).await?.concat();
-        if let Some(count) = counted.first().map(|row| sql::text(row, 0)).filter(|count| *count != "0") {
+    if turn.records.table.loaded.is_none() {
+        return Ok(());
+    }
+    let mut count = async |query: String| -> Result<u64, Halt> {
+        let counted = driver.query("count", &[query]).await?.concat();
+        Ok(counted.first().and_then(|row| sql::text(row, 0).parse().ok()).unwrap_or(0))
+    };
+    if survey.census(spec).is_some_and(|part| progress.tally(part).rows == 0) && !spec.allow_empty {
+        if let held @ 1.. = count(count_rows(&spec.table)).await? {
             let advice = "If that is right, set `allow_empty: true` for the table";
             return Err(Kind::Data
-                .because(format!("the source gave no rows, which would empty a table of {count}. {advice}"))
+                .because(format!("the source gave no rows, which would empty a table of {held}. {advice}"))
                 .into());
         }
+    } else if let Some(query) = merge::count_history_at_stake(spec, &survey, &staged)
+        && let held = count(query).await?
+        && held > rows
+    {
+        let advice = "List its old `columns` to leave a new one out, or reload it to accept the loss";
+        return Err(Kind::Data
+            .because(format!("reading the table whole would replace {held} rows with the source's {rows}. {advice}"))
+            .into());
     }
     Ok(())
 }

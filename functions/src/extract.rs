@@ -11,7 +11,7 @@ use nightshift_core::batch::{Checkpoint, Part, Tally};
 use nightshift_core::cursor::Scope;
 use nightshift_core::failure::{Kind, Result};
 use nightshift_core::keys::BatchKeys;
-use nightshift_core::payload::{Job, Step, Submitted};
+use nightshift_core::payload::{Job, Step};
 use nightshift_extract::{Chunk, Pause, Piece, ReadRequest};
 
 use crate::source::{connect, hash_key, take_slot};
@@ -45,7 +45,7 @@ pub async fn extract(context: &Context, job: &Job) -> Result<Job> {
         pause: Some(Pause { after: turn.plan.time_budget, at_latest: context.stop_working_at() }),
     };
     let Some(slot) = take_slot(context, &turn.plan, &spec.source).await? else {
-        return Ok(job.pending(Submitted::new()));
+        return Ok(job.waiting_for_connection());
     };
     let writer = Writer {
         bucket: &context.bucket,

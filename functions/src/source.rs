@@ -1,6 +1,6 @@
 //! Reaching a source from a function: a free slot, its secret and a connection.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use nightshift_aws::back_off;
 use nightshift_aws::slots::Slot;
@@ -12,12 +12,15 @@ use nightshift_extract::Source;
 
 use crate::Context;
 
+/// Enough for a small table's read to end. A waiting function is billed, and counts against the quota.
+const SLOT_PATIENCE: Duration = Duration::from_secs(3);
+
 /// Nothing if the source stays at its `max_connections` for as long as a function should wait.
 pub async fn take_slot(context: &Context, plan: &Plan, source: &SourceSpec) -> Result<Option<Slot>> {
-    let mut attempt = 0;
+    let (mut attempt, give_up_at) = (0, Instant::now() + SLOT_PATIENCE.min(plan.time_budget));
     loop {
         let slot = context.state.take_slot(&plan.project, source).await?;
-        if slot.is_some() || Instant::now() >= context.stop_waiting_at(plan) {
+        if slot.is_some() || Instant::now() >= give_up_at {
             return Ok(slot);
         }
         attempt += 1;

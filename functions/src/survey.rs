@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use nightshift_core::batch::{BatchId, Purpose, Survey};
 use nightshift_core::failure::Result;
 use nightshift_core::keys::BatchKeys;
-use nightshift_core::payload::{Job, Step, Submitted};
+use nightshift_core::payload::{Job, Step};
 use nightshift_core::shape::Shape;
 use nightshift_core::spec::LoadSpec;
 use nightshift_extract::SurveyRequest;
@@ -40,7 +40,7 @@ async fn open(turn: &Turn<'_>) -> Result<Job> {
         patience: turn.plan.time_budget / 3,
     };
     let Some(slot) = take_slot(context, &turn.plan, &spec.source).await? else {
-        return Ok(job.pending(Submitted::new()));
+        return Ok(job.waiting_for_connection());
     };
     let survey = slot.hold(async {
         let mut source = connect(context, &job.id.project, &spec.source).await?;
@@ -57,9 +57,10 @@ async fn open(turn: &Turn<'_>) -> Result<Job> {
 async fn take_over(turn: &Turn<'_>) -> Result<Job> {
     let (job, spec) = (turn.job, turn.load_spec()?);
     let (batch, keys) = turn.open_batch()?;
-    // A reload replaces all that another run's batch would bring, and may be the cure for it.
-    let is_wanted =
-        !batch.doomed && batch.settings == turn.task.fingerprint && (!turn.plan.reload || batch.run == job.id.run);
+    // A reload replaces all that another run's batch would bring, and may be the cure for it. And a
+    // reload that was cancelled must not be carried out by the next night.
+    let may_adopt = batch.run == job.id.run || !(turn.plan.reload || batch.purpose == Purpose::Reload);
+    let is_wanted = may_adopt && !batch.doomed && batch.settings == turn.task.fingerprint;
     if is_wanted && let Some(survey) = turn.context.bucket.load::<Survey>(&keys.survey()).await? {
         let progress = Progress::read(&turn.context.bucket, &keys, &survey).await?;
         let present: HashSet<_> = turn.context.bucket.list(&keys.all_chunks()).await?.into_iter().collect();
@@ -71,7 +72,7 @@ async fn take_over(turn: &Turn<'_>) -> Result<Job> {
             match source_is_as_surveyed(turn, spec, &survey).await? {
                 Some(true) => return Ok(read_slices(job, spec, unfinished)),
                 Some(false) => {}
-                None => return Ok(job.pending(Submitted::new())),
+                None => return Ok(job.waiting_for_connection()),
             }
         }
     }

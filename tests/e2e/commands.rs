@@ -14,6 +14,7 @@ pub fn trials() -> Vec<Trial> {
         init_makes_a_sound_project_and_overwrites_nothing,
         a_wrong_call_or_project_exits_2_and_starts_nothing,
         extract_writes_standard_chunks_with_no_stack,
+        egress_lists_what_leaves_with_or_without_the_source,
         sql_prints_typed_rows_and_fails_on_an_error,
         the_local_stack_listens_on_loopback_alone,
     ]
@@ -86,6 +87,24 @@ fn extract_writes_standard_chunks_with_no_stack() {
     assert_eq!(last, "id,note,updated_at\n10001,__NULL__,2026-01-07 22:41:00+00\n");
     assert_eq!(std::fs::read_dir(site.folder.join("out")).unwrap().count(), 2);
     assert_has(&extract().exits(2).stderr, "holds chunks already");
+}
+
+fn egress_lists_what_leaves_with_or_without_the_source() {
+    let site = Site::with_orders("egress", 1);
+    site.tables("orders: {columns: {memo: {from: note, policy: hash}, \"*\": keep}}");
+    let listed = |printed: Printed| {
+        let line = |column: &serde_json::Value| {
+            ["from", "column", "policy"].map(|field| column[field].as_str().unwrap()).join(" ")
+        };
+        printed.exits(0).json()["egress"].as_array().unwrap().iter().map(line).collect::<Vec<_>>()
+    };
+    assert_eq!(
+        listed(site.call(&["plan", "--egress"])),
+        ["id id keep", "note memo hash", "updated_at updated_at keep"]
+    );
+    let offline =
+        Started::new(&site.name, site.command(&["plan", "--egress", "--json"]).env_remove("NIGHTSHIFT_SOURCE_DB"));
+    assert_eq!(listed(offline.wait()), ["note memo hash", "* * keep"]);
 }
 
 fn sql_prints_typed_rows_and_fails_on_an_error() {

@@ -33,7 +33,15 @@ pub enum Load {
     /// Creates the schemas, the ledger and the table.
     First,
     Changes,
+    /// In two slices, with two more that list the keys to find deleted rows.
+    SlicedWithDeletes,
     Reload,
+}
+
+impl Load {
+    fn settings(self) -> &'static str {
+        if self == Self::SlicedWithDeletes { "deletes: remove, slice_rows: 7" } else { "" }
+    }
 }
 
 pub fn trials() -> Vec<Trial> {
@@ -50,7 +58,7 @@ fn a_nightly_load_survives_each_call_being_refused_lost_or_delayed() {
 fn a_holder_that_lost_its_lock_cannot_commit() {
     let rig = Rig::new("fenced", &lab().new_source("fenced"), "");
     rig.night();
-    change(&rig, 1);
+    change(&rig, 1, Load::Changes);
     let mut old = rig.start(RunInput::default());
     while old.job.next != Step::Upsert {
         rig.step(&mut old);
@@ -97,12 +105,13 @@ pub fn run_matrix(name: &str, load: Load, ways: &[Way]) {
     println!("fault matrix, {load:?}: {} calls, {} ways, {} cases", calls.len(), ways.len(), cases.len());
 }
 
-/// Updates three rows and swaps two for new ones, so that the table keeps its size and its slices.
-fn change(rig: &Rig, round: u32) {
+/// Updates three rows and adds two. A sliced table also loses two, and so keeps its slices.
+fn change(rig: &Rig, round: u32, load: Load) {
+    let deletes = load == Load::SlicedWithDeletes;
     let (name, stamp) = (&rig.name, format!("'2020-01-01Z'::timestamptz + interval '{round} hours'"));
     rig.source.run(&format!(
         "UPDATE {name} SET note = 'round {round}', updated_at = {stamp} WHERE id IN (10, 20, 120);
-         DELETE FROM {name} WHERE id > 1000; INSERT INTO {name} VALUES (1000 + {round} * 2, 'new', {stamp}), (1001 + {round} * 2, NULL, {stamp}); ANALYZE {name}"
+         DELETE FROM {name} WHERE id > 1000 AND {deletes}; INSERT INTO {name} VALUES (1000 + {round} * 2, 'new', {stamp}), (1001 + {round} * 2, NULL, {stamp}); ANALYZE {name}"
     ));
 }
 
@@ -115,11 +124,9 @@ struct Lane {
 }
 
 impl Lane {
-    const SETTINGS: &str = "deletes: remove, slice_rows: 7, chunk_rows: 1000";
-
     fn new(name: &str, source: &Database, load: Load) -> Self {
-        let rig = Rig::new(name, source, Self::SETTINGS);
-        change(&rig, 1);
+        let rig = Rig::new(name, source, load.settings());
+        change(&rig, 1, load);
         rig.night();
         Self { name: name.to_owned(), rig, load, round: 1 }
     }
@@ -128,14 +135,16 @@ impl Lane {
     fn prepare(&mut self) -> (RunInput, [u64; 3]) {
         self.round += 1;
         if self.load == Load::First {
-            let fresh = Rig::new(&format!("{}_{}", self.name, self.round), &self.rig.source, Self::SETTINGS);
+            let fresh = Rig::new(&format!("{}_{}", self.name, self.round), &self.rig.source, self.load.settings());
             std::mem::replace(&mut self.rig, fresh).remove();
         }
-        change(&self.rig, self.round);
+        change(&self.rig, self.round, self.load);
+        let rows = self.rig.source.text(&format!("SELECT count(*) FROM {}", self.rig.name)).parse().unwrap();
         match self.load {
-            Load::First => (RunInput::default(), [14, 0, 0]),
-            Load::Changes => (RunInput::default(), [2, 3, 2]),
-            Load::Reload => (RunInput { reload: true, select: vec!["t".into()], ..RunInput::default() }, [14, 0, 0]),
+            Load::First => (RunInput::default(), [rows, 0, 0]),
+            Load::Changes => (RunInput::default(), [2, 3, 0]),
+            Load::SlicedWithDeletes => (RunInput::default(), [2, 3, 2]),
+            Load::Reload => (RunInput { reload: true, select: vec!["t".into()], ..RunInput::default() }, [rows, 0, 0]),
         }
     }
 
@@ -178,7 +187,7 @@ impl Lane {
         }
         if let Some(straggler) = stepped.straggler {
             self.round += 1;
-            change(&self.rig, self.round);
+            change(&self.rig, self.round, self.load);
             self.rig.night();
             straggler.release();
         }

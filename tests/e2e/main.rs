@@ -10,6 +10,7 @@ mod fault_matrix;
 mod grammar;
 mod long_work;
 mod modes;
+mod mysql;
 mod nightly;
 mod overlap;
 mod pagila;
@@ -18,6 +19,7 @@ mod rig;
 mod schema_changes;
 mod soak;
 mod support;
+mod writers;
 
 use std::process::ExitCode;
 
@@ -43,6 +45,8 @@ fn main() -> ExitCode {
         fault_matrix::trials,
         soak::trials,
         pagila::trials,
+        mysql::trials,
+        writers::trials,
         nightly::trials,
         modes::trials,
         schema_changes::trials,

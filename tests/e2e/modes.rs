@@ -53,6 +53,9 @@ fn append_adds_each_row_once_with_or_without_a_key() {
     for table in ["original.orders", "original.keyless"] {
         assert_eq!(site.query(&format!("SELECT count(*), count(shop) FROM {table}")), "32|28");
     }
+    site.source.run("DELETE FROM orders WHERE id BETWEEN 10 AND 19; ALTER TABLE orders ADD more int");
+    assert_has(&site.fails(&["run"]).reason("original.keyless"), "would replace 28 rows with the source's 18");
+    assert_eq!(site.query("SELECT count(*) FROM original.keyless"), "32");
 }
 
 fn a_snapshot_is_kept_for_each_night_and_replaced_on_a_replay() {

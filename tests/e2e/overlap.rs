@@ -12,6 +12,7 @@ pub fn trials() -> Vec<Trial> {
         a_second_run_is_refused_with_the_holders_name,
         a_holder_that_lost_its_lock_stops_and_its_rows_count_once,
         a_cancelled_run_frees_its_tables_and_can_be_resumed,
+        a_cancelled_reload_is_not_carried_out_by_the_next_night,
         a_schedule_that_fires_twice_runs_once,
         a_source_never_has_more_than_its_max_connections,
     ]
@@ -66,6 +67,22 @@ fn a_cancelled_run_frees_its_tables_and_can_be_resumed() {
     site.switch_source(false);
     assert_eq!(site.succeeds(&["resume"]).changes("original.orders"), [1, 0, 0]);
     site.assert_mirrors("orders");
+    site.assert_tidy();
+}
+
+fn a_cancelled_reload_is_not_carried_out_by_the_next_night() {
+    let site = Site::with_orders("regretted", 5);
+    site.succeeds(&["run"]);
+    site.source.run("DELETE FROM orders WHERE id < 3");
+    let ledger = nightshift_core::sql::ledger::table_for(&site.qualify("original.orders").parse().unwrap()).to_string();
+    let blocker = site.block_writes(&ledger);
+    let reload = site.start(&["reload", "orders"]);
+    site.wait_for_blocked_write(&ledger);
+    site.succeeds(&["cancel"]);
+    reload.wait().exits(1);
+    drop(blocker);
+    site.succeeds(&["run"]);
+    assert_eq!(site.query("SELECT count(*) FROM original.orders"), "5");
     site.assert_tidy();
 }
 

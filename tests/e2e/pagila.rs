@@ -1,12 +1,11 @@
 //! A real schema with real data: Pagila, from a folder beside the checkout.
 
-use std::io::Read;
-use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use libtest_mimic::Trial;
 
-use crate::support::{Site, lab};
+use crate::support::Site;
+use crate::support::lab::Dump;
 
 const TABLES: [&str; 15] = [
     "actor",
@@ -30,16 +29,10 @@ const REVENUE: &str = "SELECT c.name AS category, SUM(p.amount) AS revenue, COUN
     JOIN original.rental AS r ON r.rental_id = p.rental_id JOIN original.inventory AS i ON i.inventory_id = r.inventory_id
     JOIN original.film_category AS f ON f.film_id = i.film_id JOIN original.category AS c ON c.category_id = f.category_id GROUP BY c.name";
 
-pub fn trials() -> Vec<Trial> {
-    let trials = crate::trials![pagila_loads_value_for_value_and_counts_its_changes_exactly];
-    if !dump().exists() {
-        println!("SKIPPED: the Pagila test needs {}", dump().display());
-    }
-    trials.into_iter().map(|trial| trial.with_ignored_flag(!dump().exists())).collect()
-}
+const DUMP: Dump = Dump("pagila/pagila.sql.gz");
 
-fn dump() -> PathBuf {
-    lab::repository().join("../shared/data/pagila/pagila.sql.gz")
+pub fn trials() -> Vec<Trial> {
+    DUMP.needed_by(crate::trials![pagila_loads_value_for_value_and_counts_its_changes_exactly])
 }
 
 fn pagila_loads_value_for_value_and_counts_its_changes_exactly() {
@@ -76,10 +69,8 @@ fn pagila_loads_value_for_value_and_counts_its_changes_exactly() {
 }
 
 fn restore(site: &Site) {
-    let mut sql = Vec::new();
-    flate2::read::GzDecoder::new(std::fs::File::open(dump()).unwrap()).read_to_end(&mut sql).unwrap();
     let file = site.folder.join("pagila.dump");
-    std::fs::write(&file, sql).unwrap();
+    std::fs::write(&file, DUMP.sql()).unwrap();
     let mut psql = Command::new(nightshift_standin::postgres::bindir().unwrap().join("psql"));
     psql.args(["--no-psqlrc", "--set", "ON_ERROR_STOP=1", "--dbname", &site.source_url, "--file"]).arg(file);
     assert!(psql.stdout(Stdio::null()).status().unwrap().success());

@@ -50,6 +50,7 @@ fn the_whole_fault_matrix() {
         Way::DelayedBriefly,
     ];
     run_matrix("whole_changes", Load::Changes, &ways[3..]);
+    run_matrix("whole_sliced", Load::SlicedWithDeletes, &ways[..3]);
     run_matrix("whole_first", Load::First, &ways[..3]);
     run_matrix("whole_reload", Load::Reload, &ways[..3]);
 }

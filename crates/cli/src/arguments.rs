@@ -44,6 +44,12 @@ pub enum Command {
     Discover { source: String },
     /// Check the project's files, offline
     Check,
+    /// Show what a run would do
+    Plan {
+        /// List every column that leaves production, and how
+        #[arg(long, required = true)]
+        egress: bool,
+    },
     /// Write a whole table as standard CSV chunks, with no stack
     Extract {
         table: String,

@@ -8,6 +8,7 @@ mod follow;
 mod local;
 mod output;
 mod report;
+mod source;
 mod stack;
 mod tools;
 
@@ -40,7 +41,7 @@ async fn main() -> ExitCode {
 }
 
 async fn dispatch(global: &Global, command: Command) -> anyhow::Result<ExitCode> {
-    use commands::{deploy, discover, extract, history, init, run, sql, tend};
+    use commands::{deploy, discover, egress, extract, history, init, run, sql, tend};
     match command {
         Command::Run(options) => return run::run(global, options).await,
         Command::Resume { run } => return run::resume(global, run.as_deref()).await,
@@ -48,6 +49,7 @@ async fn dispatch(global: &Global, command: Command) -> anyhow::Result<ExitCode>
         Command::Reload(options) => return run::reload(global, options).await,
         Command::Init { example } => init::init(global, example)?,
         Command::Discover { source } => discover::discover(global, &source).await?,
+        Command::Plan { egress: _ } => egress::egress(global).await?,
         Command::Check => init::check(global)?,
         Command::Extract { table, to } => extract::extract(global, &table, &to).await?,
         Command::Local(command) => commands::local::local(global, command).await?,

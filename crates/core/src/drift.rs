@@ -130,6 +130,6 @@ fn changes(before: &Loaded, now: &Loaded, shape: &Shape) -> Vec<String> {
         }
     }
     let dropped = before.seen.iter().filter(|(name, _)| type_in(now, name).is_none());
-    changes.extend(dropped.map(|(name, _)| format!("source column `{name}` was dropped; values already loaded stay")));
+    changes.extend(dropped.map(|(name, _)| format!("source column `{name}` was dropped; it stays in the warehouse")));
     changes
 }

@@ -139,11 +139,20 @@ pub struct Job {
 }
 
 /// A day of polling at this pace stays inside an execution's 25,000 events.
-pub const MAX_WAIT_SECONDS: u32 = 60;
+const MAX_WAIT_SECONDS: u32 = 60;
+const MAX_CONNECTION_WAIT_SECONDS: u32 = 300;
 
 impl Job {
     pub fn then(&self, next: Step) -> Self {
         Self { next, wait_seconds: 0, polls: 0, slices: Vec::new(), submitted: Submitted::new(), ..self.clone() }
+    }
+
+    /// The same step again, later. Several slices may wait for hours, and share one history.
+    pub fn waiting_for_connection(&self) -> Self {
+        Self {
+            wait_seconds: (5 << self.polls.min(6)).min(MAX_CONNECTION_WAIT_SECONDS),
+            ..self.pending(Submitted::new())
+        }
     }
 
     /// The same step again, after a wait that grows with the time already spent.

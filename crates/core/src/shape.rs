@@ -14,7 +14,8 @@ use crate::types::ColumnType;
 pub const MAX_COLUMNS: usize = 1000;
 pub const SNAPSHOT_ID: &str = "snapshot_id";
 pub const DELETED_AT: &str = "_deleted_at";
-const BANNED_NAMES: [&str; 8] = ["oid", "tableoid", "xmin", "xmax", "cmin", "cmax", "ctid", DELETED_AT];
+/// Redshift's system columns, and ours.
+pub const BANNED_NAMES: [&str; 8] = ["oid", "tableoid", "xmin", "xmax", "cmin", "cmax", "ctid", DELETED_AT];
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SourceColumn {

@@ -8,6 +8,7 @@ use std::sync::{Mutex, OnceLock};
 
 use aws_config::SdkConfig;
 use axum::extract::Path as UrlPath;
+use libtest_mimic::Trial;
 use nightshift_aws::bucket::Bucket;
 use nightshift_aws::state::State;
 use nightshift_standin::postgres::Server;
@@ -50,6 +51,28 @@ pub fn folder() -> &'static Path {
 
 pub fn repository() -> PathBuf {
     Path::new(&std::env::var("CARGO_MANIFEST_DIR").unwrap()).join("..")
+}
+
+/// A gzipped SQL dump from the public data that may lie beside the checkout.
+pub struct Dump(pub &'static str);
+
+impl Dump {
+    fn path(&self) -> PathBuf {
+        repository().join("../shared/data").join(self.0)
+    }
+
+    /// Marks the tests as ignored, and says so, if the dump is not there.
+    pub fn needed_by(&self, trials: Vec<Trial>) -> Vec<Trial> {
+        let is_missing = !self.path().exists();
+        for trial in trials.iter().filter(|_| is_missing) {
+            eprintln!("SKIPPED {}: it needs {}", trial.name(), self.path().display());
+        }
+        trials.into_iter().map(|trial| trial.with_ignored_flag(is_missing)).collect()
+    }
+
+    pub fn sql(&self) -> String {
+        std::io::read_to_string(flate2::read::GzDecoder::new(std::fs::File::open(self.path()).unwrap())).unwrap()
+    }
 }
 
 /// The command, for a user whose own AWS settings all lead nowhere. The stack must not use them.

@@ -2,6 +2,8 @@
 
 pub mod database;
 pub mod lab;
+#[path = "../../../crates/extract/tests/extract/mysql_server.rs"]
+pub mod mysql_server;
 pub mod site;
 
 use std::io::Read;
@@ -57,4 +59,10 @@ pub fn everything_stored(site: &str) -> String {
         }
     });
     text + &lab.statements().concat()
+}
+
+impl mysql_server::MysqlServer {
+    pub fn url(&self, database: &str) -> String {
+        format!("mysql://{}:{}@127.0.0.1:{}/{database}", mysql_server::USER, mysql_server::PASSWORD, self.port)
+    }
 }

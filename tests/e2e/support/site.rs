@@ -9,6 +9,7 @@ use std::process::{Child, Command, Stdio};
 use serde_json::Value;
 
 use super::lab::{self, lab};
+use super::mysql_server::MysqlServer;
 use super::{Database, block_on, wait_until};
 
 const LAYERS: [&str; 4] = ["staging", "original", "model", "mart"];
@@ -57,6 +58,14 @@ impl Site {
              INSERT INTO orders SELECT n, 'first', '2026-01-01Z'::timestamptz + n * interval '1 minute' FROM generate_series(1, {rows}) n"
         );
         Self::new(name, &sql, "orders: {cursor: updated_at, lookback: 0s}")
+    }
+
+    /// With a MySQL or MariaDB database as its source, and these lines as the source's file.
+    pub fn on_mysql(name: &str, server: &MysqlServer, database: &str, yaml: &str) -> Self {
+        let mut site = Self::new(name, "", "");
+        site.source_url = server.url(database);
+        site.write("sources/db.yaml", &format!("type: mysql\n{yaml}"));
+        site
     }
 
     pub fn settings(&self, more: &str) {

@@ -3,9 +3,9 @@
 use nightshift_core::name::did_you_mean;
 use serde_json::json;
 
-use super::extract::connect;
 use crate::arguments::Global;
 use crate::folder::Folder;
+use crate::source::connect;
 use crate::{Usage, output};
 
 pub async fn discover(global: &Global, name: &str) -> anyhow::Result<()> {

@@ -9,13 +9,13 @@ use nightshift_core::batch::{Part, Slice, Tally};
 use nightshift_core::csv;
 use nightshift_core::cursor::Scope;
 use nightshift_core::shape::Shape;
-use nightshift_core::spec::{LoadSpec, SourceSpec};
-use nightshift_extract::{Piece, ReadRequest, Source};
+use nightshift_core::spec::LoadSpec;
+use nightshift_extract::{Piece, ReadRequest};
 use serde_json::json;
 
 use crate::arguments::Global;
 use crate::folder::Folder;
-use crate::local::LocalStack;
+use crate::source::connect;
 use crate::{Usage, output};
 
 const CHUNKS_AT_ONCE: usize = 3;
@@ -89,18 +89,6 @@ fn write_piece(piece: Piece, stem: PathBuf) -> anyhow::Result<Tally> {
         fs::write(stem.with_extension(csv::EXTENSION), chunk.gzip())?;
     }
     Ok(tally)
-}
-
-/// Connects from this machine: by the source's variable, or to its seed on a running local stack.
-pub async fn connect(global: &Global, folder: &Folder, source: &SourceSpec) -> anyhow::Result<Source> {
-    let variable = source.url_variable();
-    let url = match (std::env::var(&variable), LocalStack::running(global)) {
-        (Ok(url), _) => Some(url),
-        (_, Ok(local)) => local.seeded_source(folder, &source.name).await?,
-        _ => None,
-    };
-    let url = url.ok_or_else(|| Usage(format!("source `{}` has no URL. Set {variable}", source.name)))?;
-    Ok(Source::connect(source, &url).await?)
 }
 
 fn hash_key(spec: &LoadSpec) -> Option<Vec<u8>> {

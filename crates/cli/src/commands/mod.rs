@@ -2,6 +2,7 @@
 
 pub mod deploy;
 pub mod discover;
+pub mod egress;
 pub mod extract;
 pub mod history;
 pub mod init;

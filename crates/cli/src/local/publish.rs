@@ -22,11 +22,7 @@ impl LocalStack {
         let (config, name) = (self.config(), &folder.project.name);
         let secrets = Secrets::new(&config);
         for source in &folder.project.sources {
-            let url = match std::env::var(source.url_variable()) {
-                Ok(url) => Some(url),
-                Err(_) => self.seeded_source(folder, &source.name).await?,
-            };
-            if let Some(url) = url {
+            if let Some(url) = crate::source::url(folder, source, Some(self)).await? {
                 secrets.set(&source.secret_id(name, LOCAL_ENVIRONMENT), &url).await?;
             }
         }

@@ -14,6 +14,8 @@ pub struct Existing {
     pub columns: Vec<ExistingColumn>,
     /// Ordinary and materialized views, which would stay with the old table after a swap.
     pub bound_views: Vec<String>,
+    /// Grants were made on it, but the warehouse user is shown none, and so cannot copy them.
+    pub has_unseen_grants: bool,
     /// The privileges of each grantee, as GRANT spells the part after TO.
     grants: BTreeMap<String, Vec<&'static str>>,
 }
@@ -48,7 +50,8 @@ impl Existing {
         let is_table = format!("n.nspname = {schema} AND c.relname = {name}");
         vec![
             format!(
-                "SELECT CASE WHEN c.relkind = 'v' THEN 'view' ELSE 'table' END AS kind FROM {relation} WHERE {is_table}"
+                "SELECT CASE WHEN c.relkind = 'v' THEN 'view' ELSE 'table' END AS kind, \
+                 CASE WHEN c.relacl IS NULL THEN 'never' ELSE 'granted' END AS grants FROM {relation} WHERE {is_table}"
             ),
             columns_query(table),
             format!(
@@ -84,6 +87,7 @@ impl Existing {
             is_view: text(kind.first()?, 0) == "view",
             columns: columns(column_rows),
             bound_views: views.iter().map(|row| format!("{}.{}", text(row, 0), text(row, 1))).collect(),
+            has_unseen_grants: text(kind.first()?, 1) == "granted" && grants.is_empty(),
             grants,
         })
     }

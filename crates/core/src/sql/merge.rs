@@ -5,7 +5,7 @@ use super::{count_rows, join_on};
 use crate::batch::Survey;
 use crate::cursor::{CursorValue, Scope};
 use crate::name::{Ident, TableName, quoted_list};
-use crate::shape::{Column, DELETED_AT, SNAPSHOT_ID};
+use crate::shape::{Column, DELETED_AT, SNAPSHOT_ID, Shape};
 use crate::spec::{Deletes, LoadSpec, Mode};
 
 /// A temporary table, which goes with the Data API's session.
@@ -127,14 +127,7 @@ impl Merge<'_> {
         let shape = &self.survey.shape;
         match (self.spec.mode, &self.survey.scope) {
             (Mode::Snapshot, _) => Some(format!("{SNAPSHOT_ID} = {}", self.survey.snapshot_id)),
-            // Rows older than any that the source still has are history, and stay.
-            (Mode::Append, Scope::Whole) => {
-                let cursors = || shape.at(&shape.cursor).map(|column| column.name.sql());
-                let since_first =
-                    cursors().map(|name| format!("{name} >= (SELECT MIN({name}) FROM {})", self.staged.sql()));
-                let unstamped = cursors().map(|name| format!("{name} IS NULL")).collect::<Vec<_>>().join(" AND ");
-                Some(since_first.chain([unstamped]).collect::<Vec<_>>().join(" OR "))
-            }
+            (Mode::Append, Scope::Whole) => Some(since_first_staged(shape, self.staged)),
             (_, scope) => scope.condition(shape, |column| column.name.sql(), CursorValue::sql),
         }
     }
@@ -149,6 +142,23 @@ impl Merge<'_> {
             _ => format!("INSERT INTO {target} ({names}) SELECT {names} FROM {source}"),
         }
     }
+}
+
+/// What a whole read of an appended table replaces. Rows older than any in the source are history.
+fn since_first_staged(shape: &Shape, staged: &TableName) -> String {
+    let cursors = || shape.at(&shape.cursor).map(|column| column.name.sql());
+    let since_first = cursors().map(|name| format!("{name} >= (SELECT MIN({name}) FROM {})", staged.sql()));
+    let unstamped = cursors().map(|name| format!("{name} IS NULL")).collect::<Vec<_>>().join(" AND ");
+    since_first.chain([unstamped]).collect::<Vec<_>>().join(" OR ")
+}
+
+/// Counts the rows that a batch would replace, if it is a whole read of a keyless appended table.
+pub fn count_history_at_stake(spec: &LoadSpec, survey: &Survey, staged: &TableName) -> Option<String> {
+    let is_at_stake = spec.mode == Mode::Append
+        && survey.shape.key.is_empty()
+        && survey.scope == Scope::Whole
+        && !survey.replaces_table();
+    is_at_stake.then(|| format!("{} WHERE {}", count_rows(&spec.table), since_first_staged(&survey.shape, staged)))
 }
 
 /// `=` alone would miss a change of trailing spaces, or of a zero's sign.

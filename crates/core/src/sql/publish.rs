@@ -8,6 +8,8 @@ use crate::name::{TableName, listed, quoted_list};
 use crate::spec::DerivedSpec;
 use crate::types::ColumnType;
 
+const UNSEEN_GRANTS: &str = "it may have grants that the warehouse user cannot see without ACCESS SYSTEM TABLE";
+
 /// Where a table's next contents are built. It is in the same schema, as a rename cannot leave it.
 pub fn next(table: &TableName) -> TableName {
     table.companion(&table.schema, "next")
@@ -55,16 +57,6 @@ impl Publication {
         let Some(live) = live else {
             return Ok(Self { switch: vec![rename(&next, table)], ..Self::default() });
         };
-        if live.bound_views.is_empty() {
-            let make_way = if live.is_view { format!("DROP VIEW {}", table.sql()) } else { rename(table, &prior) };
-            let cleanup = (!live.is_view).then(|| drop_prior(table));
-            return Ok(Self {
-                grants: live.regrant(&next),
-                switch: vec![make_way, rename(&next, table)],
-                cleanup,
-                warning: None,
-            });
-        }
         let has_room = |(live, built): (&ExistingColumn, &ExistingColumn)| match (
             live.type_sql.parse::<ColumnType>(),
             built.type_sql.parse(),
@@ -72,22 +64,28 @@ impl Publication {
             (Ok(room), Ok(need)) => live.name == built.name && room.holds(need),
             _ => live == built,
         };
-        if live.is_view || live.columns.len() != built.len() || !live.columns.iter().zip(built).all(has_room) {
-            return Err(would_break(table, live));
+        let fits = !live.is_view && live.columns.len() == built.len() && live.columns.iter().zip(built).all(has_room);
+        let in_place = |why: String| {
+            let names = quoted_list(built.iter().map(|column| &column.name));
+            let insert = format!("INSERT INTO {} ({names}) SELECT {names} FROM {}", table.sql(), next.sql());
+            let switch = vec![format!("DELETE FROM {}", table.sql()), insert, drop_table(&next)];
+            Self { switch, warning: Some(format!("its rows were replaced in place, because {why}")), ..Self::default() }
+        };
+        match (live.bound_views.as_slice(), live.has_unseen_grants, fits) {
+            ([_, ..], _, true) => Ok(in_place(format!("a swap would strand {}", listed(&live.bound_views)))),
+            ([_, ..], _, false) => Err(would_break(table, live)),
+            ([], true, true) => Ok(in_place(UNSEEN_GRANTS.into())),
+            ([], has_unseen_grants, _) => {
+                let make_way = if live.is_view { format!("DROP VIEW {}", table.sql()) } else { rename(table, &prior) };
+                Ok(Self {
+                    grants: live.regrant(&next),
+                    switch: vec![make_way, rename(&next, table)],
+                    cleanup: (!live.is_view).then(|| drop_prior(table)),
+                    warning: has_unseen_grants
+                        .then(|| format!("it was made anew without grants, because {UNSEEN_GRANTS}")),
+                })
+            }
         }
-        let names = quoted_list(built.iter().map(|column| &column.name));
-        Ok(Self {
-            switch: vec![
-                format!("DELETE FROM {}", table.sql()),
-                format!("INSERT INTO {} ({names}) SELECT {names} FROM {}", table.sql(), next.sql()),
-                drop_table(&next),
-            ],
-            warning: Some(format!(
-                "its rows were replaced in place, because a swap would strand {}",
-                listed(&live.bound_views)
-            )),
-            ..Self::default()
-        })
     }
 
     /// A late-binding view lets the tables under it be swapped.
@@ -114,4 +112,24 @@ fn would_break(table: &TableName, live: &Existing) -> Failure {
         "{table} has to be made anew, which would break {}. It is left as it was. Drop those views or create them WITH NO SCHEMA BINDING, then run `nightshift resume`",
         listed(&live.bound_views)
     ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_table_whose_grants_cannot_be_seen_is_not_swapped() {
+        let row = |values: &[&str]| vec![values.iter().map(|value| Some(value.to_string())).collect()];
+        let first_statement = |grants| {
+            let live =
+                Existing::from_answers(&[row(&["table", "granted"]), row(&["id", "integer"]), Vec::new(), grants])
+                    .unwrap();
+            Publication::of_table(&"mart.m".parse().unwrap(), Some(&live), &live.columns).unwrap().switch.remove(0)
+        };
+        assert_eq!(first_statement(Vec::new()), r#"DELETE FROM "mart"."m""#);
+        assert!(
+            first_statement(row(&["SELECT", "user", "bi", "false"])).starts_with(r#"ALTER TABLE "mart"."m" RENAME"#)
+        );
+    }
 }

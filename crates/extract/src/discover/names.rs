@@ -3,12 +3,10 @@
 use std::collections::HashSet;
 
 use nightshift_core::name::Ident;
-use nightshift_core::shape::{DELETED_AT, SourceTable};
+use nightshift_core::shape::{BANNED_NAMES, SourceTable};
 
 use crate::database::Listed;
 
-/// The warehouse's system columns, ours, and what stands for the unlisted columns.
-const RESERVED_COLUMNS: [&str; 9] = ["oid", "tableoid", "xmin", "xmax", "cmin", "cmax", "ctid", DELETED_AT, "*"];
 const YAML_WORDS: [&str; 12] = ["null", "true", "false", "yes", "no", "on", "off", "y", "n", "nan", "inf", "infinity"];
 /// Leaves room for a number within Redshift's limit on names.
 const STEM_BYTES: usize = 120;
@@ -24,7 +22,8 @@ impl Names {
 
     /// A name for each column. Those that can keep theirs do, before any is made up.
     pub fn of_columns(source: &SourceTable) -> Vec<String> {
-        let mut names = Self { taken: RESERVED_COLUMNS.map(String::from).into() };
+        // In `columns:`, "*" stands for the unlisted columns.
+        let mut names = Self { taken: BANNED_NAMES.into_iter().chain(["*"]).map(String::from).collect() };
         let kept: Vec<_> = source.columns.iter().map(|column| names.take(&column.name)).collect();
         let named = kept.into_iter().zip(&source.columns);
         named.map(|(kept, column)| kept.unwrap_or_else(|| names.make_up(&format!("source_{}", column.name)))).collect()
