@@ -41,8 +41,12 @@ pub async fn ended(context: &Context, change: &StatusChange) -> Result<()> {
         None => projects::default_name(&context.bucket).await.unwrap_or_else(|_| "nightshift".into()),
     };
     let execution = &change.execution_arn;
-    let record =
-        context.state.runs(&project, RECENT_RUNS).await?.into_iter().find(|record| record.execution() == execution);
+    let record = context
+        .state
+        .runs(&project, RECENT_RUNS)
+        .await?
+        .into_iter()
+        .find(|record| record.executions.contains(execution));
     // The event of an aborted execution may leave out the cause that it was stopped with.
     let now = context.executions().describe(execution).await?;
     let caught = change.error.clone().map(|error| Caught { error, cause: change.cause.clone().unwrap_or_default() });

@@ -9,7 +9,7 @@ use jiff::tz::TimeZone;
 use serde::de::{self, DeserializeOwned, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 pub use serde_saphyr::Spanned;
-use serde_saphyr::{Error, UserMessageFormatter};
+use serde_saphyr::{Error, MessageFormatter, UserMessageFormatter};
 
 use super::Problems;
 use crate::name::{did_you_mean, listed};
@@ -46,7 +46,7 @@ impl Checker<'_> {
                 )
             }
             Error::SerdeMissingField { field, .. } => format!("`{field}` is required"),
-            other => serde_saphyr::MessageFormatter::format_message(&UserMessageFormatter, other).into_owned(),
+            other => in_plain_words(&UserMessageFormatter.format_message(other)),
         };
         self.problems.error(self.file, error.location().map_or(1, |place| place.line()), message);
         None
@@ -72,6 +72,21 @@ impl Checker<'_> {
             self.error(setting, format!("`{key}` must be from {} to {}", allowed.start(), allowed.end()));
         }
         setting.value
+    }
+
+    /// One of a setting's words, in any letter case.
+    pub fn choice<T: Copy>(&mut self, key: &str, setting: &Setting<String>, words: &[(&str, T)]) -> Option<T> {
+        let setting = setting.as_ref()?;
+        let found = words.iter().find(|(word, _)| word.eq_ignore_ascii_case(setting.value.trim()));
+        if found.is_none() {
+            let known = || words.iter().map(|(word, _)| word);
+            let hint = did_you_mean(&setting.value, known());
+            self.error(
+                setting,
+                format!("`{key}` cannot be `{}`.{hint} It is one of {}", setting.value, listed(known())),
+            );
+        }
+        found.map(|(_, value)| *value)
     }
 
     pub fn timezone(&mut self, setting: &Setting<String>) -> Option<TimeZone> {
@@ -112,6 +127,18 @@ impl Checker<'_> {
             self.error(setting, format!("`{key}` is not available in this version of Nightshift. Remove it to go on"));
         }
     }
+}
+
+/// The parser's messages that name no way out.
+fn in_plain_words(message: &str) -> String {
+    match message {
+        "invalid u32" | "invalid u64" => "this should be a whole number, without quotes",
+        "expected mapping start" => "this should be `key: value` pairs, with an ordinary space after each colon",
+        "null is not allowed here" => "this key has no value. Give it one, or remove it",
+        "unexpected end of file" => "the file is empty, or ends too soon",
+        other => other,
+    }
+    .to_owned()
 }
 
 /// A mapping in the order written, with the line of each key.
@@ -186,22 +213,5 @@ impl From<WordOr<Vec<String>>> for Names {
             WordOr::Word(name) => Self(vec![name]),
             WordOr::Long(names) => Self(names),
         }
-    }
-}
-
-impl Checker<'_> {
-    /// One of a setting's words, in any letter case.
-    pub fn choice<T: Copy>(&mut self, key: &str, setting: &Setting<String>, words: &[(&str, T)]) -> Option<T> {
-        let setting = setting.as_ref()?;
-        let found = words.iter().find(|(word, _)| word.eq_ignore_ascii_case(setting.value.trim()));
-        if found.is_none() {
-            let known = || words.iter().map(|(word, _)| word);
-            let hint = did_you_mean(&setting.value, known());
-            self.error(
-                setting,
-                format!("`{key}` cannot be `{}`.{hint} It is one of {}", setting.value, listed(known())),
-            );
-        }
-        found.map(|(_, value)| *value)
     }
 }

@@ -39,6 +39,13 @@ fn a_wrong_value_gets_its_line_and_what_to_write() {
     check_table("columns: {a: {type: varchar(9), policy: hash}}", "4: error: `hash` needs at least VARCHAR(64)");
     check_table("columns: {Ab: keep, aB: keep}", "4: error: two columns are named `ab`");
     check_table("columns: all\nchunk_rows: 0", "5: error: `chunk_rows` must be from 1");
+    check_table("columns: all\nchunk_rows: \"5\"", "5: error: this should be a whole number, without quotes");
+    check(
+        &[("sources/s.yaml", "type:\u{a0}postgres")],
+        &["sources/s.yaml:1: error: this should be `key: value` pairs"],
+    );
+    check(&[("sources/s.yaml", "type:")], &["sources/s.yaml:1: error: this key has no value"]);
+    check(&[("sources/s.yaml", "")], &["sources/s.yaml:1: error: the file is empty"]);
     check_table("columns: all\ncolumns: all", "5: error: duplicate");
 }
 
