@@ -38,7 +38,7 @@ check: lint-tools
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	$(OFFLINE) cfn-lint infra/template.yaml
 	for machine in statemachine/*.asl.json; do asl-validator --json-path $$machine && \
-		sed -E '$(NUMBER_FOR_EXPRESSION)' $$machine | statelint /dev/stdin || exit 1; done
+		sed -E '$(NUMBER_FOR_EXPRESSION)' $$machine >$(LINT)/machine.json && statelint $(LINT)/machine.json || exit 1; done
 	shellcheck .ci/run tools/*.sh
 
 # `make test ONLY=word` runs the tests whose names hold that word.

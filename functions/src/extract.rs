@@ -97,8 +97,12 @@ impl Writer<'_> {
                 }
                 Ok(Written::End { done }) => {
                     checkpoint.done = done;
-                    let can_resume = checkpoint.last_key.is_some();
-                    return Ok((done || can_resume) && self.save(&mut checkpoint).await? && done);
+                    // Past a checkpoint with no key, a resumed read would begin at the start again.
+                    if !done && checkpoint.last_key.is_none() {
+                        return Ok(false);
+                    }
+                    let is_ours = self.save(&mut checkpoint).await?;
+                    return Ok(is_ours && done);
                 }
                 Err(failure) => {
                     // Keep what did arrive. If that fails too, the first failure is the one to tell.

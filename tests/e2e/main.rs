@@ -5,6 +5,7 @@
 mod alerts;
 mod commands;
 mod definitions;
+mod deploy;
 mod failures;
 mod fault_matrix;
 mod grammar;
@@ -44,6 +45,7 @@ fn main() -> ExitCode {
         long_work::trials,
         fault_matrix::trials,
         soak::trials,
+        deploy::trials,
         pagila::trials,
         mysql::trials,
         writers::trials,

@@ -1,5 +1,7 @@
 //! The core as its callers see it: project files in, problems and plans out.
 
+#![allow(clippy::unwrap_used, reason = "in a test, a panic is the way to fail")]
+
 mod plans;
 mod project_files;
 
