@@ -8,9 +8,11 @@ mod copy;
 mod engine;
 mod failure;
 mod install;
+mod port;
 pub mod postgres;
 mod sql;
 
+pub use crate::port::free_port;
 use std::{path::PathBuf, sync::Arc};
 
 use bytes::Bytes;

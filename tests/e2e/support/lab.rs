@@ -1,7 +1,6 @@
 //! The one local stack, a PostgreSQL server for sources, and an inbox for alerts.
 
 use std::collections::BTreeMap;
-use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Mutex, OnceLock};
@@ -115,7 +114,7 @@ impl Lab {
         }
         let printed: Value = serde_json::from_slice(&up.stdout).unwrap();
         let settings: BTreeMap<String, String> = serde_json::from_value(printed["env"].clone()).unwrap();
-        let source_port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let source_port = nightshift_standin::free_port().unwrap();
         Server::start(&folder().join("sources"), source_port, SOURCE_PASSWORD, &[("fsync", "off")])
             .map_err(|error| format!("{error:#}"))?;
         let config = nightshift_aws::loopback_config(port_of(&settings["AWS_ENDPOINT_URL"]));

@@ -155,11 +155,12 @@ impl LocalStack {
 
 /// The ports of last time where they are free, so that saved connections keep working.
 fn free_ports(wanted: [u16; 3]) -> std::io::Result<[u16; 3]> {
-    let bind = |port| TcpListener::bind((Ipv4Addr::LOCALHOST, port));
     let mut held = Vec::new();
     let mut ports = wanted;
     for port in &mut ports {
-        let listener = bind(*port).or_else(|_| bind(0))?;
+        let bind = |port| TcpListener::bind((Ipv4Addr::LOCALHOST, port));
+        let as_before = (*port != 0).then(|| bind(*port).ok()).flatten();
+        let listener = as_before.map_or_else(|| bind(nightshift_standin::free_port()?), Ok)?;
         *port = listener.local_addr()?.port();
         held.push(listener);
     }

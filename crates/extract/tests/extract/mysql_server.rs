@@ -4,7 +4,6 @@
 //! `NIGHTSHIFT_TEST_MYSQL_BIN` names a folder with the programs to use in place of the system's.
 
 use std::io::{BufRead, BufReader, Read, Write};
-use std::net::TcpListener;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, ChildStdout, Command, Stdio};
@@ -60,7 +59,7 @@ impl MysqlServer {
         }
         let grant = format!("GRANT ALL ON *.* TO {USER} WITH GRANT OPTION");
         fs::write(&init, format!("CREATE USER {USER} IDENTIFIED BY '{PASSWORD}';\n{grant};\n")).unwrap();
-        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let port = nightshift_standin::free_port().unwrap();
         let watchdog = Command::new("sh")
             .args(["-c", WATCHDOG, "watchdog"])
             .args([&dir, &server])

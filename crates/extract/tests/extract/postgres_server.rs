@@ -1,7 +1,6 @@
 //! A PostgreSQL server that lives as long as its handle, or this process.
 
 use std::fs;
-use std::net::TcpListener;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 
@@ -52,5 +51,5 @@ impl Drop for PostgresServer {
 }
 
 pub fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+    nightshift_standin::free_port().unwrap()
 }

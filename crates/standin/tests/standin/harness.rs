@@ -3,7 +3,6 @@
 use std::{
     collections::BTreeMap,
     fs,
-    net::TcpListener,
     os::unix::process::CommandExt,
     path::PathBuf,
     process::{Child, Command, Stdio},
@@ -44,7 +43,7 @@ static POSTGRES: LazyLock<(u16, Child)> = LazyLock::new(|| {
 });
 
 pub fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+    nightshift_standin::free_port().unwrap()
 }
 
 pub fn postgres_url(database: &str) -> String {
