@@ -171,7 +171,8 @@ pub async fn describe(database: &mut dyn Database, relation: &Relation) -> Resul
         None if table.is_visible => table.name.clone(),
         _ => table.relation().to_string(),
     };
-    let hint = match alike.first() {
+    // The standard catalogue has everyday names, such as `events` and `domains`.
+    let hint = match alike.iter().find(|table| table.schema != "information_schema") {
         Some(table) => format!(" Did you mean `{}`?", spelling(table)),
         None => did_you_mean(&relation.to_string(), database.list(None).await?.iter().map(spelling)),
     };

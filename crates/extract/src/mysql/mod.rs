@@ -113,7 +113,8 @@ impl Database for Mysql {
     }
 
     async fn list(&mut self, names: Option<&[&str]>) -> Result<Vec<Listed>> {
-        let test = names.map_or_else(|| "IS NOT NULL".into(), |names| format!("IN ({})", Sql.texts(names)));
+        let every = "IS NOT NULL AND table_schema <> 'information_schema'";
+        let test = names.map_or_else(|| every.into(), |names| format!("IN ({})", Sql.texts(names)));
         Ok(self.query(&fill(include_str!("tables.sql"), &[&test])).await?.iter().map(Listed::from_record).collect())
     }
 
