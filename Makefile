@@ -14,6 +14,7 @@ NUMBER_FOR_EXPRESSION := s/"(MaxConcurrency|Seconds)": "\{%[^"]*%\}"/"\1": 1/
 
 PROJECT ?= examples/shop
 SCHEDULES ?= 1000
+export NIGHTSHIFT_TEST_DATA ?= $(abspath ../shared/data)
 
 # Nothing but `deploy` and `test-aws` may reach AWS, whatever the caller has set.
 OFFLINE := AWS_ENDPOINT_URL=http://127.0.0.1:9 AWS_ACCESS_KEY_ID=test AWS_SECRET_ACCESS_KEY=test \

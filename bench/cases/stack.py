@@ -11,7 +11,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from bench import data, digest
-from bench.command import python, say
+from bench.command import Failure, python, say
 from bench.measure import Sample, measure
 from bench.options import Options
 from bench.peers.dlt_load import SCHEMA
@@ -42,9 +42,9 @@ def run(server: Server, options: Options, scratch: Path, results: Results) -> No
             note(LOAD, NIGHTSHIFT, whole)
             if turn == 0:
                 rows.require(digest.of_warehouse(LINEITEM, warehouse, "original"), "Nightshift's load")
-            if "overlap" in options.cases and not proxy.puts:
-                say("Overlap is left out: the functions sent nothing through NIGHTSHIFT_LOCAL_S3_PORT")
-            elif "overlap" in options.cases:
+            if "overlap" in options.cases:
+                if not proxy.puts:
+                    raise Failure("The functions sent no upload through NIGHTSHIFT_LOCAL_S3_PORT")
                 proxy.delay = PUT_DELAY_SECONDS
                 note(EXTRACT_STEP, NIGHTSHIFT, extract_step)
                 note(EXTRACT_STEP, DELAYED, reload(project)[1])

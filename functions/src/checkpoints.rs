@@ -7,7 +7,7 @@ use nightshift_core::cost::Usage;
 use nightshift_core::cursor::{CursorValue, can_follow};
 use nightshift_core::echo::Echo;
 use nightshift_core::failure::Result;
-use nightshift_core::keys::BatchKeys;
+use nightshift_core::s3_keys::BatchKeys;
 use nightshift_core::spec::LoadSpec;
 
 const SLICES_AT_ONCE: usize = 8;

@@ -4,7 +4,7 @@ use nightshift_aws::warehouse::{Driver, Halt};
 use nightshift_core::audit::{Audit, Findings, unequal_ranges};
 use nightshift_core::batch::Part;
 use nightshift_core::failure::Kind;
-use nightshift_core::keys::BatchKeys;
+use nightshift_core::s3_keys::BatchKeys;
 use nightshift_core::spec::Mode;
 use nightshift_core::sql::audit::Comparison;
 use nightshift_core::sql::ledger::Entry;

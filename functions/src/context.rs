@@ -12,9 +12,9 @@ use nightshift_aws::state::State;
 use nightshift_aws::warehouse::{Target, Warehouse};
 use nightshift_core::cost::Usage;
 use nightshift_core::failure::Result;
-use nightshift_core::keys;
 use nightshift_core::payload::PassId;
 use nightshift_core::plan::Plan;
+use nightshift_core::s3_keys;
 use nightshift_lake::Resources;
 use tokio::sync::Mutex;
 
@@ -91,7 +91,7 @@ impl Services {
         if let Some((_, plan)) = self.last_plan.lock().await.as_ref().filter(|(cached, _)| cached == pass) {
             return Ok(plan.clone());
         }
-        let plan: Arc<Plan> = Arc::new(self.bucket.require(&keys::plan(pass)).await?);
+        let plan: Arc<Plan> = Arc::new(self.bucket.require(&s3_keys::plan(pass)).await?);
         *self.last_plan.lock().await = Some((pass.clone(), plan.clone()));
         Ok(plan)
     }

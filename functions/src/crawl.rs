@@ -3,13 +3,12 @@
 use jiff::{SignedDuration, Timestamp};
 use nightshift_aws::warehouse::{Driver, Halt};
 use nightshift_core::failure::{Kind, Result};
-use nightshift_core::history::Outcome;
-use nightshift_core::keys;
 use nightshift_core::lake::{Catalog, LakeSpec, catalog_changes};
 use nightshift_core::payload::Job;
-use nightshift_core::plan::{Task, Work};
-use nightshift_core::records::Records;
+use nightshift_core::plan::Work;
+use nightshift_core::s3_keys;
 use nightshift_core::sql::create_external_schema;
+use nightshift_core::transitions::Records;
 use nightshift_lake::{Lake, Next};
 
 use crate::Context;
@@ -58,7 +57,7 @@ async fn catalogue(turn: &Turn<'_>, driver: &mut Driver<'_>, spec: &LakeSpec) ->
         }
     }
     if is_owed {
-        let before: Catalog = context.bucket.load(keys::CATALOG).await?.unwrap_or_default();
+        let before: Catalog = context.bucket.load(s3_keys::CATALOG).await?.unwrap_or_default();
         let now = lake.settle_catalog().await?;
         let changes = catalog_changes(&before, &now);
         turn.as_holder(|Records { outcome, .. }| {
@@ -67,7 +66,7 @@ async fn catalogue(turn: &Turn<'_>, driver: &mut Driver<'_>, spec: &LakeSpec) ->
             outcome.changes.extend(new);
         })
         .await?;
-        context.bucket.store(keys::CATALOG, &now).await?;
+        context.bucket.store(s3_keys::CATALOG, &now).await?;
     }
     let record = |Records { table, outcome }: &mut Records| {
         (table.owes_crawl, outcome.unchanged) = (false, crawls.count == 0);
@@ -79,19 +78,5 @@ async fn catalogue(turn: &Turn<'_>, driver: &mut Driver<'_>, spec: &LakeSpec) ->
 /// Whether this run put files in the lake so lately that the queue may not show them yet.
 async fn has_just_delivered(turn: &Turn<'_>) -> Result<bool> {
     let outcomes = turn.context.state.outcomes(&turn.job.id.project, &turn.job.id.run).await?;
-    let has_delivered = |task: &Task, outcome: &Outcome| match &task.work {
-        Work::Upkeep => outcome.counts.archived > 0,
-        Work::Export(exportation) => {
-            exportation.export.lake && outcome.rows.is_some_and(|rows| rows > 0) && !outcome.unchanged
-        }
-        Work::Load(spec) => spec.lake && outcome.counts.changed() > 0,
-        Work::Derive(_) | Work::Crawl(_) => false,
-    };
-    let since = Timestamp::now() - QUEUE_LAG;
-    let is_recent = |outcome: &&Outcome| outcome.ended.is_some_and(|ended| ended > since);
-    Ok(turn
-        .plan
-        .tasks
-        .iter()
-        .any(|task| outcomes.get(&task.subject).filter(is_recent).is_some_and(|outcome| has_delivered(task, outcome))))
+    Ok(turn.plan.last_delivery_to_lake(&outcomes).is_some_and(|ended| ended > Timestamp::now() - QUEUE_LAG))
 }

@@ -4,13 +4,13 @@ use nightshift_aws::warehouse::{Driver, Halt};
 use nightshift_core::failure::{Kind, Result};
 use nightshift_core::payload::{Job, Step};
 use nightshift_core::plan::Work;
-use nightshift_core::records::Records;
 use nightshift_core::rollup::Rolled;
 use nightshift_core::spec::{Body, DerivedSpec};
 use nightshift_core::sql::checks::Candidate;
 use nightshift_core::sql::ledger::Figure;
 use nightshift_core::sql::{catalog, publish};
 use nightshift_core::state::Built;
+use nightshift_core::transitions::Records;
 
 use crate::publish::{Inspection, discard, swap_in};
 use crate::turn::{Turn, take_turn};

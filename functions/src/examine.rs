@@ -2,13 +2,13 @@
 
 use nightshift_core::examination::{Examination, Inquiry};
 use nightshift_core::failure::{Kind, Result};
-use nightshift_core::keys;
+use nightshift_core::s3_keys;
 
 use crate::Context;
 use crate::source::connect;
 
 pub async fn examine(context: &Context, id: &str) -> Result<()> {
-    let (asked, answered) = keys::examination(id);
+    let (asked, answered) = s3_keys::examination(id);
     let inquiry: Inquiry = context.bucket.require(&asked).await?;
     let Some((first, _)) = inquiry.tables.first() else { return Ok(()) };
     let busy = || Kind::Transient.because("the source is at its `max_connections`. Try again when the run has ended");

@@ -4,15 +4,15 @@ use nightshift_aws::warehouse::{Driver, Halt};
 use nightshift_core::batch::BatchId;
 use nightshift_core::failure::{Kind, Result};
 use nightshift_core::freshness::Exportation;
-use nightshift_core::keys::{self, Shipment};
 use nightshift_core::manifest::Manifest;
 use nightshift_core::payload::{Job, Step};
 use nightshift_core::plan::Work;
-use nightshift_core::records::Records;
+use nightshift_core::s3_keys::{self, Shipment};
 use nightshift_core::shape::SNAPSHOT_ID;
 use nightshift_core::sql::count_rows;
 use nightshift_core::sql::ledger::Figure;
 use nightshift_core::sql::unload::Unload;
+use nightshift_core::transitions::Records;
 
 use crate::Context;
 use crate::outbox::Outbox;
@@ -50,7 +50,7 @@ async fn ship(turn: &Turn<'_>, driver: &mut Driver<'_>, exportation: &Exportatio
 
     // An earlier holder that is still copying then finds nothing to copy.
     outbox.delete_earlier(None).await?;
-    let folder = keys::export(table, built.snapshot_id);
+    let folder = s3_keys::export(table, built.snapshot_id);
     // A partition cannot be named as a column is.
     let partition =
         if columns.iter().any(|column| column.name.as_str() == SNAPSHOT_ID) { "export_id" } else { SNAPSHOT_ID };

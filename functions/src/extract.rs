@@ -10,8 +10,8 @@ use nightshift_aws::bucket::Bucket;
 use nightshift_core::batch::{Checkpoint, Part, Purpose, Tally};
 use nightshift_core::cost::Usage;
 use nightshift_core::failure::{Failure, Kind, Result};
-use nightshift_core::keys::BatchKeys;
 use nightshift_core::payload::{Job, Step};
+use nightshift_core::s3_keys::BatchKeys;
 use nightshift_extract::files::{self, FileRequest};
 use nightshift_extract::{Chunk, Pause, Piece, ReadRequest, Sifting};
 

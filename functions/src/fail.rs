@@ -2,9 +2,8 @@
 
 use nightshift_core::failure::Result;
 use nightshift_core::history::Status;
-use nightshift_core::payload::Caught;
-use nightshift_core::payload::Job;
-use nightshift_core::records::Records;
+use nightshift_core::payload::{Caught, Job};
+use nightshift_core::transitions::Records;
 
 use crate::Context;
 

@@ -11,9 +11,9 @@ use nightshift_core::cursor::Scope;
 use nightshift_core::drift::Drift;
 use nightshift_core::failure::{Kind, Result};
 use nightshift_core::files::{FileSpec, Object, Span};
-use nightshift_core::keys::{self, BatchKeys};
 use nightshift_core::name::TableName;
 use nightshift_core::register::{FileBatch, Register, into_slices, reads_all};
+use nightshift_core::s3_keys::{self, BatchKeys};
 use nightshift_core::shape::Shape;
 use nightshift_core::spec::{LoadSpec, Mode};
 use nightshift_extract::files::{self, Store};
@@ -96,7 +96,7 @@ pub async fn survey(
         forget_old_registers(context, &spec.table, register.as_deref()).await?;
         context
             .bucket
-            .put(&keys::register(&spec.table, register.insert(listing.clone())), choice.register.to_bytes())
+            .put(&s3_keys::register(&spec.table, register.insert(listing.clone())), choice.register.to_bytes())
             .await?;
     }
     Ok(Some(Survey {
@@ -132,8 +132,8 @@ fn spans(store: &dyn Store, spec: &LoadSpec, file_spec: &FileSpec, objects: Vec<
 }
 
 async fn forget_old_registers(context: &Context, table: &TableName, current: Option<&str>) -> Result<()> {
-    let Some(current) = current.map(|id| keys::register(table, id)) else { return Ok(()) };
-    for key in context.bucket.list(&keys::registers(table)).await?.iter().filter(|key| **key < current) {
+    let Some(current) = current.map(|id| s3_keys::register(table, id)) else { return Ok(()) };
+    for key in context.bucket.list(&s3_keys::registers(table)).await?.iter().filter(|key| **key < current) {
         context.bucket.delete(key).await?;
     }
     Ok(())

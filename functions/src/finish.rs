@@ -9,7 +9,7 @@ use nightshift_core::failure::{Failure, Kind, Result};
 use nightshift_core::history::{Counts, Outcome, RunRecord, Status, Subject};
 use nightshift_core::payload::{Finished, PassId};
 use nightshift_core::plan::{Outcomes, Plan};
-use nightshift_core::records::Records;
+use nightshift_core::transitions::Records;
 
 use crate::{Context, alerts, telemetry};
 

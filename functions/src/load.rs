@@ -2,8 +2,8 @@
 
 use nightshift_aws::warehouse::{Driver, Halt};
 use nightshift_core::batch::{BatchId, Part, Survey};
-use nightshift_core::keys::Shipment;
 use nightshift_core::name::TableName;
+use nightshift_core::s3_keys::Shipment;
 use nightshift_core::spec::{ExportFormat, LoadSpec, Mode};
 use nightshift_core::sql::ledger::{Commit, Entry, Figure};
 use nightshift_core::sql::merge::{self, Merge};

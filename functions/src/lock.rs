@@ -7,7 +7,7 @@ use nightshift_core::freshness::Basis;
 use nightshift_core::history::Status;
 use nightshift_core::payload::{Job, Step, Submitted};
 use nightshift_core::plan::{Outcomes, Plan, Task, Work};
-use nightshift_core::records::{Acquired, Records, refused};
+use nightshift_core::transitions::{Acquired, Records, refused};
 
 use crate::Context;
 

@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 
 use nightshift_core::failure::Result;
 use nightshift_core::payload::Pass;
-use nightshift_core::plan::{Plan, Work};
+use nightshift_core::plan::Work;
 use nightshift_core::spec::LoadSpec;
 
 use crate::Context;
-use crate::source::{connect, take_slot};
+use crate::source::ask;
 
 pub async fn measure(context: &Context, pass: Pass) -> Result<Pass> {
     let plan = context.plan(&pass.id).await?;
@@ -24,22 +24,11 @@ pub async fn measure(context: &Context, pass: Pass) -> Result<Pass> {
         }
     }
     for specs in by_source.into_values() {
-        match sizes(context, &plan, &specs).await {
-            Ok(sizes) => bytes.extend(specs.iter().map(|spec| spec.table.clone()).zip(sizes)),
+        let relations: Vec<_> = specs.iter().map(|spec| spec.from.clone()).collect();
+        match ask(context, &plan, &specs[0].source, async |source| source.sizes(&relations).await).await {
+            Ok(sizes) => bytes.extend(specs.iter().map(|spec| spec.table.clone()).zip(sizes.unwrap_or_default())),
             Err(failure) => tracing::warn!(%failure, source = specs[0].source.name, "could not measure tables"),
         }
     }
     Ok(Pass { load: plan.load_stage(&outcomes, &bytes), unmeasured: false, ..pass })
-}
-
-async fn sizes(context: &Context, plan: &Plan, specs: &[&LoadSpec]) -> Result<Vec<u64>> {
-    let Some(slot) = take_slot(context, plan, &specs[0].source).await? else { return Ok(Vec::new()) };
-    let relations: Vec<_> = specs.iter().map(|spec| spec.from.clone()).collect();
-    slot.hold(async {
-        let mut source = connect(context, &plan.project, &specs[0].source).await?;
-        let sizes = source.sizes(&relations).await;
-        source.close().await;
-        sizes
-    })
-    .await
 }

@@ -7,9 +7,9 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use nightshift_aws::warehouse::Halt;
 use nightshift_core::batch::BatchId;
 use nightshift_core::failure::{Kind, Result};
-use nightshift_core::keys::Shipment;
 use nightshift_core::manifest::Manifest;
 use nightshift_core::name::TableName;
+use nightshift_core::s3_keys::Shipment;
 use nightshift_core::spec::ExportFormat;
 use nightshift_core::sql::unload::Unload;
 

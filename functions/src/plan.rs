@@ -7,10 +7,10 @@ use jiff::Timestamp;
 use nightshift_aws::projects;
 use nightshift_core::failure::{Kind, Result};
 use nightshift_core::history::{RunRecord, Status};
-use nightshift_core::keys;
 use nightshift_core::payload::{Pass, PassId, RunInput, Stage};
 use nightshift_core::plan::{NOT_STARTED, Plan, Work};
-use nightshift_core::records::Records;
+use nightshift_core::s3_keys;
+use nightshift_core::transitions::Records;
 use serde::Deserialize;
 
 use crate::Context;
@@ -52,7 +52,7 @@ pub async fn plan(context: &Context, Request { input, execution, started }: Requ
     }
     let mut record = known.clone().unwrap_or_else(|| RunRecord::new(&id.run, at, input.clone(), started));
     let plan = Plan::new(&project, &record.request, record.at)?;
-    context.bucket.store(&keys::plan(&id), &plan).await?;
+    context.bucket.store(&s3_keys::plan(&id), &plan).await?;
     record.executions.retain(|earlier| *earlier != id.execution);
     record.executions.push(id.execution.clone());
     let record = RunRecord {

@@ -106,11 +106,11 @@ pub async fn swap_in(
 
 /// Drops a table that was built and will not be published. Returns `cause`, unless it has to wait.
 pub async fn discard(turn: &Turn<'_>, driver: &mut Driver<'_>, cause: Halt) -> Halt {
-    match (cause, driver) {
-        (Halt::Pending, _) => Halt::Pending,
-        (cause, driver) => match driver.commit(&turn.commit("discard"), publish::clear(turn.task.table())).await {
-            Err(Halt::Pending) => Halt::Pending,
-            _ => cause,
-        },
+    if matches!(cause, Halt::Pending) {
+        return cause;
+    }
+    match driver.commit(&turn.commit("discard"), publish::clear(turn.task.table())).await {
+        Err(Halt::Pending) => Halt::Pending,
+        _ => cause,
     }
 }

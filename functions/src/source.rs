@@ -28,6 +28,23 @@ pub async fn take_slot(context: &Context, plan: &Plan, source: &SourceSpec) -> R
     }
 }
 
+/// Puts a question to a source on a connection of its own. Nothing while the source has none to spare.
+pub async fn ask<T>(
+    context: &Context,
+    plan: &Plan,
+    spec: &SourceSpec,
+    question: impl AsyncFnOnce(&mut Source) -> Result<T>,
+) -> Result<Option<T>> {
+    let Some(slot) = take_slot(context, plan, spec).await? else { return Ok(None) };
+    let asking = slot.hold(async {
+        let mut source = connect(context, &plan.project, spec).await?;
+        let answer = question(&mut source).await;
+        source.close().await;
+        answer
+    });
+    asking.await.map(Some)
+}
+
 pub async fn connect(context: &Context, project: &str, source: &SourceSpec) -> Result<Source> {
     let environment = &context.settings.environment;
     let id = source.secret_id(project, environment);

@@ -4,14 +4,14 @@ use std::collections::HashSet;
 
 use nightshift_core::batch::{BatchId, Purpose, Survey};
 use nightshift_core::failure::{Kind, Result};
-use nightshift_core::keys::BatchKeys;
 use nightshift_core::payload::{Job, Step};
+use nightshift_core::s3_keys::BatchKeys;
 use nightshift_core::shape::Shape;
 use nightshift_core::spec::LoadSpec;
 use nightshift_extract::SurveyRequest;
 
 use crate::checkpoints::Progress;
-use crate::source::{connect, take_slot};
+use crate::source::ask;
 use crate::turn::{Turn, take_turn};
 use crate::{Context, files};
 
@@ -73,14 +73,7 @@ async fn survey_database(turn: &Turn<'_>, spec: &LoadSpec, purpose: Purpose) -> 
         patience: turn.plan.time_budget / 3,
         suspects: findings.map(|findings| &findings.suspects).filter(|suspects| !suspects.is_empty()),
     };
-    let Some(slot) = take_slot(turn.context, &turn.plan, &spec.source).await? else { return Ok(None) };
-    let survey = slot.hold(async {
-        let mut source = connect(turn.context, &turn.job.id.project, &spec.source).await?;
-        let survey = source.survey(&request).await;
-        source.close().await;
-        survey
-    });
-    survey.await.map(Some)
+    ask(turn.context, &turn.plan, &spec.source, async |source| source.survey(&request).await).await
 }
 
 async fn take_over(turn: &Turn<'_>) -> Result<Job> {
@@ -119,15 +112,8 @@ async fn source_is_as_surveyed(turn: &Turn<'_>, spec: &LoadSpec, survey: &Survey
     if spec.files.is_some() {
         return Ok(Some(true));
     }
-    let project = &turn.job.id.project;
-    let Some(slot) = take_slot(turn.context, &turn.plan, &spec.source).await? else { return Ok(None) };
-    let described = slot.hold(async {
-        let mut source = connect(turn.context, project, &spec.source).await?;
-        let table = source.describe(&spec.from).await;
-        source.close().await;
-        table
-    });
-    Ok(Some(Shape::resolve(spec, &described.await?).as_ref() == Ok(&survey.shape)))
+    let table = ask(turn.context, &turn.plan, &spec.source, async |source| source.describe(&spec.from).await).await?;
+    Ok(table.map(|table| Shape::resolve(spec, &table).as_ref() == Ok(&survey.shape)))
 }
 
 fn read_slices(job: &Job, spec: &LoadSpec, slices: Vec<usize>) -> Job {

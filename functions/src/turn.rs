@@ -8,16 +8,16 @@ use nightshift_aws::warehouse::{Driver, Halt, Warehouse};
 use nightshift_core::batch::Survey;
 use nightshift_core::drift::needs_reload;
 use nightshift_core::failure::{Failure, Kind, Result};
-use nightshift_core::keys::BatchKeys;
 use nightshift_core::payload::Job;
 use nightshift_core::plan::{Plan, Task, Work};
-use nightshift_core::records::Records;
 use nightshift_core::rollup::Journal;
+use nightshift_core::s3_keys::BatchKeys;
 use nightshift_core::spec::LoadSpec;
 use nightshift_core::sql::catalog;
 use nightshift_core::sql::ledger::{self, Commit};
 use nightshift_core::sql::table::ExistingColumn;
 use nightshift_core::state::OpenBatch;
+use nightshift_core::transitions::Records;
 
 use crate::Context;
 

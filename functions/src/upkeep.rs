@@ -7,14 +7,13 @@
 use nightshift_aws::warehouse::{Driver, Halt};
 use nightshift_core::batch::BatchId;
 use nightshift_core::cursor::CursorValue;
-use nightshift_core::drift::needs_reload;
 use nightshift_core::failure::{Kind, Result};
-use nightshift_core::keys::{self, Shipment};
 use nightshift_core::payload::{Job, Step};
-use nightshift_core::records::Records;
+use nightshift_core::s3_keys::{self, Shipment};
 use nightshift_core::spec::{ExportFormat, LoadSpec};
 use nightshift_core::sql::ledger::{ABANDON, Commit, Entry, Figure};
 use nightshift_core::sql::{self, catalog, publish, text, upkeep};
+use nightshift_core::transitions::Records;
 use nightshift_core::upkeep::{Archive, DeepCopy, Due, Oldest, OpenUpkeep, UNSORTED_PERCENT};
 
 use crate::Context;
@@ -159,9 +158,8 @@ impl Keeper<'_> {
         ending: &Commit,
     ) -> Result<Result<(), String>, Halt> {
         let (turn, table) = (self.turn, &self.spec.table);
-        let gone = || needs_reload(table, "the table is gone from the warehouse");
         let before = Inspection::of(driver, "inspect", table).await?;
-        let live = before.live.as_ref().ok_or_else(gone)?;
+        let live = before.live.as_ref().ok_or_else(|| turn.table_is_gone())?;
         // A copy may take hours, so whatever would stop the swap is found first.
         let succession = before.succession(live, &live.columns);
         match succession.swap() {
@@ -179,7 +177,7 @@ impl Keeper<'_> {
             )
             .await?;
         let after = Inspection::of(driver, "inspect again", table).await?;
-        let live = after.live.as_ref().ok_or_else(gone)?;
+        let live = after.live.as_ref().ok_or_else(|| turn.table_is_gone())?;
         if !after.built.is_empty() && after.built != live.columns {
             return Ok(Err("its columns changed during the copy".into()));
         }
@@ -199,7 +197,7 @@ impl Keeper<'_> {
         let Some(archive) = work.archive.as_ref().filter(|_| archived > 0) else { return Ok(()) };
         let outbox = self.outbox(work);
         let files = outbox.deliver(&outbox.required_files().await?, &self.folder(archive), ExportFormat::Csv).await?;
-        let key = keys::archive(&self.spec.table, work.token);
+        let key = s3_keys::archive(&self.spec.table, work.token);
         Ok(self.turn.context.bucket.store(&key, &Archive { files, ..archive.clone() }).await?)
     }
 

@@ -4,11 +4,11 @@ use nightshift_aws::warehouse::{Driver, Halt};
 use nightshift_core::batch::{Part, Survey, Tally};
 use nightshift_core::failure::Result;
 use nightshift_core::history::Counts;
-use nightshift_core::keys::Shipment;
 use nightshift_core::payload::Job;
-use nightshift_core::records::Closing;
+use nightshift_core::s3_keys::Shipment;
 use nightshift_core::sql::ledger::{ABANDON, Entry, Figure};
 use nightshift_core::sql::staging;
+use nightshift_core::transitions::Closing;
 
 use crate::Context;
 use crate::checkpoints::Progress;

@@ -1,17 +1,16 @@
 //! The fault matrix for a deep copy with its archive, a mart and its export; and readers meanwhile.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use libtest_mimic::Trial;
 use nightshift_core::payload::{RunInput, Step};
 
-use crate::fault_matrix::Way;
+use crate::fault_matrix::{Way, share_out};
 use crate::rig::proxy::{Aim, Call, Fault};
 use crate::rig::{Injection, Rig, Run};
 use crate::support::{Database, block_on, lab, read_object};
 
-const LANES: usize = 3;
 const STEPS: [Step; 3] = [Step::Upkeep, Step::Derive, Step::Export];
 
 pub fn trials() -> Vec<Trial> {
@@ -41,18 +40,8 @@ pub fn run_matrix(name: &str, stride: usize) {
         .collect();
     let ways = [Way::Refused, Way::ReplyLost, Way::Delayed];
     let cases: Vec<_> = calls.iter().flat_map(|call| ways.map(|way| (call, way))).step_by(stride).collect();
-    let next = AtomicUsize::new(0);
-    std::thread::scope(|scope| {
-        for lane in 0..LANES {
-            let (source, cases, next) = (&source, &cases, &next);
-            scope.spawn(move || {
-                let mut lane = Lane::new(&format!("{name}_{lane}"), source);
-                while let Some(((step, call), way)) = cases.get(next.fetch_add(1, Ordering::Relaxed)) {
-                    lane.run_case(*step, call, *way);
-                }
-            });
-        }
-    });
+    let lane = |number| Lane::new(&format!("{name}_{number}"), &source);
+    share_out(&cases, lane, |lane, ((step, call), way)| lane.run_case(*step, call, *way));
     let count = |step| calls.iter().filter(|(of, _)| *of == step).count();
     println!("fault matrix, {STEPS:?}: {:?} calls, {} cases", STEPS.map(count), cases.len());
 }

@@ -1,4 +1,4 @@
-//! The commands that start no run, and what is refused before one starts.
+//! A newcomer's first commands, and what is refused before a run starts.
 
 use std::io::Read;
 

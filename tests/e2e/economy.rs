@@ -29,6 +29,7 @@ fn a_quiet_night_submits_no_statement() {
     let night = || site.succeeds(&["run", "--select", "orders,by_id,log,whole"]);
     night();
     let before = statements();
+    assert_ne!(before, 0);
     let quiet = night();
     assert_eq!(statements(), before);
     assert_eq!(

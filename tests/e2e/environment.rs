@@ -1,15 +1,17 @@
 //! Nights on a deployed stack, through nothing but the command and the bucket, so that they run on AWS too.
 
-use std::path::PathBuf;
+use std::path::Path;
 use std::process::Command;
 
 use aws_config::{Region, SdkConfig};
 use libtest_mimic::Trial;
 use nightshift_aws::bucket::Bucket;
 use nightshift_aws::secrets::Secrets;
-use nightshift_core::project::{Files, Project, SETTINGS_FILE};
+use nightshift_core::project::{Environment, Files, Project, SETTINGS_FILE};
+use nightshift_core::spec::Engine;
 use serde_json::{Value, json};
 
+use crate::support::mysql_server::MysqlServer;
 use crate::support::site::{Printed, Started};
 use crate::support::{assert_has, block_on, lab};
 
@@ -22,46 +24,80 @@ pub fn trials() -> Vec<Trial> {
     crate::trials![on_the_emulator].into_iter().chain(named).collect()
 }
 
+/// With all that an environment can have, and a source of each engine.
 fn on_the_emulator() {
-    block_on(Secrets::new(&lab().config).set("emulated/etl", "{}")).unwrap();
-    let warehouse = json!({ "workgroup": "dw", "database": "warehouse", "secret": "emulated/etl" });
-    let settings = json!({ "account": "000000000000", "region": "us-east-1", "warehouse": warehouse });
-    Deployed::new(&settings, &lab().config, &|| lab().with_emulator_as_account(lab::nightshift())).play();
+    let (mariadb, secrets) = (MysqlServer::start(&[], &[]), Secrets::new(&lab().config));
+    let urls = [("pg", lab().source_url("postgres")), ("maria", mariadb.url("mysql")), ("etl", "{}".to_owned())];
+    urls.iter().for_each(|(name, url)| block_on(secrets.set(&format!("emulated/dev/{name}"), url)).unwrap());
+    let environment = json!({
+        "account": "000000000000", "region": "us-east-1",
+        "warehouse": { "workgroup": "dw", "database": "warehouse", "secret": "emulated/dev/etl" },
+        "vpc": { "subnets": ["subnet-0a", "subnet-0b"], "security_groups": ["sg-0c"] },
+        "kms_key": lab().emulator("kms", "TrentService.CreateKey", &json!({}))["KeyMetadata"]["Arn"],
+    });
+    let settings = json!({ "version": 1, "name": "emulated", "environments": { "dev": environment } }).to_string();
+    let files =
+        [(SETTINGS_FILE, &*settings), ("sources/pg.yaml", "type: postgres"), ("sources/maria.yaml", "type: mysql")];
+    let project =
+        Project::parse(&Files { files: files.map(|(path, text)| (path.into(), text.into())).into() }).unwrap();
+    Deployed::beside(&project, "dev", &lab().config, &|| lab().with_emulator_as_account(lab::nightshift())).play();
 }
 
-/// For `make test-aws`. The tests get a stack and schemas of their own, beside the environment's.
+/// For `make test-aws`.
 fn on_the_named_environment() {
     let [folder, name, program] = ["PROJECT", "ENV", "PROGRAM"]
         .map(|part| std::env::var(format!("NIGHTSHIFT_TEST_{part}")).expect("`make test-aws` sets this"));
-    let text = std::fs::read_to_string(PathBuf::from(folder).join(SETTINGS_FILE)).unwrap();
-    let project = Project::parse(&Files { files: [(SETTINGS_FILE.to_owned(), text)].into() }).unwrap();
-    let found = project.environments.get(&name).expect("the project has no such environment");
-    let warehouse = &found.warehouse;
-    let settings = json!({
-        "account": found.account, "region": found.region, "kms_key": found.kms_key,
-        "warehouse": { "workgroup": warehouse.workgroup, "cluster": warehouse.cluster, "database": warehouse.database, "secret": warehouse.secret },
-    });
-    let config = block_on(nightshift_aws::config_loader().region(Region::new(found.region.clone())).load());
-    Deployed::new(&settings, &config, &|| Command::new(&program)).play();
+    let folder = Path::new(&folder);
+    let sources = std::fs::read_dir(folder.join("sources")).into_iter().flatten();
+    let sources =
+        sources.map(|entry| entry.unwrap().file_name().into_string().unwrap()).filter(|name| Files::is_read(name));
+    let paths = sources.map(|name| format!("sources/{name}")).chain([SETTINGS_FILE.to_owned()]);
+    let files = paths.map(|path| (path.clone(), std::fs::read_to_string(folder.join(path)).unwrap())).collect();
+    let project = Project::parse(&Files { files }).unwrap();
+    let region = project.environments.get(&name).expect("the project has no such environment").region.clone();
+    let config = block_on(nightshift_aws::config_loader().region(Region::new(region)).load());
+    Deployed::beside(&project, &name, &config, &|| Command::new(&program)).play();
 }
 
 struct Deployed<'a> {
     /// Begins the names of this test's schemas and files, as the stack outlives it.
     prefix: String,
     folder: tempfile::TempDir,
+    /// One for each of the environment's databases.
+    catalogue_tables: Vec<String>,
     config: &'a SdkConfig,
     program: &'a dyn Fn() -> Command,
 }
 
 impl<'a> Deployed<'a> {
-    fn new(environment: &Value, config: &'a SdkConfig, program: &'a dyn Fn() -> Command) -> Self {
+    /// A stack and schemas of the test's own, which reach the warehouse and the databases as the environment does.
+    fn beside(project: &Project, name: &str, config: &'a SdkConfig, program: &'a dyn Fn() -> Command) -> Self {
         let prefix = format!("nightshift_test_{}", jiff::Timestamp::now().as_second());
         let schemas: serde_json::Map<_, _> =
             LAYERS.into_iter().map(|layer| (layer.to_owned(), format!("{prefix}_{layer}").into())).collect();
-        let deployed = Self { prefix, folder: tempfile::tempdir().unwrap(), config, program };
+        let Environment { account, region, warehouse, vpc, kms_key, .. } = &project.environments[name];
+        let environment = json!({
+            "account": account, "region": region, "kms_key": kms_key,
+            "warehouse": { "workgroup": warehouse.workgroup, "cluster": warehouse.cluster, "database": warehouse.database, "secret": warehouse.secret },
+            "vpc": vpc.as_ref().map(|vpc| json!({ "subnets": vpc.subnets, "security_groups": vpc.security_groups })),
+        });
         let settings =
             json!({ "version": 1, "name": "nightshift", "schemas": schemas, "environments": { "test": environment } });
+        let folder = tempfile::tempdir().unwrap();
+        let mut deployed = Self { prefix, folder, catalogue_tables: Vec::new(), config, program };
         deployed.write(SETTINGS_FILE, &settings.to_string());
+        for (number, source) in project.databases().enumerate() {
+            // Every server has such a table, which needs no grant and holds none of its owner's data.
+            let (engine, from, key) = match source.engine {
+                Engine::Postgres => ("postgres", "information_schema.sql_parts", "feature_id"),
+                _ => ("mysql", "information_schema.CHARACTER_SETS", "CHARACTER_SET_NAME"),
+            };
+            let (table, secret) = (format!("catalogue_{number}"), source.secret_id(&project.name, name));
+            let settings = json!({ "from": from, "key": "id", "columns": { "id": { "from": key }, "*": "keep" } });
+            let file = json!({ "type": engine, "secret": secret, "tables": { &table: settings } });
+            deployed.write(&format!("sources/{table}.yaml"), &file.to_string());
+            deployed.catalogue_tables.push(table);
+        }
         deployed
     }
 
@@ -125,9 +161,22 @@ impl<'a> Deployed<'a> {
         self.call(&["restore", "sales", "--from", "2026-01-01", "--to", "2026-02-01"]).exits(0);
         assert_eq!(notes("sales_restored"), as_landed);
 
+        self.catalogue_tables.iter().for_each(|table| self.repair_and_reload(table));
         for layer in LAYERS {
             self.rows(&format!("DROP SCHEMA IF EXISTS @{layer} CASCADE"));
         }
+    }
+
+    fn repair_and_reload(&self, table: &str) {
+        let (name, everything) = (format!("original.{table}"), format!("SELECT * FROM @original.{table} ORDER BY id"));
+        let loaded = self.rows(&everything);
+        self.rows(&format!("DELETE FROM @{name} WHERE id = (SELECT MIN(id) FROM @{name})"));
+        let found = self.call(&["verify", table]).exits(1).table(&name);
+        assert_eq!(found["findings"]["compared"], loaded.as_array().unwrap().len());
+        assert_eq!(self.call(&["verify", "--repair", table]).exits(0).changes(&name), [1, 0, 0]);
+        assert_eq!(self.rows(&everything), loaded);
+        self.call(&["reload", table]).exits(0);
+        assert_eq!(self.rows(&everything), loaded);
     }
 
     /// On AWS, `resume` redrives.

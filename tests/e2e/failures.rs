@@ -41,7 +41,7 @@ fn a_missing_table_stops_only_what_depends_on_it() {
         run.statuses(),
         "original.orders succeeded, original.refunds failed, mart.gross succeeded, model.refunded skipped, mart.net skipped"
     );
-    assert_has(&run.reason("original.refunds"), "refunds");
+    assert_has(&run.reason("original.refunds"), "has no table or view `refunds`");
     assert_eq!(run.reason("mart.net"), "it reads model.refunded, which did not succeed");
 
     let executions = nightshift_aws::executions::Executions::new(&lab().config);
@@ -91,7 +91,7 @@ fn keys_that_redshift_would_confuse_are_refused_until_the_source_is_mended() {
     for (rows, cause) in [
         ("('a ', 3)", "differ only by trailing spaces"),
         ("('c', 3), ('c', 3)", "is not unique"),
-        ("(NULL, 3)", "NULL"),
+        ("(NULL, 3)", "holds NULL"),
     ] {
         site.source.run(&format!("DELETE FROM t WHERE at = 3; INSERT INTO t VALUES {rows}"));
         assert_has(&site.fails(&["run"]).reason("original.t"), cause);

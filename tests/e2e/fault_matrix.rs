@@ -11,7 +11,7 @@ use crate::rig::proxy::{Aim, Call, Fault};
 use crate::rig::{Injection, Rig};
 use crate::support::{Database, block_on, lab};
 
-const LANES: usize = 3;
+pub const LANES: usize = 3;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Way {
@@ -103,19 +103,21 @@ pub fn run_matrix(name: &str, load: Load, ways: &[Way]) {
         assert!(calls.iter().any(|(_, call)| call.what.starts_with(service)), "no call to {service} was seen");
     }
     let cases: Vec<_> = calls.iter().flat_map(|call| ways.iter().map(move |way| (call, *way))).collect();
-    let next = AtomicUsize::new(0);
-    std::thread::scope(|scope| {
-        for lane in 0..LANES {
-            let (source, cases, next) = (&source, &cases, &next);
-            scope.spawn(move || {
-                let mut lane = Lane::new(&format!("{name}_{lane}"), source, load);
-                while let Some(((position, call), way)) = cases.get(next.fetch_add(1, Ordering::Relaxed)) {
-                    lane.run_case(*position, call, *way);
-                }
-            });
-        }
-    });
+    let lane = |number| Lane::new(&format!("{name}_{number}"), &source, load);
+    share_out(&cases, lane, |lane, ((position, call), way)| lane.run_case(*position, call, *way));
     println!("fault matrix, {load:?}: {} calls, {} ways, {} cases", calls.len(), ways.len(), cases.len());
+}
+
+/// Each of a few lanes takes the next case when it has finished its last.
+pub fn share_out<C: Sync, L>(cases: &[C], new_lane: impl Fn(usize) -> L + Sync, run: impl Fn(&mut L, &C) + Sync) {
+    let next = AtomicUsize::new(0);
+    let work = |mut lane| {
+        while let Some(case) = cases.get(next.fetch_add(1, Ordering::Relaxed)) {
+            run(&mut lane, case);
+        }
+    };
+    let (work, new_lane) = (&work, &new_lane);
+    std::thread::scope(|scope| (0..LANES).for_each(|number| drop(scope.spawn(move || work(new_lane(number))))));
 }
 
 /// Updates three rows and adds two. A sliced table also loses two, and so keeps its slices.

@@ -1,4 +1,4 @@
-//! Files as a source, their arrival, and the lake's notifications.
+//! Files as a source, and their arrival.
 
 use std::io::Write;
 
@@ -12,7 +12,6 @@ pub fn trials() -> Vec<Trial> {
         each_file_loads_once_and_an_overwritten_one_replaces_its_rows,
         bad_rows_and_files_are_skipped_up_to_a_limit,
         a_file_that_arrives_updates_its_rollup_with_no_command,
-        the_crawlers_queue_hears_of_the_lake_and_not_of_work,
     ]
 }
 
@@ -155,44 +154,4 @@ fn a_file_that_arrives_updates_its_rollup_with_no_command() {
     settle("3");
     assert_eq!((runs().len(), site.query("SELECT count(*) FROM original.visits").as_str()), (before + 1, "3"));
     assert!(runs().iter().all(|run| run.status.name() == "succeeded"));
-}
-
-fn the_crawlers_queue_hears_of_the_lake_and_not_of_work() {
-    let site = Site::with_orders("crawled", 2);
-    site.tables("orders: {lake: true}");
-    for key in ["work/crawled/x", "lake/crawled_own/x.json"] {
-        block_on(lab().bucket().put(key, "{}")).unwrap();
-    }
-    let crawl = site.succeeds(&["run"]).json()["crawl"].clone();
-    assert_eq!(
-        (&crawl["status"], &crawl["crawls"], crawl["cost"].to_string().get(..5)),
-        (&"succeeded".into(), &1.into(), Some("0.073"))
-    );
-    assert_eq!(
-        site.succeeds(&["sql", "SELECT databasename FROM svv_external_schemas"]).json()["rows"][0][0],
-        "nightshift_local"
-    );
-
-    let (sqs, mut heard) = (aws_sdk_sqs::Client::new(&lab().config), Vec::new());
-    loop {
-        let receive =
-            sqs.receive_message().queue_url(&lab().settings["NIGHTSHIFT_CRAWL_QUEUE"]).max_number_of_messages(10);
-        let Some(messages) =
-            block_on(receive.visibility_timeout(600).send()).unwrap().messages.filter(|some| !some.is_empty())
-        else {
-            break;
-        };
-        assert!(messages.iter().all(|message| message.body().unwrap().contains("\"TopicArn\"")));
-        heard.extend(
-            messages.iter().flat_map(|message| nightshift_core::arrival::Arrival::all_in(message.body().unwrap())),
-        );
-    }
-    // Only on AWS does a filter keep landing/ out too.
-    assert_eq!(
-        heard.iter().find(|arrival| !["lake/", "landing/"].iter().any(|folder| arrival.key.starts_with(folder))),
-        None
-    );
-    for own in ["lake/crawled_own/x.json", "lake/crawled_original_orders_batches/"] {
-        assert!(heard.iter().any(|arrival| arrival.key.starts_with(own)), "{own}");
-    }
 }

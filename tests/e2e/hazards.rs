@@ -18,9 +18,7 @@ pub fn trials() -> Vec<Trial> {
 
 /// `tables` has a line for each table. Each takes `columns: all` by default.
 fn on_mysql(name: &str, sql: &str, tables: &[&str]) -> (MysqlServer, MysqlSession, Site) {
-    let server = MysqlServer::start(&["--default-time-zone=+09:00"], &[]);
-    let mut source = MysqlSession::open(server.port, "mysql");
-    source.run(&format!("CREATE DATABASE app; USE app; {sql}"));
+    let (server, source) = MysqlServer::with_app(sql);
     let yaml = format!("defaults: {{columns: all}}\ntables:\n  {}\n", tables.join("\n  "));
     let site = Site::on_mysql(name, &server, "app", &yaml);
     (server, source, site)
@@ -128,14 +126,14 @@ const FOLLOWED: [&str; 2] = ["t: {cursor: at, lookback: 0s}", "unused: {cursor: 
 
 fn ties_and_empty_runs_lose_nothing_on_mysql() {
     let sql = "CREATE TABLE t (id int PRIMARY KEY, at timestamp(6) NULL); CREATE TABLE unused LIKE t";
-    let (_server, mut source, site) = on_mysql("my_quiet", sql, &FOLLOWED);
+    let (_server, mut source, site) = on_mysql("ties_my", sql, &FOLLOWED);
     check_ties_and_empty_runs(&site, |sql| drop(source.run(sql)));
 }
 
 fn ties_and_empty_runs_lose_nothing_on_postgres() {
     let sql = "SET timezone = 'Asia/Tokyo';
                CREATE TABLE t (id int PRIMARY KEY, at timestamptz); CREATE TABLE unused (LIKE t INCLUDING ALL)";
-    let site = Site::new("quiet_pg", sql, &FOLLOWED.join("\n"));
+    let site = Site::new("ties_pg", sql, &FOLLOWED.join("\n"));
     check_ties_and_empty_runs(&site, |sql| site.source.run(sql));
 }
 

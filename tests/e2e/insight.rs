@@ -6,7 +6,7 @@ use std::process::Command;
 use libtest_mimic::Trial;
 use serde_json::Value;
 
-use crate::support::{Site, assert_has, block_on, lab};
+use crate::support::{Site, assert_has, block_on, lab, wait_until};
 
 pub fn trials() -> Vec<Trial> {
     crate::trials![
@@ -30,7 +30,9 @@ fn every_probe_holds_on_the_stand_in_and_a_source_that_fails_is_named() {
     assert_eq!(failure["subject"], "original.absent can be read");
     assert_has(&serde_json::to_string(&with("warning")).unwrap(), "no index begins with the cursor `updated_at`");
     assert!(with("holds").len() > 15, "{checks:#?}");
-    assert_eq!(site.query("SELECT count(*) FROM pg_namespace WHERE nspname LIKE 'nightshift_doctor%'"), "0");
+    // Another test's doctor may be at work.
+    let scratch = "SELECT count(*) FROM pg_namespace WHERE nspname LIKE 'nightshift_doctor%'";
+    wait_until("the scratch schemas are gone", || site.query(scratch) == "0");
 }
 
 fn plan_tells_what_the_next_run_does_and_changes_nothing() {

@@ -37,7 +37,8 @@ fn a_twenty_second_read_and_a_twenty_second_statement_finish_once_on_a_two_secon
         "the read was not spread over invocations"
     );
     let outcomes = block_on(lab().state().outcomes(&site.name, &run.run())).unwrap();
-    let mart = &outcomes.values().find(|outcome| outcome.subject.table.answers_to("slow")).unwrap().holder;
+    let mart =
+        &outcomes.values().find(|outcome| outcome.subject.table.answers_to(&site.qualify("mart.slow"))).unwrap().holder;
     let events = block_on(aws_sdk_sfn::Client::new(&lab().config).get_execution_history().execution_arn(mart).send())
         .unwrap()
         .events;

@@ -8,6 +8,7 @@ mod commands;
 mod definitions;
 mod deploy;
 mod economy;
+mod editor;
 mod environment;
 mod failures;
 mod fault_matrix;
@@ -15,6 +16,7 @@ mod files;
 mod grammar;
 mod hazards;
 mod insight;
+mod lake;
 mod long_work;
 mod manual;
 mod marts;
@@ -26,6 +28,7 @@ mod pagila;
 mod recovery;
 mod rig;
 mod rollups;
+mod schedules;
 mod schema_changes;
 mod soak;
 mod support;
@@ -57,6 +60,7 @@ fn main() -> ExitCode {
         long_work::trials,
         fault_matrix::trials,
         chore_faults::trials,
+        schedules::trials,
         soak::trials,
         deploy::trials,
         environment::trials,
@@ -72,6 +76,7 @@ fn main() -> ExitCode {
         upkeep::trials,
         marts::trials,
         files::trials,
+        lake::trials,
         rollups::trials,
         economy::trials,
         failures::trials,
@@ -81,11 +86,15 @@ fn main() -> ExitCode {
         commands::trials,
         insight::trials,
         manual::trials,
+        editor::trials,
         definitions::trials,
     ];
     let tests = libtest_mimic::run(&arguments, modules.iter().flat_map(|trials| trials()).collect());
     // It judges what the other tests sent, so it follows them whichever of them were chosen.
     let grammar = support::lab::is_started().then(|| libtest_mimic::run(&Arguments::default(), grammar::trials()));
+    if grammar.is_none() && !arguments.list {
+        eprintln!("SKIPPED grammar: no test that ran sent SQL to the warehouse");
+    }
     support::lab::stop();
     if tests.has_failed() || grammar.is_some_and(|grammar| grammar.has_failed()) {
         ExitCode::FAILURE

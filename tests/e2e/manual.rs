@@ -1,6 +1,8 @@
 //! The manual's examples.
 
 use std::collections::BTreeMap;
+use std::path::Path;
+use std::process::Command;
 
 use libtest_mimic::Trial;
 
@@ -25,7 +27,7 @@ fn nightshift(arguments: &[&str]) -> String {
     Started::new("unnamed", lab::nightshift().args(arguments)).wait().exits(0).stdout
 }
 
-/// A block that begins with a file's name is checked in a project of the others.
+/// A block that begins with a file's name is checked in a project of the others, and against its schema.
 fn each_file_in_the_manual_is_sound() {
     let named = |(_, text): (String, String)| {
         let name = text.lines().next()?.split([' ', ',']).nth(1)?.to_owned();
@@ -43,7 +45,24 @@ fn each_file_in_the_manual_is_sound() {
             std::fs::write(path, text).unwrap();
         }
         assert_has(&nightshift(&["--project", folder.path().to_str().unwrap(), "check"]), "is sound");
+        if name.ends_with(".yaml") {
+            assert_fits_its_schema(folder.path(), name);
+        }
     }
+    let shop = ["nightshift.yaml", "sources/shop.yaml", "marts/daily_sales.yaml"];
+    shop.into_iter().for_each(|name| assert_fits_its_schema(&lab::repository().join("examples/shop"), name));
+}
+
+fn assert_fits_its_schema(project: &Path, name: &str) {
+    let schema = match name.split_once('/') {
+        None => "project",
+        Some(("sources", _)) => "source",
+        Some(_) => "mart",
+    };
+    let schema = lab::repository().join(format!("crates/cli/editor/.schemas/{schema}.json"));
+    let judged = Command::new("check-jsonschema").arg("--schemafile").arg(schema).arg(project.join(name)).output();
+    let judged = judged.expect("check-jsonschema is missing; `make test` installs it");
+    assert!(judged.status.success(), "{}", String::from_utf8_lossy(&[judged.stdout, judged.stderr].concat()));
 }
 
 fn each_command_in_the_manual_has_help_and_is_completed() {

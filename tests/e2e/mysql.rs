@@ -46,9 +46,8 @@ fn chinook_loads_by_discover_and_run_alone() {
 }
 
 fn mysqls_own_types_arrive_whole() {
-    let server = MysqlServer::start(&[], &[]);
-    MysqlSession::open(server.port, "mysql").run(
-        r"CREATE DATABASE app; USE app; SET sql_mode = '', time_zone = '+09:00';
+    let (server, _) = MysqlServer::with_app(
+        r"SET sql_mode = '';
           CREATE TABLE t (id BIGINT UNSIGNED PRIMARY KEY, flag TINYINT(1), day DATE, span TIME, tags SET('a', 'b'), raw BLOB, note VARCHAR(1),
               stamped TIMESTAMP(6) NULL);
           INSERT INTO t VALUES (18446744073709551615, 4, '0000-00-00', '-838:59:59', 'a,b', '', '🦀', '2026-01-01 00:00:00.123456'),

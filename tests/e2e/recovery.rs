@@ -60,10 +60,10 @@ fn failed_at_upsert(name: &str) -> (Site, Printed) {
     let site = Site::with_orders(name, 20);
     site.succeeds(&["run"]);
     site.source.run("UPDATE orders SET note = 'second', updated_at = '2026-02-01Z' WHERE id <= 10");
-    site.refuse_writes("original.orders", true);
+    site.refuse("INSERT OR UPDATE", "original.orders");
     let failed = site.fails(&["run"]);
     assert_has(&failed.reason("original.orders"), "disk full");
-    site.refuse_writes("original.orders", false);
+    site.stop_refusing("original.orders");
     (site, failed)
 }
 
@@ -89,10 +89,9 @@ fn a_failed_copy_resumes_from_s3_with_the_source_off() {
 
 fn a_batch_whose_files_are_gone_is_read_again() {
     let (site, _) = failed_at_upsert("expired");
-    let s3 = aws_sdk_s3::Client::new(&lab().config);
     let keys = block_on(lab().bucket().list(&site.qualify("work/batches/original.orders/"))).unwrap();
     for key in keys.iter().filter(|key| key.ends_with(".csv.gz")) {
-        block_on(s3.delete_object().bucket(&lab().settings["NIGHTSHIFT_BUCKET"]).key(key).send()).unwrap();
+        block_on(lab().bucket().delete(key)).unwrap();
     }
     assert_eq!(site.succeeds(&["resume"]).changes("original.orders"), [0, 10, 0]);
     site.assert_mirrors("orders");

@@ -8,12 +8,13 @@ use nightshift_core::payload::RunInput;
 
 use crate::rig::proxy::{Aim, Fault};
 use crate::rig::{Injection, Rig};
-use crate::support::{Site, assert_has, inbox, lab, wait_until};
+use crate::support::{Site, assert_has, inbox, lab};
 
 pub fn trials() -> Vec<Trial> {
     crate::trials![
         late_rows_merge_in_until_their_period_is_final,
         retention_never_erases_a_rollups_past,
+        a_rebuild_that_retention_overtakes_is_not_published,
         a_rollup_equals_a_recomputation_after_any_changes_and_faults,
     ]
 }
@@ -54,9 +55,8 @@ fn late_rows_merge_in_until_their_period_is_final() {
     land("too_late.csv", &[13]);
     let (unmoved, run) = figures("2026-03-06");
     assert_eq!((unmoved, &run.table("mart.daily")["late"]), (settled, &1.into()));
-    wait_until("the alert arrives", || !inbox::alerts("slack", &run.run()).is_empty());
     assert_has(
-        &inbox::alerts("slack", &run.run())[0],
+        &inbox::alert("slack", &run.run()),
         "backfill --from 2026-03-01 --to 2026-03-02 --select rolled_mart.daily",
     );
     site.succeeds(&["backfill", "--from", "2026-03-01", "--to", "2026-03-02", "--select", "mart.daily"]);
@@ -98,6 +98,28 @@ fn retention_never_erases_a_rollups_past() {
     define("day", "");
     assert_has(&night().exits(1).reason("mart.sums"), "cannot be regrouped");
     assert_eq!(site.query("SELECT sum(total) FROM mart.sums"), "27");
+}
+
+fn a_rebuild_that_retention_overtakes_is_not_published() {
+    let rig = Rig::new("overtaken", &lab().new_source("overtaken"), "");
+    let rollup = "rollup: {from: t, time: updated_at, every: month, measures: {n: count}}";
+    rig.publish("", "retain: {column: updated_at, keep: 1mo}", &[("marts/r.yaml", rollup)]);
+    let mut night = rig.start(RunInput { select: vec!["t".into()], ..RunInput::default() });
+    for _ in ["the load", "the rollup"] {
+        assert!(rig.finish(&mut night));
+        night = rig.resume(&night.job.id.run);
+    }
+    let mut rebuild = rig.start(RunInput { select: vec!["r".into()], ..RunInput::default() });
+    rig.step(&mut rebuild);
+    assert!(rig.finish(&mut night));
+    let counts = || rig.warehouse.text("SELECT (SELECT count(*) FROM overtaken.t), sum(n) FROM overtaken.r");
+    assert_eq!(counts(), "0|12");
+
+    assert!(!rig.finish(&mut rebuild));
+    assert_has(&rebuild.job.error.unwrap().cause, "archived rows during the build");
+    assert_eq!(counts(), "0|12");
+    assert!(rig.finish(&mut rig.resume(&rebuild.job.id.run)));
+    assert_eq!(counts(), "0|12");
 }
 
 fn a_rollup_equals_a_recomputation_after_any_changes_and_faults() {

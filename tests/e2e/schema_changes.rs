@@ -2,7 +2,7 @@
 
 use libtest_mimic::Trial;
 
-use crate::support::{Site, assert_has, inbox, wait_until};
+use crate::support::{Site, assert_has, inbox};
 
 pub fn trials() -> Vec<Trial> {
     crate::trials![
@@ -22,9 +22,8 @@ fn a_new_column_is_filled_for_old_rows_or_stays_behind_and_is_alerted_once() {
     assert_eq!(second.changes("original.orders"), [0, 3, 0]);
     site.assert_mirrors("orders");
     assert_eq!(site.query("SELECT * FROM original.listed WHERE id = 1"), "1");
-    wait_until("the alert arrives", || !inbox::alerts("slack", &second.run()).is_empty());
     assert_has(
-        &inbox::alerts("slack", &second.run())[0],
+        &inbox::alert("slack", &second.run()),
         "listed: source column `shop` (integer) is new, and stays behind",
     );
     assert_eq!(inbox::alerts("slack", &site.succeeds(&["run"]).run()), [""; 0]);

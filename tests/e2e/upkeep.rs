@@ -150,10 +150,7 @@ fn a_reload_drops_no_row_that_waits_for_its_archive() {
     let site = Site::with_orders("unarchived", 3);
     site.succeeds(&["run"]);
     site.tables("orders: {cursor: updated_at, deep_copy: never, retain: {column: updated_at, keep: 1d}}");
-    site.query(
-        "CREATE FUNCTION original.refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'refused'; END $$;
-         CREATE TRIGGER refuse BEFORE DELETE ON original.orders FOR EACH ROW EXECUTE FUNCTION original.refuse()",
-    );
+    site.refuse("DELETE", "original.orders");
     site.fails(&["run", "--at", "2026-03-01", "--select", "orders"]);
     assert_has(&site.fails(&["reload", "orders"]).reason("original.orders"), "rows that are in no archive");
 
@@ -168,19 +165,13 @@ fn a_batch_left_open_brings_no_archived_row_back() {
     let site = Site::with_orders("reopened", 3);
     site.tables("orders: {deep_copy: never, retain: {column: updated_at, keep: 1d}}");
     night(&site, "2026-01-01", "orders");
-    let refuse = |action: &str| {
-        site.query(&format!(
-            "CREATE OR REPLACE FUNCTION original.refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'refused'; END $$;
-             CREATE OR REPLACE TRIGGER refuse BEFORE {action} ON original.orders FOR EACH ROW EXECUTE FUNCTION original.refuse()"
-        ))
-    };
     // An archive that fails makes the next run's upkeep due, whatever becomes of its load.
-    refuse("DELETE");
+    site.refuse("DELETE", "original.orders");
     site.fails(&["run", "--at", "2026-01-02T00:01:30", "--select", "orders"]);
-    refuse("INSERT");
+    site.refuse("INSERT", "original.orders");
     site.source.run("INSERT INTO orders VALUES (4)");
     let failed = site.fails(&["run", "--at", "2026-03-01", "--select", "orders"]);
     assert_eq!(failed.chore("upkeep", "original.orders")["archived"], 3);
-    site.query("DROP TRIGGER refuse ON original.orders");
+    site.stop_refusing("original.orders");
     assert_eq!(night(&site, "2026-03-01", "orders").changes("original.orders"), [1, 0, 0]);
 }

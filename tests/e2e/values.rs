@@ -7,7 +7,7 @@ use libtest_mimic::Trial;
 
 use self::generated::{Generated, Server};
 use crate::support::Site;
-use crate::support::mysql_server::{MysqlServer, MysqlSession};
+use crate::support::mysql_server::MysqlServer;
 
 const SEED: u64 = 2;
 
@@ -21,9 +21,8 @@ fn postgres_values_arrive_equal_and_follow_changes() {
 }
 
 fn mysql_values_arrive_equal_and_follow_changes() {
-    let server = MysqlServer::start(&["--default-time-zone=+09:00"], &[]);
-    let mut source = MysqlSession::open(server.port, "mysql");
-    let version = source.run("CREATE DATABASE app; USE app; SELECT version()").concat();
+    let (server, mut source) = MysqlServer::with_app("DO 0");
+    let version = source.run("SELECT version()").concat();
     let site = Site::on_mysql("values_my", &server, "app", "tables:\n  t: {columns: all, chunk_rows: 150}");
     check(&site, Server::of(&version), |sql| drop(source.run(sql)));
 }

@@ -2,7 +2,7 @@
 
 use libtest_mimic::Trial;
 
-use crate::support::mysql_server::{MysqlServer, MysqlSession};
+use crate::support::mysql_server::MysqlServer;
 use crate::support::site::Printed;
 use crate::support::{Site, assert_has};
 
@@ -101,10 +101,8 @@ fn tables_of_every_kind_of_key_are_verified_and_repaired() {
 }
 
 fn a_mysql_table_is_verified_and_repaired() {
-    let server = MysqlServer::start(&[], &[]);
-    let mut source = MysqlSession::open(server.port, "mysql");
-    source.run(
-        "CREATE DATABASE app; USE app; CREATE TABLE t (id BIGINT PRIMARY KEY, note TEXT, at DATETIME(3));
+    let (server, mut source) = MysqlServer::with_app(
+        "CREATE TABLE t (id BIGINT PRIMARY KEY, note TEXT, at DATETIME(3));
          INSERT INTO t VALUES (-9223372036854775808, 'a', '2026-01-01'), (1, 'b', '2026-01-01'), (500, 'c', '2026-01-02')",
     );
     let site = Site::on_mysql("verified_my", &server, "app", "tables:\n  t: {columns: all, cursor: at}");

@@ -7,6 +7,7 @@ use libtest_mimic::Trial;
 
 use crate::support::Site;
 use crate::support::mysql_server::{MysqlServer, MysqlSession};
+use crate::support::site::Started;
 
 const RUNS: usize = 20;
 const WRITERS: u64 = 4;
@@ -17,18 +18,15 @@ pub fn trials() -> Vec<Trial> {
 
 fn no_row_is_missed_on_either_engine() {
     let site = Site::new("writers", "CREATE TABLE t (id int PRIMARY KEY, version int, at timestamptz NOT NULL)", "");
-    let server = MysqlServer::start(&[], &[]);
-    let mut mysql = MysqlSession::open(server.port, "mysql");
-    mysql.run(
-        "CREATE DATABASE app; USE app; CREATE TABLE t (id int PRIMARY KEY, version int, at TIMESTAMP(6) NOT NULL)",
-    );
+    let (server, mut mysql) =
+        MysqlServer::with_app("CREATE TABLE t (id int PRIMARY KEY, version int, at TIMESTAMP(6) NOT NULL)");
     let settings = "from: t, cursor: at, lookback: 0s, columns: all";
     site.tables(&format!("pg: {{{settings}}}"));
     site.write("sources/other.yaml", &format!("type: mysql\ntables:\n  my: {{{settings}}}"));
     let run = || {
-        assert!(
-            site.command(&["run"]).env("NIGHTSHIFT_SOURCE_OTHER", server.url("app")).output().unwrap().status.success()
-        )
+        Started::new(&site.name, site.command(&["run"]).env("NIGHTSHIFT_SOURCE_OTHER", server.url("app")))
+            .wait()
+            .exits(0);
     };
 
     let is_over = AtomicBool::new(false);

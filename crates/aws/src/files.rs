@@ -2,9 +2,9 @@
 
 use nightshift_core::failure::{Kind, Result};
 use nightshift_core::files::{FileSpec, Object};
-use nightshift_core::keys;
 use nightshift_core::name::TableName;
 use nightshift_core::register::{MAX_FILES, Register};
+use nightshift_core::s3_keys;
 use nightshift_core::state::TableState;
 
 use crate::bucket::Bucket;
@@ -31,7 +31,7 @@ pub async fn present(own: &Bucket, spec: &FileSpec) -> Result<Vec<Object>> {
 /// A register that is lost only makes each file replace its own rows once more.
 pub async fn register(own: &Bucket, table: &TableName, state: &TableState) -> Result<Register> {
     let Some(id) = &state.register else { return Ok(Register::default()) };
-    own.get(&keys::register(table, id))
+    own.get(&s3_keys::register(table, id))
         .await?
         .map_or_else(|| Ok(Register::default()), |bytes| Register::from_bytes(&bytes))
 }

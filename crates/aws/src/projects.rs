@@ -3,41 +3,41 @@
 use nightshift_core::arrival::Watches;
 use nightshift_core::failure::{Kind, Result};
 use nightshift_core::project::{Files, Project};
-use nightshift_core::{fingerprint, keys};
+use nightshift_core::{fingerprint, s3_keys};
 
 use crate::bucket::Bucket;
 
 pub async fn publish(bucket: &Bucket, project: &Project, files: &Files) -> Result<()> {
     let (name, hash) = (&project.name, fingerprint(files));
-    bucket.store(&keys::project_version(name, &hash), files).await?;
-    bucket.store(&keys::project_pointer(name), &hash).await?;
+    bucket.store(&s3_keys::project_version(name, &hash), files).await?;
+    bucket.store(&s3_keys::project_pointer(name), &hash).await?;
     match Watches::of(project) {
-        watches if watches.tables.is_empty() => bucket.delete(&keys::watches(name)).await?,
-        watches => bucket.store(&keys::watches(name), &watches).await?,
+        watches if watches.tables.is_empty() => bucket.delete(&s3_keys::watches(name)).await?,
+        watches => bucket.store(&s3_keys::watches(name), &watches).await?,
     }
-    bucket.store(keys::DEFAULT_PROJECT, &name).await
+    bucket.store(s3_keys::DEFAULT_PROJECT, &name).await
 }
 
 /// Of every published project that has tables which load on arrival.
 pub async fn watches(bucket: &Bucket) -> Result<Vec<Watches>> {
     let mut all = Vec::new();
-    for key in bucket.list(keys::WATCHES).await? {
+    for key in bucket.list(s3_keys::WATCHES).await? {
         all.extend(bucket.load(&key).await?);
     }
     Ok(all)
 }
 
 pub async fn default_name(bucket: &Bucket) -> Result<String> {
-    let name = bucket.load(keys::DEFAULT_PROJECT).await?;
+    let name = bucket.load(s3_keys::DEFAULT_PROJECT).await?;
     name.ok_or_else(|| Kind::Project.because("no project is published. Run `nightshift deploy`"))
 }
 
 pub async fn current_hash(bucket: &Bucket, name: &str) -> Result<String> {
-    let hash = bucket.load(&keys::project_pointer(name)).await?;
+    let hash = bucket.load(&s3_keys::project_pointer(name)).await?;
     hash.ok_or_else(|| Kind::Project.because(format!("the project `{name}` is not published. Run `nightshift deploy`")))
 }
 
 pub async fn load(bucket: &Bucket, name: &str, hash: &str) -> Result<Project> {
-    let files = bucket.require(&keys::project_version(name, hash)).await?;
+    let files = bucket.require(&s3_keys::project_version(name, hash)).await?;
     Project::parse(&files).map_err(|problems| Kind::Project.because(problems))
 }

@@ -10,8 +10,8 @@ use nightshift_core::history::{Outcome, RunRecord, Subject};
 use nightshift_core::name::TableName;
 use nightshift_core::payload::PassId;
 use nightshift_core::plan::Outcomes;
-use nightshift_core::records::Records;
 use nightshift_core::state::{Lock, TableState};
+use nightshift_core::transitions::Records;
 
 use crate::versioned::{Documents, Key};
 

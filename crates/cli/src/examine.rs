@@ -7,10 +7,10 @@ use nightshift_aws::files;
 use nightshift_core::examination::{Examination, Inquiry};
 use nightshift_core::failure::Failure;
 use nightshift_core::files::FileSpec;
-use nightshift_core::keys;
 use nightshift_core::name::TableName;
 use nightshift_core::plan::{Plan, Work};
 use nightshift_core::register::reads_all;
+use nightshift_core::s3_keys;
 use nightshift_core::spec::{LoadSpec, SourceSpec};
 use nightshift_core::state::TableState;
 use nightshift_extract::Source;
@@ -62,7 +62,7 @@ async fn local_url(global: &Global, stack: &Stack, source: &SourceSpec) -> anyho
 
 async fn through_stack(stack: &Stack, inquiry: &Inquiry) -> anyhow::Result<Examination> {
     let id = uuid::Uuid::new_v4().simple().to_string();
-    let (asked, answered) = keys::examination(&id);
+    let (asked, answered) = s3_keys::examination(&id);
     if let Err(failure) = stack.bucket.store(&asked, inquiry).await {
         return Ok(Err(failure.message));
     }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::bail;
 
 use crate::progress::Progress;
-use crate::report::Report;
+use crate::run_report::Report;
 use crate::stack::Stack;
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(150);

@@ -13,7 +13,7 @@ mod output;
 mod page;
 mod progress;
 mod random;
-mod report;
+mod run_report;
 mod source;
 mod stack;
 mod tools;

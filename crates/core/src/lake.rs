@@ -107,3 +107,25 @@ pub fn catalog_changes(before: &Catalog, now: &Catalog) -> Vec<String> {
     }
     changes
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn columns_that_come_change_or_go_are_told_but_new_tables_are_not() {
+        let table = |name: &str, columns: &[(&str, &str)]| {
+            (name.to_owned(), columns.iter().map(|&(name, kind)| (name.to_owned(), kind.to_owned())).collect())
+        };
+        let before = [table("t", &[("id", "bigint"), ("old", "string")])].into();
+        let now = [table("t", &[("added", "date"), ("id", "string")]), table("new", &[("id", "bigint")])].into();
+        assert_eq!(
+            catalog_changes(&before, &now),
+            [
+                "lake table `t` has the new column `added` (date)",
+                "column `id` of lake table `t` changed from bigint to string",
+                "lake table `t` lost the column `old`"
+            ]
+        );
+    }
+}

@@ -218,6 +218,20 @@ impl Plan {
         self.undone(outcomes).map(describe).collect()
     }
 
+    /// When the last task ended that put files in the lake.
+    pub fn last_delivery_to_lake(&self, outcomes: &Outcomes) -> Option<Timestamp> {
+        let delivered_at = |task: &Task| {
+            let outcome = outcomes.get(&task.subject)?;
+            outcome.ended.filter(|_| match &task.work {
+                Work::Load(spec) => spec.lake && outcome.counts.changed() > 0,
+                Work::Upkeep => outcome.counts.archived > 0,
+                Work::Export(exportation) => exportation.export.lake && outcome.rows > Some(0) && !outcome.unchanged,
+                Work::Derive(_) | Work::Crawl(_) => false,
+            })
+        };
+        self.tasks.iter().filter_map(delivered_at).max()
+    }
+
     /// How many tables it loads or derives.
     pub fn tables(&self) -> usize {
         self.tasks.iter().filter(|task| task.subject.chore.is_none()).count()

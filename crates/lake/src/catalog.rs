@@ -6,8 +6,8 @@ use aws_sdk_glue::types::{
 use nightshift_aws::error::failure;
 use nightshift_core::csv::NULL_MARKER;
 use nightshift_core::failure::{Kind, Result};
-use nightshift_core::keys::Shipment;
 use nightshift_core::lake::Catalog;
+use nightshift_core::s3_keys::Shipment;
 
 use crate::Lake;
 

@@ -22,7 +22,7 @@ use aws_sdk_sqs::operation::purge_queue::PurgeQueueOutput;
 use aws_sdk_sqs::types::QueueAttributeName;
 use aws_smithy_mocks::{RuleMode, mock, mock_client};
 use jiff::Timestamp;
-use nightshift_core::lake::{CrawlMode, Crawls, LakeSpec, catalog_changes};
+use nightshift_core::lake::{CrawlMode, Crawls, LakeSpec};
 use nightshift_core::name::Ident;
 use nightshift_lake::{Lake, Next, Resources};
 
@@ -197,7 +197,7 @@ async fn the_other_modes_empty_the_queue_themselves() {
 }
 
 #[tokio::test]
-async fn only_our_own_csv_is_corrected_and_changed_columns_are_told() -> Fallible {
+async fn only_our_own_csv_is_corrected_and_every_table_is_listed() -> Fallible {
     let column = Column::builder().name("id").r#type("string").build()?;
     let storage = |name: &str| {
         StorageDescriptor::builder().location(format!("s3://b/lake/{name}/")).columns(column.clone()).build()
@@ -235,21 +235,6 @@ async fn only_our_own_csv_is_corrected_and_changed_columns_are_told() -> Fallibl
         .settle_catalog()
         .await?;
     assert_eq!((update.num_calls(), update_parts.num_calls(), now.len()), (1, 1, 3));
-
-    let columns =
-        |pairs: &[(&str, &str)]| pairs.iter().map(|(name, kind)| (name.to_string(), kind.to_string())).collect();
-    let before = [
-        ("theirs".to_owned(), columns(&[("id", "bigint"), ("old", "string")])),
-        ("mart_m_export".to_owned(), columns(&[])),
-    ]
-    .into();
-    assert_eq!(
-        catalog_changes(&before, &now),
-        [
-            "lake table `mart_m_export` has the new column `id` (string)",
-            "column `id` of lake table `theirs` changed from bigint to string",
-            "lake table `theirs` lost the column `old`"
-        ]
-    );
+    assert_eq!(now["mart_m_export"], [("id".to_owned(), "string".to_owned())].into());
     Ok(())
 }

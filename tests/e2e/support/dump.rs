@@ -4,21 +4,19 @@ use std::path::PathBuf;
 
 use libtest_mimic::Trial;
 
-use super::lab::repository;
-
-/// A gzipped SQL dump from the public data that may lie beside the checkout.
+/// A gzipped SQL dump under `NIGHTSHIFT_TEST_DATA`.
 pub struct Dump(pub &'static str);
 
 impl Dump {
     fn path(&self) -> PathBuf {
-        repository().join("../shared/data").join(self.0)
+        PathBuf::from(std::env::var_os("NIGHTSHIFT_TEST_DATA").unwrap_or_default()).join(self.0)
     }
 
     /// Marks the tests as ignored, and says so, if the dump is not there.
     pub fn needed_by(&self, trials: Vec<Trial>) -> Vec<Trial> {
         let is_missing = !self.path().exists();
         for trial in trials.iter().filter(|_| is_missing) {
-            eprintln!("SKIPPED {}: it needs {}", trial.name(), self.path().display());
+            eprintln!("SKIPPED {}: NIGHTSHIFT_TEST_DATA has no {}", trial.name(), self.0);
         }
         trials.into_iter().map(|trial| trial.with_ignored_flag(is_missing)).collect()
     }

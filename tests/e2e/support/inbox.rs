@@ -6,6 +6,8 @@ use aws_config::SdkConfig;
 use axum::extract::Path as UrlPath;
 use serde_json::Value;
 
+use super::wait_until;
+
 /// What was posted to `/slack` and `/sns`.
 static INBOX: Mutex<Vec<(String, Value)>> = Mutex::new(Vec::new());
 
@@ -19,6 +21,12 @@ pub fn alerts(channel: &str, run: &str) -> Vec<String> {
     texts.filter(|text| text.contains(&format!("run {run} "))).map(str::to_owned).collect()
 }
 
+/// Waits for the first.
+pub fn alert(channel: &str, run: &str) -> String {
+    wait_until("the alert arrives", || !alerts(channel, run).is_empty());
+    alerts(channel, run).join("\n\n")
+}
+
 pub async fn open(config: &SdkConfig, topic: &str) -> String {
     let receive = async |UrlPath(channel): UrlPath<String>, body: String| {
         INBOX.lock().unwrap().push((channel, serde_json::from_str(&body).unwrap()))
@@ -30,13 +38,8 @@ pub async fn open(config: &SdkConfig, topic: &str) -> String {
     );
     let sns = aws_sdk_sns::Client::new(config);
     sns.subscribe().topic_arn(topic).protocol("http").endpoint(format!("{url}/sns")).send().await.unwrap();
-    for _ in 0..600 {
-        let token = INBOX.lock().unwrap().iter().find_map(|(_, body)| body["Token"].as_str().map(str::to_owned));
-        if let Some(token) = token {
-            sns.confirm_subscription().topic_arn(topic).token(token).send().await.unwrap();
-            break;
-        }
-        tokio::time::sleep(std::time::Duration::from_millis(50)).await;
-    }
+    let token = || INBOX.lock().unwrap().iter().find_map(|(_, body)| body["Token"].as_str().map(str::to_owned));
+    tokio::task::block_in_place(|| wait_until("SNS asks for confirmation", || token().is_some()));
+    sns.confirm_subscription().topic_arn(topic).set_token(token()).send().await.unwrap();
     url
 }

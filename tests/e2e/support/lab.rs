@@ -129,21 +129,23 @@ impl Lab {
         State::new(&self.config, &self.settings["NIGHTSHIFT_STATE_TABLE"])
     }
 
+    /// Calls a service that the product has no SDK for.
+    pub fn emulator(&self, service: &str, target: &str, body: &Value) -> Value {
+        let request = reqwest::Client::builder().no_proxy().build().unwrap().post(&self.settings["AWS_ENDPOINT_URL"]);
+        let scope = format!("test/20260101/us-east-1/{service}/aws4_request");
+        let signed = format!("AWS4-HMAC-SHA256 Credential={scope}, SignedHeaders=host, Signature=0");
+        let request = request.header("authorization", signed).header("x-amz-target", target);
+        block_on(async { request.json(body).send().await?.error_for_status()?.json().await }).unwrap()
+    }
+
     /// Every line that the functions have logged.
     pub fn function_logs(&self) -> Vec<String> {
-        let call = |operation: &str, body: Value| -> Value {
-            let request =
-                reqwest::Client::builder().no_proxy().build().unwrap().post(&self.settings["AWS_ENDPOINT_URL"]);
-            let signed = "AWS4-HMAC-SHA256 Credential=test/20260101/us-east-1/logs/aws4_request, SignedHeaders=host, Signature=0";
-            let request =
-                request.header("authorization", signed).header("x-amz-target", format!("Logs_20140328.{operation}"));
-            block_on(async { request.json(&body).send().await?.error_for_status()?.json().await }).unwrap()
-        };
+        let call = |operation: &str, body: &Value| self.emulator("logs", &format!("Logs_20140328.{operation}"), body);
         let mut lines = Vec::new();
-        for group in call("DescribeLogGroups", json!({}))["logGroups"].as_array().unwrap() {
+        for group in call("DescribeLogGroups", &json!({}))["logGroups"].as_array().unwrap() {
             let mut request = json!({ "logGroupName": group["logGroupName"] });
             loop {
-                let page = call("FilterLogEvents", request.clone());
+                let page = call("FilterLogEvents", &request);
                 lines.extend(
                     page["events"]
                         .as_array()

@@ -77,6 +77,14 @@ pub fn everything_stored(site: &str) -> String {
 }
 
 impl mysql_server::MysqlServer {
+    /// A server at +09:00, and a session that has run `sql` in its database `app`.
+    pub fn with_app(sql: &str) -> (Self, mysql_server::MysqlSession) {
+        let server = Self::start(&["--default-time-zone=+09:00"], &[]);
+        let mut session = mysql_server::MysqlSession::open(server.port, "mysql");
+        session.run(&format!("CREATE DATABASE app; USE app; {sql}"));
+        (server, session)
+    }
+
     pub fn url(&self, database: &str) -> String {
         format!("mysql://{}:{}@127.0.0.1:{}/{database}", mysql_server::USER, mysql_server::PASSWORD, self.port)
     }

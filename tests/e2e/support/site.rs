@@ -178,16 +178,16 @@ impl Site {
         lab().source_server().run(&format!("ALTER DATABASE {} ALLOW_CONNECTIONS {on}", self.name));
     }
 
-    /// Makes every write to a warehouse table fail, or work again.
-    pub fn refuse_writes(&self, table: &str, refuse: bool) {
-        self.query(&if refuse {
-            format!(
-                "CREATE OR REPLACE FUNCTION staging.refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'disk full'; END $$;
-                 CREATE TRIGGER refuse BEFORE INSERT ON {table} EXECUTE FUNCTION staging.refuse()"
-            )
-        } else {
-            format!("DROP TRIGGER refuse ON {table}")
-        });
+    /// Makes `action`, such as `DELETE`, fail on any row of a warehouse table, in place of any earlier refusal.
+    pub fn refuse(&self, action: &str, table: &str) {
+        self.query(&format!(
+            "CREATE OR REPLACE FUNCTION staging.refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'disk full'; END $$;
+             CREATE OR REPLACE TRIGGER refuse BEFORE {action} ON {table} FOR EACH ROW EXECUTE FUNCTION staging.refuse()"
+        ));
+    }
+
+    pub fn stop_refusing(&self, table: &str) {
+        self.query(&format!("DROP TRIGGER refuse ON {table}"));
     }
 }
 

@@ -9,9 +9,9 @@ use std::time::Instant;
 use nightshift_core::failure::{Failure, Kind};
 use nightshift_core::fingerprint;
 use nightshift_core::payload::Submitted;
-use nightshift_core::records::lock_lost;
 use nightshift_core::sql::Row;
 use nightshift_core::sql::ledger::{Commit, Entry, Verdict};
+use nightshift_core::transitions::lock_lost;
 
 use super::api::{Answer, MAX_SQL_BYTES, MAX_STATEMENTS, Progress, Warehouse};
 use crate::back_off;

@@ -7,13 +7,13 @@ use std::time::{Duration, Instant};
 use nightshift_aws::warehouse::{Driver, Halt};
 use nightshift_core::csv;
 use nightshift_core::failure::{Kind, Result};
-use nightshift_core::keys;
 use nightshift_core::manifest::Manifest;
 use nightshift_core::name::{Ident, listed};
 use nightshift_core::payload::{RunInput, Submitted};
 use nightshift_core::plan::Plan;
 use nightshift_core::probes::{Bench, Expectation, Probe};
 use nightshift_core::project::Project;
+use nightshift_core::s3_keys;
 use serde::Serialize;
 use serde_json::json;
 
@@ -114,7 +114,7 @@ async fn check_sources(
 
 async fn check_warehouse(stack: &Stack, findings: &mut Findings) -> anyhow::Result<()> {
     let id = crate::random::suffix();
-    let (inputs, outputs) = keys::probes(&id);
+    let (inputs, outputs) = s3_keys::probes(&id);
     let schema: Ident = format!("nightshift_doctor_{id}").parse().map_err(anyhow::Error::msg)?;
     let bench = Bench {
         schema,

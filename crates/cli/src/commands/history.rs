@@ -5,7 +5,7 @@ use serde_json::json;
 
 use crate::arguments::Global;
 use crate::output;
-use crate::report::{Report, TableReport};
+use crate::run_report::{Report, TableReport};
 use crate::stack::Stack;
 
 pub async fn history(global: &Global, run: Option<&str>, limit: usize) -> anyhow::Result<()> {

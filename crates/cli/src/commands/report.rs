@@ -4,7 +4,7 @@ use anyhow::Context;
 use serde_json::json;
 
 use crate::arguments::{Global, ReportOptions};
-use crate::report::Report;
+use crate::run_report::Report;
 use crate::stack::Stack;
 use crate::{Usage, output, page};
 

@@ -3,10 +3,10 @@
 use std::time::{Duration, Instant};
 
 use nightshift_aws::warehouse::{Driver, Halt};
-use nightshift_core::keys;
 use nightshift_core::manifest::Manifest;
 use nightshift_core::name::TableName;
 use nightshift_core::payload::Submitted;
+use nightshift_core::s3_keys;
 use nightshift_core::sql::catalog::Existing;
 use nightshift_core::sql::restore::{MARK, Restoration};
 use nightshift_core::sql::staging::Files;
@@ -37,7 +37,7 @@ pub async fn restore(global: &Global, options: RestoreOptions) -> anyhow::Result
         return Err(Usage("--to is not included, so it must come after --from".into()).into());
     }
     let mut archives: Vec<Archive> = Vec::new();
-    for key in stack.bucket.list(&keys::archives(table)).await? {
+    for key in stack.bucket.list(&s3_keys::archives(table)).await? {
         archives.push(stack.bucket.require(&key).await?);
     }
     let source_zone = project.loads.iter().find(|spec| spec.table == *table).and_then(|spec| spec.source.zone());
@@ -74,7 +74,7 @@ async fn fill(
     let next = publish::next(target);
     driver.execute("create", &restoration.create(&next)).await?;
     for (number, lot) in restoration.lots.iter().enumerate() {
-        let key = keys::restore_manifest(&format!("{id}-{number}"));
+        let key = s3_keys::restore_manifest(&format!("{id}-{number}"));
         stack.bucket.put(&key, Manifest::of(lot.files.iter().map(|file| stack.bucket.url(file))).to_bytes()).await?;
         let files = Files { manifest_url: &stack.bucket.url(&key), role: &stack.outputs.copy_role };
         if let Err(halt) = driver.execute_once(&format!("restore {number}"), &lot.load(&next, &files)).await {

@@ -16,7 +16,7 @@ use nightshift_core::request::run_id;
 use crate::arguments::{BackfillOptions, Global, ReloadOptions, RunOptions};
 use crate::folder::Folder;
 use crate::follow::follow;
-use crate::report::Report;
+use crate::run_report::Report;
 use crate::stack::Stack;
 use crate::{Usage, output};
 

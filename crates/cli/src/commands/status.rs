@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::arguments::Global;
 use crate::output;
-use crate::report::Report;
+use crate::run_report::Report;
 use crate::stack::Stack;
 
 pub async fn status(global: &Global) -> anyhow::Result<()> {

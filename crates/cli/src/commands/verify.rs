@@ -11,7 +11,7 @@ use nightshift_core::request::unverifiable;
 use super::run::launch;
 use crate::arguments::{Global, VerifyOptions};
 use crate::output;
-use crate::report::{Report, TableReport};
+use crate::run_report::{Report, TableReport};
 use crate::stack::Stack;
 
 pub async fn verify(

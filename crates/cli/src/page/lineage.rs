@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Text, each, short};
-use crate::report::TableReport;
+use crate::run_report::TableReport;
 
 const BOX: usize = 210;
 const COLUMN: usize = 270;

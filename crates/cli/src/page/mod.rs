@@ -8,7 +8,7 @@ use std::fmt::{self, Display};
 use nightshift_core::project::Project;
 
 use crate::output;
-use crate::report::{Report, TableReport};
+use crate::run_report::{Report, TableReport};
 
 /// Text that stays text, in an element or an attribute.
 struct Text<T>(T);

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use nightshift_core::history::StepRecord;
 
 use super::{Text, each, short};
-use crate::report::{Report, TableReport};
+use crate::run_report::{Report, TableReport};
 
 const LABELS: f64 = 250.0;
 const WIDTH: f64 = 760.0;

@@ -14,8 +14,8 @@ use super::publish;
 use super::staging::{self, Files};
 use super::table::Definition;
 use crate::batch::{BatchId, Part, Survey};
-use crate::keys::BatchKeys;
 use crate::name::Ident;
+use crate::s3_keys::BatchKeys;
 use crate::spec::{Body, DerivedSpec, LoadSpec};
 use crate::state::TableState;
 

@@ -7,9 +7,6 @@ mod project_files;
 
 use nightshift_core::project::{Files, Problems, Project};
 
-const ORDERS: (&str, &str) =
-    ("sources/shop.yaml", "type: postgres\ntables:\n  orders: {columns: all, cursor: updated_at}");
-
 /// A minimal `nightshift.yaml` is there unless `files` brings its own.
 fn parse(files: &[(&str, &str)]) -> Result<Project, Problems> {
     let files = [("nightshift.yaml", "version: 1\nname: shop")].iter().chain(files);

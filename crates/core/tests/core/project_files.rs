@@ -1,6 +1,11 @@
+//! Project files, and the problems found in them.
+
 use nightshift_core::spec::{Body, Mode, Policy};
 
-use crate::{ORDERS, parse};
+use crate::parse;
+
+const ORDERS: (&str, &str) =
+    ("sources/shop.yaml", "type: postgres\ntables:\n  orders: {columns: all, cursor: updated_at}");
 
 #[track_caller]
 fn check(files: &[(&str, &str)], expected: &[&str]) {

@@ -60,7 +60,7 @@ async fn awkward_names_are_mended(mut db: Db) {
         r#"CREATE SCHEMA "Z z"; CREATE TABLE "Z z"."no" ("Ab" int, "aB" int); INSERT INTO "Z z"."no" VALUES (7, 8)"#.into(),
         format!(r#"CREATE TABLE "z" ("{}" int, "b" int); INSERT INTO "z" VALUES (7, 8)"#, "注".repeat(60)),
     ));
-    db.run(&sql.replace('"', db.pick("\"", "`"))).await;
+    db.run_quoted(&sql).await;
     let (yaml, mut rows) = discover_and_run(&db, &db.url).await;
     rows.sort();
     assert_eq!(rows, ["1|2|3|4", "5|****6789|6", "7|8"], "{yaml}");

@@ -19,6 +19,7 @@ use crate::mysql_server::{self, MysqlServer, MysqlSession};
 use crate::postgres_server::{self, PostgresServer};
 
 pub const HASH_KEY: &[u8] = b"key";
+pub const FOLLOWED: &str = "cursor: at, lookback: 0s";
 pub const LONG: Duration = Duration::from_secs(600);
 
 /// Its defaults are as awkward as they can be, since none of them may show in what is read.
@@ -122,7 +123,7 @@ impl Db {
         if self.engine == Engine::Postgres { postgres } else { mysql }
     }
 
-    /// Runs SQL in which `instant` and `civil` name the two kinds of timestamp, and `bytes` a blob.
+    /// Runs SQL in which `instant` and `civil` name the two kinds of timestamp, `bytes` a blob, and `longtext` unbounded text.
     pub async fn run(&mut self, sql: &str) -> Vec<String> {
         let sql = sql
             .replace(" instant", self.pick(" timestamptz", " timestamp(6) NULL"))
@@ -130,6 +131,16 @@ impl Db {
             .replace(" bytes", self.pick(" bytea", " longblob"))
             .replace(" longtext", self.pick(" text", " longtext"));
         self.admin.run(&sql).await
+    }
+
+    /// Runs SQL that quotes its names as PostgreSQL does.
+    pub async fn run_quoted(&mut self, sql: &str) {
+        self.run(&sql.replace('"', self.pick("\"", "`"))).await;
+    }
+
+    /// Brings the statistics of the table `t` up to date.
+    pub async fn analyse(&mut self) {
+        self.run(self.pick("ANALYZE t", "ANALYZE TABLE t")).await;
     }
 
     /// A table expression with the column `n`, from 1 to `count`, which is at most a million.

@@ -1,5 +1,6 @@
 //! The extractor against real servers, which these tests start themselves.
-#![allow(clippy::unwrap_used)]
+
+#![allow(clippy::unwrap_used, reason = "in a test, a panic is the way to fail")]
 
 /// Runs each named `async fn(Db)` as a test on every engine.
 macro_rules! on_every_engine {

@@ -1,4 +1,4 @@
-//! A PostgreSQL server that lives as long as its handle, or this process.
+//! A PostgreSQL server that lives as long as its handle, or this process. The stand-in's tests include this file by path.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;

@@ -25,7 +25,7 @@ on_every_engine!(
 );
 
 async fn analyse(db: &mut Db) {
-    db.run(db.pick("ANALYZE t", "ANALYZE TABLE t")).await;
+    db.analyse().await;
 }
 
 /// Reads every slice, pausing after each row.

@@ -6,11 +6,10 @@ use futures_util::{StreamExt, TryStreamExt};
 use nightshift_core::failure::Kind;
 use nightshift_core::spec::Engine;
 
-use crate::harness::{Db, Output, Session, check_failure};
+use crate::harness::{Db, FOLLOWED, Output, Session, check_failure};
 use crate::mysql_server::{self, MysqlServer};
 use crate::postgres_server::PostgresServer;
 
-const FOLLOWED: &str = "cursor: at, lookback: 0s";
 const TABLE: &str = "CREATE TABLE t (id int PRIMARY KEY, at instant); INSERT INTO t VALUES (1, '2024-01-01')";
 
 /// The primary's database on a replica, once the table `t` has arrived there.

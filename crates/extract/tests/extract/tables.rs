@@ -21,13 +21,8 @@ fn named(name: &str) -> Relation {
     Relation { schema: None, name: name.into() }
 }
 
-/// Runs SQL that quotes its names as PostgreSQL does.
-async fn run_quoted(db: &mut Db, sql: &str) {
-    db.run(&sql.replace('"', db.pick("\"", "`"))).await;
-}
-
 async fn a_name_is_matched_exactly_then_in_any_case(mut db: Db) {
-    run_quoted(&mut db, r#"CREATE TABLE "Orders" (b int, a int, PRIMARY KEY (a, b))"#).await;
+    db.run_quoted(r#"CREATE TABLE "Orders" (b int, a int, PRIMARY KEY (a, b))"#).await;
     let schema = db.pick("public".to_owned(), db.name.clone());
     let mut source = db.source().await;
     for relation in [named("orders"), Relation { schema: Some(schema.to_uppercase()), name: "ORDERS".into() }] {
@@ -38,6 +33,9 @@ async fn a_name_is_matched_exactly_then_in_any_case(mut db: Db) {
         );
     }
     check_failure(source.describe(&named("ordres")).await, Kind::Source, &["`ordres`", "Did you mean `Orders`?"]);
+    let views = Relation { schema: Some("information_schema".into()), name: "views".into() };
+    assert!(source.describe(&views).await.unwrap().is_view);
+    assert!(!source.describe(&named("views")).await.unwrap_err().message.contains("information_schema"));
     if db.engine == Engine::Postgres {
         db.run(r#"CREATE TABLE "ORDERS" (c int)"#).await;
         assert_eq!(source.describe(&named("ORDERS")).await.unwrap().columns.len(), 1);
@@ -48,7 +46,7 @@ async fn a_name_is_matched_exactly_then_in_any_case(mut db: Db) {
 async fn awkward_names_load_without_false_drift(mut db: Db) {
     let sql = r#"CREATE TABLE "order" ("new" int PRIMARY KEY, "oid" int, "注文日" date, "it's, $1?" int);
                  INSERT INTO "order" VALUES (1, 2, '2024-01-01', 3)"#;
-    run_quoted(&mut db, sql).await;
+    db.run_quoted(sql).await;
     db.table("from: order").fails(Kind::Project, &["Rename it", "oid"]).await;
     let mut table = db.table("from: order, cursor: 注文日, columns: {object: {from: oid}, '*': keep}");
     let output = table.run().await;
@@ -64,7 +62,7 @@ async fn awkward_names_load_without_false_drift(mut db: Db) {
 async fn a_name_that_redshift_cannot_have_shows_the_rename_that_works(mut db: Db) {
     let (name, reason) = db.pick(("aB".to_owned(), "two columns"), ("注".repeat(43), "127 bytes"));
     let sql = format!(r#"CREATE TABLE t ("Ab" int PRIMARY KEY, "{name}" int); INSERT INTO t VALUES (1, 2)"#);
-    run_quoted(&mut db, &sql).await;
+    db.run_quoted(&sql).await;
     let rename = format!(r#"columns: {{new_name: {{from: "{name}"}}, "*": keep}}"#);
     db.table("").fails(Kind::Project, &[reason, &rename]).await;
     let mut table = db.table(&rename);
@@ -81,8 +79,8 @@ async fn each_row_of_a_partitioned_table_loads_once(mut db: Db) {
         "CREATE TABLE t (id int PRIMARY KEY) PARTITION BY HASH (id) PARTITIONS 2",
     ))
     .await;
-    db.run(&format!("INSERT INTO t SELECT n FROM {}; {}", db.series(1000), db.pick("ANALYZE t", "ANALYZE TABLE t")))
-        .await;
+    db.run(&format!("INSERT INTO t SELECT n FROM {}", db.series(1000))).await;
+    db.analyse().await;
     let discovered = project(db.engine, &db.source().await.discover().await.unwrap()).loads;
     assert_eq!(discovered.iter().map(|load| &*load.from.name).collect::<Vec<_>>(), ["t"]);
     let table = db.table("slice_rows: 300");

@@ -86,6 +86,7 @@ async fn check(mut db: Db, examples: &[Example]) {
     db.run(&format!("CREATE TABLE t ({}); INSERT INTO t VALUES ({})", columns.join(", "), values.join(", "))).await;
     let mut table = db.table("mode: replace");
     let output = table.run().await;
+    assert_eq!(output.rows[0].len(), examples.len());
     for ((example, column), value) in examples.iter().zip(table.loaded.unwrap().columns).zip(&output.rows[0]) {
         assert_eq!((example.0, &*column.column_type.to_string(), &**value), (example.0, example.2, example.3));
     }

@@ -8,7 +8,7 @@ use nightshift_core::batch::{Part, Purpose};
 use nightshift_core::spec::Engine;
 use nightshift_extract::SurveyRequest;
 
-use crate::harness::{Db, Table};
+use crate::harness::{Db, FOLLOWED, Table};
 use crate::mysql_server::MysqlServer;
 
 on_every_engine!(
@@ -25,7 +25,6 @@ on_every_engine!(
     a_backfill_reads_its_window_and_leaves_the_mark,
 );
 
-const FOLLOWED: &str = "cursor: at, lookback: 0s";
 /// Longer than the margin that every mark keeps from the clock.
 const PAST_THE_MARGIN: Duration = Duration::from_millis(2500);
 
@@ -155,7 +154,8 @@ async fn what_only_the_lookback_protects_is_said(mut db: Db) {
 async fn a_slow_search_gives_a_lower_mark(mut db: Db) {
     db.run("CREATE TABLE t (id int PRIMARY KEY, at civil)").await;
     db.run(&format!("INSERT INTO t SELECT n, '2024-01-01' FROM {}", db.series(100_000))).await;
-    db.run(&format!("INSERT INTO t VALUES (0, '2024-06-01'); {}", db.pick("ANALYZE t", "ANALYZE TABLE t"))).await;
+    db.run("INSERT INTO t VALUES (0, '2024-06-01')").await;
+    db.analyse().await;
     let stall = db.pick("pg_sleep(600) IS NULL", "benchmark(100000000000, hex(id))");
     for (stalled_id, expected, warning) in
         [(0, "2024-01-01 00:00:00.000000", "last rows by key"), (100_000, "", "stays")]
@@ -210,7 +210,7 @@ async fn a_prepared_postgres_transaction_holds_the_mark() {
 
 /// On a server of its own, since both states hold for every database on it.
 #[tokio::test]
-async fn a_prepared_mysql_transaction_holds_the_mark_and_a_replica_is_a_blind_spot() {
+async fn a_prepared_mysql_transaction_holds_the_mark_and_a_read_only_server_counts_as_a_replica() {
     let server = MysqlServer::start(&["--default-time-zone=+09:00"], &[]);
     let mut db = Db::create(Engine::Mysql, server.port, "").await;
     check_prepared(&mut db, "XA START 'a'; @; XA END 'a'; XA PREPARE 'a'", "XA COMMIT 'a'").await;

@@ -24,7 +24,7 @@ use serde_json::Value;
 pub const NULL: &str = "∅";
 
 fn spec(settings: &str) -> LoadSpec {
-    let source = format!("type: postgres\ntables:\n  t: {{mode: replace, {settings}}}");
+    let source = format!("type: files\ntables:\n  t: {{from: landing/t/, {settings}}}");
     let files = [("nightshift.yaml", "version: 1\nname: test".into()), ("sources/logs.yaml", source)];
     Project::parse(&Files { files: files.map(|(path, text)| (path.to_owned(), text)).into() }).unwrap().loads.remove(0)
 }
@@ -152,7 +152,8 @@ impl Table {
         let Self { spec, reading, store, .. } = self;
         let objects = self.objects();
         let mut shape = Shape::resolve(spec, &files::describe(store, spec, reading, &objects, &self.seen)?)?;
-        shape.columns.extend(added_columns());
+        let [_, position] = added_columns();
+        shape.columns.push(position);
         let mut spans = Vec::new();
         for object in objects {
             let cuts = files::cuts(store, spec, reading, &object, self.split_bytes)?;

@@ -1,7 +1,7 @@
 //! CSV files as people save them.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::PathBuf;
 
 use nightshift_core::files::{BadRows, Format, POSITIONS_PER_SPAN};
 
@@ -135,13 +135,15 @@ fn all_columns_are_those_seen_before_and_those_of_every_file() {
 
 #[test]
 fn csv_spectrum_gives_its_expected_rows() {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data/csv-spectrum");
+    let folder = PathBuf::from(std::env::var_os("NIGHTSHIFT_TEST_DATA").unwrap_or_default()).join("csv-spectrum");
     let Ok(entries) = folder.join("csvs").read_dir() else {
         // Straight to the stream, which the test runner does not capture.
-        let notice = format!("SKIPPED csv-spectrum: there is no {}\n", folder.display());
-        return std::io::Write::write_all(&mut std::io::stderr(), notice.as_bytes()).unwrap();
+        let notice = b"SKIPPED csv_spectrum_gives_its_expected_rows: NIGHTSHIFT_TEST_DATA has no csv-spectrum\n";
+        return std::io::Write::write_all(&mut std::io::stderr(), notice).unwrap();
     };
-    for path in entries.map(|entry| entry.unwrap().path()) {
+    let paths: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
+    assert!(!paths.is_empty(), "{} holds no files", folder.display());
+    for path in paths {
         let json = std::fs::read(folder.join("json").join(path.file_name().unwrap()).with_extension("json")).unwrap();
         let expected: Vec<BTreeMap<String, String>> = serde_json::from_slice(&json).unwrap();
         let loaded = all().csv(std::fs::read(&path).unwrap()).load().unwrap();

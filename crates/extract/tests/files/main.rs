@@ -1,5 +1,6 @@
 //! The reader of users' files, against a store in memory.
-#![allow(clippy::unwrap_used)]
+
+#![allow(clippy::unwrap_used, reason = "in a test, a panic is the way to fail")]
 
 mod bad_rows;
 mod harness;

@@ -27,6 +27,19 @@ END);
 CREATE OR REPLACE FUNCTION redshift.datediff(part text, first timestamp, second timestamp) RETURNS bigint
 LANGUAGE sql STABLE RETURN redshift.period_number(part, second) - redshift.period_number(part, first);
 
+CREATE OR REPLACE FUNCTION redshift.datediff(part text, first time, second time) RETURNS bigint
+LANGUAGE plpgsql STABLE STRICT AS $$
+BEGIN
+    IF part NOT IN ('hour', 'minute', 'second', 'millisecond', 'microsecond') THEN
+        RAISE 'Invalid datetime part "%" for a TIME', part;
+    END IF;
+    RETURN redshift.datediff(part, DATE '1970-01-01' + first, DATE '1970-01-01' + second);
+END $$;
+
+-- PostgreSQL would pass a date through the session's time zone.
+CREATE OR REPLACE FUNCTION redshift.to_char(day date, pattern text) RETURNS text
+LANGUAGE sql STABLE RETURN to_char(day::timestamp, pattern);
+
 CREATE OR REPLACE FUNCTION redshift.date_trunc(part text, day date) RETURNS timestamp
 LANGUAGE sql IMMUTABLE RETURN date_trunc(part, day::timestamp);
 
@@ -55,6 +68,25 @@ RETURNS timestamp LANGUAGE sql IMMUTABLE RETURN moment AT TIME ZONE source AT TI
 CREATE OR REPLACE FUNCTION redshift.convert_timezone(target text, moment timestamp) RETURNS timestamp
 LANGUAGE sql IMMUTABLE RETURN moment AT TIME ZONE 'UTC' AT TIME ZONE target;
 
+-- Redshift casts TIMESTAMPTZ to TIMESTAMP by itself. PostgreSQL needs a second signature.
+CREATE OR REPLACE FUNCTION redshift.convert_timezone(source text, target text, moment timestamptz)
+RETURNS timestamp LANGUAGE sql STABLE RETURN redshift.convert_timezone(source, target, moment::timestamp);
+
+CREATE OR REPLACE FUNCTION redshift.convert_timezone(target text, moment timestamptz) RETURNS timestamp
+LANGUAGE sql IMMUTABLE RETURN moment AT TIME ZONE target;
+
+CREATE OR REPLACE FUNCTION redshift.dateadd(part text, amount bigint, moment timestamptz) RETURNS timestamp
+LANGUAGE sql STABLE RETURN redshift.dateadd(part, amount, moment::timestamp);
+
+CREATE OR REPLACE FUNCTION redshift.datediff(part text, first timestamptz, second timestamptz) RETURNS bigint
+LANGUAGE sql STABLE RETURN redshift.datediff(part, first::timestamp, second::timestamp);
+
+CREATE OR REPLACE FUNCTION redshift.last_day(moment timestamptz) RETURNS date
+LANGUAGE sql STABLE RETURN redshift.last_day(moment::timestamp);
+
+CREATE OR REPLACE FUNCTION redshift.add_months(moment timestamptz, months bigint) RETURNS timestamp
+LANGUAGE sql STABLE RETURN redshift.add_months(moment::timestamp, months);
+
 CREATE OR REPLACE FUNCTION redshift.round(value double precision, places integer) RETURNS double precision
 LANGUAGE sql IMMUTABLE RETURN round(value::numeric, places);
 
@@ -64,6 +96,17 @@ LANGUAGE sql IMMUTABLE RETURN round(value::numeric, places);
 
 CREATE OR REPLACE FUNCTION redshift.round(value integer, places integer) RETURNS numeric
 LANGUAGE sql IMMUTABLE RETURN round(value::numeric, places);
+
+-- Floating-point whatever its arguments.
+CREATE OR REPLACE FUNCTION redshift.power(base numeric, exponent numeric) RETURNS double precision
+LANGUAGE sql IMMUTABLE RETURN power(base::double precision, exponent::double precision);
+
+CREATE OR REPLACE FUNCTION redshift.ln(value numeric) RETURNS double precision
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RAISE 'Specified types or functions (one per INFO message) not supported on Redshift tables. '
+        'LN of a DECIMAL runs only on the leader node';
+END $$;
 
 CREATE OR REPLACE FUNCTION redshift.len(value text) RETURNS integer
 LANGUAGE sql IMMUTABLE RETURN length(value);
@@ -101,57 +144,6 @@ RETURN encode(CASE bits
     WHEN 512 THEN sha512(convert_to(value, 'UTF8'))
 END, 'hex');
 
-CREATE OR REPLACE FUNCTION redshift.pg_last_copy_count() RETURNS bigint
-LANGUAGE sql STABLE
-RETURN coalesce(nullif(current_setting('redshift.last_copy_count', true), ''), '0')::bigint;
-
--- Redshift casts TIMESTAMPTZ to TIMESTAMP by itself. PostgreSQL needs a second signature.
-CREATE OR REPLACE FUNCTION redshift.convert_timezone(source text, target text, moment timestamptz)
-RETURNS timestamp LANGUAGE sql STABLE RETURN redshift.convert_timezone(source, target, moment::timestamp);
-
-CREATE OR REPLACE FUNCTION redshift.convert_timezone(target text, moment timestamptz) RETURNS timestamp
-LANGUAGE sql IMMUTABLE RETURN moment AT TIME ZONE target;
-
-CREATE OR REPLACE FUNCTION redshift.dateadd(part text, amount bigint, moment timestamptz) RETURNS timestamp
-LANGUAGE sql STABLE RETURN redshift.dateadd(part, amount, moment::timestamp);
-
-CREATE OR REPLACE FUNCTION redshift.datediff(part text, first timestamptz, second timestamptz) RETURNS bigint
-LANGUAGE sql STABLE RETURN redshift.datediff(part, first::timestamp, second::timestamp);
-
-CREATE OR REPLACE FUNCTION redshift.last_day(moment timestamptz) RETURNS date
-LANGUAGE sql STABLE RETURN redshift.last_day(moment::timestamp);
-
-CREATE OR REPLACE FUNCTION redshift.add_months(moment timestamptz, months bigint) RETURNS timestamp
-LANGUAGE sql STABLE RETURN redshift.add_months(moment::timestamp, months);
-
-CREATE OR REPLACE FUNCTION redshift.pg_last_unload_count() RETURNS bigint
-LANGUAGE sql STABLE
-RETURN coalesce(nullif(current_setting('redshift.last_unload_count', true), ''), '0')::bigint;
-
-CREATE OR REPLACE FUNCTION redshift.datediff(part text, first time, second time) RETURNS bigint
-LANGUAGE plpgsql STABLE STRICT AS $$
-BEGIN
-    IF part NOT IN ('hour', 'minute', 'second', 'millisecond', 'microsecond') THEN
-        RAISE 'Invalid datetime part "%" for a TIME', part;
-    END IF;
-    RETURN redshift.datediff(part, DATE '1970-01-01' + first, DATE '1970-01-01' + second);
-END $$;
-
--- PostgreSQL would pass a date through the session's time zone.
-CREATE OR REPLACE FUNCTION redshift.to_char(day date, pattern text) RETURNS text
-LANGUAGE sql STABLE RETURN to_char(day::timestamp, pattern);
-
--- Floating-point whatever its arguments.
-CREATE OR REPLACE FUNCTION redshift.power(base numeric, exponent numeric) RETURNS double precision
-LANGUAGE sql IMMUTABLE RETURN power(base::double precision, exponent::double precision);
-
-CREATE OR REPLACE FUNCTION redshift.ln(value numeric) RETURNS double precision
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RAISE 'Specified types or functions (one per INFO message) not supported on Redshift tables. '
-        'LN of a DECIMAL runs only on the leader node';
-END $$;
-
 CREATE OR REPLACE FUNCTION redshift.strtol(number text, base integer) RETURNS bigint
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog AS $$
 DECLARE
@@ -176,3 +168,11 @@ BEGIN
     END LOOP;
     RETURN total;
 END $$;
+
+CREATE OR REPLACE FUNCTION redshift.pg_last_copy_count() RETURNS bigint
+LANGUAGE sql STABLE
+RETURN coalesce(nullif(current_setting('redshift.last_copy_count', true), ''), '0')::bigint;
+
+CREATE OR REPLACE FUNCTION redshift.pg_last_unload_count() RETURNS bigint
+LANGUAGE sql STABLE
+RETURN coalesce(nullif(current_setting('redshift.last_unload_count', true), ''), '0')::bigint;

@@ -1,3 +1,5 @@
+//! The Data API: its limits, tokens, pages and sessions.
+
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 

@@ -1,3 +1,5 @@
+//! COPY from S3.
+
 use std::io::Write;
 
 use flate2::{Compression, write::GzEncoder};
@@ -116,6 +118,7 @@ async fn a_bad_value_fails_the_load_and_is_located_without_being_quoted() {
             step["RedshiftQueryId"]
         )).await;
         assert!(detail.starts_with("s3://b/f2|2|c|") && detail.contains(message), "{data_type}: {detail}");
+        assert!(!detail.contains(&*String::from_utf8_lossy(value)), "{data_type}: {detail}");
     }
 }
 

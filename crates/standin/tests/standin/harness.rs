@@ -9,11 +9,12 @@ use std::{
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use nightshift_standin::{Config, ObjectStore, create_database, serve};
-use postgres_server::PostgresServer;
+use postgres_server::{PASSWORD, PostgresServer};
 use serde_json::{Value, json};
 use tokio_postgres::{Client, NoTls, SimpleQueryMessage};
 
 pub const ROLE: &str = "arn:aws:iam::000000000000:role/copy";
+pub const CLASS: &str = "pg_catalog.pg_class AS c JOIN pg_catalog.pg_namespace AS n ON n.oid = c.relnamespace";
 
 #[path = "../../../extract/tests/extract/postgres_server.rs"]
 #[expect(dead_code, reason = "these tests need no standby")]
@@ -21,12 +22,12 @@ mod postgres_server;
 
 static POSTGRES: LazyLock<PostgresServer> = LazyLock::new(|| PostgresServer::start(&[], &[]));
 
-pub fn free_port() -> u16 {
-    nightshift_standin::free_port().unwrap()
+pub fn postgres_url(database: &str) -> String {
+    url_as("postgres", PASSWORD, database)
 }
 
-pub fn postgres_url(database: &str) -> String {
-    format!("postgres://postgres:secret@127.0.0.1:{}/{database}", POSTGRES.port)
+pub fn url_as(user: &str, password: &str, database: &str) -> String {
+    format!("postgres://{user}:{password}@127.0.0.1:{}/{database}", POSTGRES.port)
 }
 
 pub async fn connect(url: &str) -> Client {
@@ -164,11 +165,16 @@ impl Warehouse {
         ended
     }
 
-    /// Rows as `a|b`, joined by `; `.
-    pub async fn rows(&self, sql: &str) -> String {
+    /// A statement that must succeed, outside any transaction.
+    pub async fn run_alone(&self, sql: &str) -> Value {
         let ended = self.execute(sql).await;
         assert_eq!(ended["Status"], "FINISHED", "{sql}: {}", ended["Error"]);
-        self.result(&ended).await
+        ended
+    }
+
+    /// Rows as `a|b`, joined by `; `.
+    pub async fn rows(&self, sql: &str) -> String {
+        self.result(&self.run_alone(sql).await).await
     }
 
     pub async fn result(&self, statement: &Value) -> String {

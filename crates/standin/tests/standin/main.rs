@@ -1,15 +1,17 @@
 //! The stand-in as a client sees it: over HTTP, on a real PostgreSQL server.
-#![allow(clippy::unwrap_used)]
 
+#![allow(clippy::unwrap_used, reason = "in a test, a panic is the way to fail")]
+
+mod access;
 mod api;
+mod catalogue;
 mod copy;
-mod deep_copy;
 mod harness;
+mod late_views;
 mod queries;
 mod readers;
 mod server;
 mod tables;
 mod transactions;
 mod unload;
-mod view_definitions;
 mod views;

@@ -1,3 +1,5 @@
+//! Redshift's expressions and statements, and the refusal of PostgreSQL's.
+
 use crate::harness::{Warehouse, query};
 
 const TABLES: &[&str] = &[
@@ -7,10 +9,17 @@ const TABLES: &[&str] = &[
     "INSERT INTO s.u VALUES (2, 'b'), (4, 'd')",
 ];
 
+/// Each case is what follows SELECT, and the rows that it gives.
+async fn check_selects(w: &Warehouse, cases: &[(&str, &str)]) {
+    for (sql, expected) in cases {
+        assert_eq!(w.rows(&format!("SELECT {sql}")).await, *expected, "{sql}");
+    }
+}
+
 #[tokio::test]
 async fn expressions_have_redshift_values() {
     let w = Warehouse::with(TABLES).await;
-    for (sql, expected) in [
+    let cases = [
         (r"'a\\b''c\'d', len('\n'), '\101'", r"a\b'c'd|1|A"),
         ("avg(n), avg(-id), avg(price), sum(id) / 4 FROM s.t", "1|-2|1.00|1"),
         ("avg(n), avg(price), sum(id) FROM s.t WHERE false", "NULL|NULL|NULL"),
@@ -45,11 +54,14 @@ async fn expressions_have_redshift_values() {
         ),
         ("median(n), APPROXIMATE count(DISTINCT n), round(avg(n::float), 1) FROM s.t", "2.0|2|1.7"),
         ("regexp_replace('a1b2', '[0-9]', ''), cast(1.6 AS decimal), trunc(1.6), trunc(7)", "ab|2|1|7.0"),
+        ("date_part_year(DATE '2024-01-07'), charindex('b', 'abb'), charindex('z', 'a')", "2024|2|0"),
+        ("regexp_substr('a12b3', '[0-9]+'), len(regexp_substr('a', '[0-9]')), regexp_substr(NULL, 'a')", "12|0|NULL"),
+        ("left(sha2('abc', 256), 8), sha2('abc', 0) = sha2('abc', 256), len(sha2('abc', 512))", "ba7816bf|true|128"),
+        ("any_value(price) FROM s.t GROUP BY n ORDER BY n", "1.00; 1.01"),
         ("count(*) FROM (SELECT id FROM s.t MINUS SELECT id FROM s.u);", "2"),
         ("x FROM (WITH q (a) AS (SELECT 1) SELECT a FROM q) d (x) WHERE (x = 1) IS TRUE", "1"),
-    ] {
-        assert_eq!(w.rows(&format!("SELECT {sql}")).await, expected, "{sql}");
-    }
+    ];
+    check_selects(&w, &cases).await;
 }
 
 #[tokio::test]
@@ -136,9 +148,9 @@ async fn malformed_and_deeply_nested_sql_fails_cleanly() {
 }
 
 #[tokio::test]
-async fn checksums_have_their_functions() {
+async fn the_functions_that_verify_needs_have_redshift_values() {
     let w = Warehouse::with(TABLES).await;
-    for (sql, expected) in [
+    let cases = [
         (
             "strtol(substring(md5('a'), 1, 8), 16), strtol(' -0xF', 16), strtol('', 2), strtol('z', 36)",
             "214005177|-15|0|35",
@@ -161,9 +173,8 @@ async fn checksums_have_their_functions() {
         ("f = 'NaN', f IN ('Infinity', '-Infinity') FROM (SELECT 'NaN'::float8 AS f) AS x", "true|false"),
         ("sum(id) OVER (PARTITION BY n), row_number() OVER (ORDER BY id) FROM s.t ORDER BY id", "1|1; 5|2; 5|3"),
         ("CURRENT_USER", "nightshift"),
-    ] {
-        assert_eq!(w.rows(&format!("SELECT {sql}")).await, expected, "{sql}");
-    }
+    ];
+    check_selects(&w, &cases).await;
     let nested = "WITH a AS (SELECT 1 AS n) SELECT * FROM (WITH b AS (SELECT n FROM a) SELECT n FROM b) AS x LIMIT 5";
     assert_eq!(w.rows(nested).await, "1");
     w.refuses(&[

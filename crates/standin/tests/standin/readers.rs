@@ -1,6 +1,8 @@
+//! A reader while tables are swapped under it.
+
 use std::cell::Cell;
 
-use crate::harness::{Warehouse, connect, postgres_url, query};
+use crate::harness::{Warehouse, connect, query, url_as};
 
 const LATE: &str = "WITH NO SCHEMA BINDING";
 
@@ -18,7 +20,7 @@ async fn a_reader_never_fails_while_tables_are_swapped_and_views_replaced() {
     .await;
     let done = Cell::new(false);
     let read = async |relation: &str| {
-        let reader = connect(&postgres_url(&w.database).replace("postgres:secret", "looper:Secret123")).await;
+        let reader = connect(&url_as("looper", "Secret123", &w.database)).await;
         while !done.get() {
             assert_eq!(query(&reader, &format!("SELECT id FROM s.{relation}")).await, "1", "{relation}");
         }

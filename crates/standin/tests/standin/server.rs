@@ -1,9 +1,11 @@
+//! Starting the server and installing into it.
+
 use std::{fs, os::unix::fs::PermissionsExt, path::Path};
 
 use futures_util::future::join_all;
-use nightshift_standin::{create_database, postgres::Server};
+use nightshift_standin::{create_database, free_port, postgres::Server};
 
-use crate::harness::{connect, free_port, postgres_url, query};
+use crate::harness::{connect, postgres_url, query};
 
 /// Removes the server even when an assertion fails.
 struct Cleanup<'a>(&'a Path);
@@ -20,7 +22,7 @@ async fn data_and_installed_files_survive_a_restart() {
     fs::set_permissions(private.path(), fs::Permissions::from_mode(0o700)).unwrap();
     let dir = private.path().join("a server");
     let cleanup = Cleanup(&dir);
-    let port = free_port();
+    let port = free_port().unwrap();
     let url = format!("postgres://postgres:pw@127.0.0.1:{port}/postgres");
 
     Server::at(&dir).install_file("key", b"private").unwrap();

@@ -1,3 +1,5 @@
+//! CREATE and ALTER TABLE.
+
 use crate::harness::{ROLE, Warehouse, query};
 
 const COLUMNS: &str = "SELECT column_name, data_type, character_maximum_length, numeric_precision, \
@@ -29,7 +31,7 @@ async fn keys_are_not_enforced_and_widths_count_bytes() {
     for table in ["t", "alike", "made"] {
         w.refuses(&[(&format!("INSERT INTO s.{table} VALUES (2, '日本語')"), "Value too long")]).await;
     }
-    assert_eq!(w.execute("ALTER TABLE s.t ALTER COLUMN c TYPE VARCHAR(9)").await["Status"], "FINISHED");
+    w.run_alone("ALTER TABLE s.t ALTER COLUMN c TYPE VARCHAR(9)").await;
     w.run(&["INSERT INTO s.t VALUES (2, '日本語')"]).await;
     w.refuses(&[
         ("INSERT INTO s.t VALUES (2, '日本語x')", "Value too long"),

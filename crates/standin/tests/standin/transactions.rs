@@ -1,3 +1,5 @@
+//! Batches, locks and isolation.
+
 use futures_util::future::join_all;
 use serde_json::json;
 
@@ -32,7 +34,7 @@ async fn some_statements_run_only_outside_a_transaction() {
     let w = Warehouse::with(TABLES).await;
     for sql in ["VACUUM s.t", "ALTER TABLE s.u ALTER COLUMN c TYPE VARCHAR(8)"] {
         assert_fails(&w.batch(&[sql]).await, "cannot run inside a transaction block");
-        assert_eq!(w.execute(sql).await["Status"], "FINISHED");
+        w.run_alone(sql).await;
     }
 }
 

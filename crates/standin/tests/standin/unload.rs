@@ -1,3 +1,5 @@
+//! UNLOAD to S3.
+
 use std::io::Read;
 
 use parquet::file::reader::{FileReader, SerializedFileReader};

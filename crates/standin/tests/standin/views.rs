@@ -1,99 +1,110 @@
-use serde_json::json;
+//! Ordinary and materialized views, and their definitions.
 
-use crate::harness::{Warehouse, connect, postgres_url, query};
+use crate::harness::{Warehouse, query};
 
-const VIEWS: &[&str] = &[
-    "CREATE TABLE s.t (id INT, name VARCHAR(2))",
-    "INSERT INTO s.t VALUES (1, 'a')",
-    "CREATE VIEW s.v AS SELECT * FROM s.t WHERE name <> 'it''s' WITH NO SCHEMA BINDING",
-    "CREATE VIEW s.top AS (SELECT * FROM s.v) WITH NO SCHEMA BINDING",
+const TABLE: &[&str] = &[
+    "CREATE TABLE s.t (id INT, name VARCHAR(5), raw VARBYTE(4))",
+    "INSERT INTO s.t (id, name) VALUES (1, 'a '), (2, 'b')",
 ];
 
-#[tokio::test]
-async fn a_late_binding_view_follows_its_table() {
-    let w = Warehouse::with(VIEWS).await;
-    assert_eq!(w.execute("ALTER TABLE s.t ALTER COLUMN name TYPE VARCHAR(5)").await["Status"], "FINISHED");
-    w.run(&["UPDATE s.t SET name = 'wider'", "ALTER TABLE s.t ADD COLUMN extra INT"]).await;
-    assert_eq!(w.rows("SELECT * FROM s.top").await, "1|wider|NULL");
-    w.run(&["DROP TABLE s.t"]).await;
-    w.refuses(&[("SELECT * FROM s.top", "relation \"s.t\" does not exist")]).await;
-    w.run(&["CREATE TABLE s.t AS SELECT 'b' AS name, 2.5 AS id"]).await;
-    assert_eq!(query(&w.direct, "SELECT * FROM s.top").await, "b|2.5");
+async fn definition(w: &Warehouse, view: &str) -> String {
+    let sql = format!(
+        "SELECT CASE WHEN OCTET_LENGTH(pg_get_viewdef(v.oid, true)) < 60000 THEN pg_catalog.pg_get_viewdef(v.oid, true) END \
+         FROM pg_catalog.pg_class AS v WHERE v.relname = '{view}' AND v.relkind = 'v'"
+    );
+    w.rows(&sql).await.trim().trim_end_matches(';').into()
 }
 
 #[tokio::test]
-async fn a_late_binding_view_may_precede_its_table_but_needs_qualified_names() {
-    let w = Warehouse::with(&["CREATE VIEW s.v (b) AS SELECT a FROM s.t WITH NO SCHEMA BINDING"]).await;
-    w.refuses(&[
-        ("SELECT * FROM s.v", "relation \"s.t\" does not exist"),
-        ("CREATE VIEW s.v AS SELECT 1 AS a WITH NO SCHEMA BINDING", "already exists"),
-        ("CREATE VIEW s.x AS SELECT a FROM t WITH NO SCHEMA BINDING", "should be qualified"),
+async fn a_definition_makes_the_same_view_over_a_new_table() {
+    let w = Warehouse::with(TABLE).await;
+    w.run(&[
+        r"CREATE VIEW s.api AS SELECT avg(id) AS mean, 'a\\b' AS t FROM s.t WHERE name IN ('a', 'b') AND name <> 'c'",
     ])
     .await;
-    w.run(&["CREATE TABLE s.t AS SELECT 1 AS a"]).await;
-    assert_eq!(w.rows("SELECT b FROM s.v").await, "1");
-}
-
-#[tokio::test]
-async fn a_reader_granted_only_the_view_keeps_it_through_a_replacement() {
-    let w = Warehouse::with(VIEWS).await;
-    query(
-        &w.direct,
-        "CREATE ROLE viewer; GRANT USAGE ON SCHEMA s TO viewer; GRANT SELECT ON s.top TO viewer; SET ROLE viewer",
-    )
+    let direct = "SET ROLE nightshift; CREATE VIEW s.direct AS \
+                  SELECT count(*) FILTER (WHERE name = 'a') AS n, (array_agg(id))[1] AS first FROM s.t";
+    query(&w.direct, direct).await;
+    let (api, direct) = (definition(&w, "api").await, definition(&w, "direct").await);
+    w.run(&[
+        "CREATE TABLE s.n (LIKE s.t)",
+        "INSERT INTO s.n SELECT id * 10, name, raw FROM s.t",
+        "ALTER TABLE s.t RENAME TO old",
+        "ALTER TABLE s.n RENAME TO t",
+        &format!(r#"CREATE OR REPLACE VIEW "s"."api" AS {api}"#),
+        "DROP VIEW s.direct",
+        &format!(r#"CREATE VIEW "s"."direct" AS {direct}"#),
+        "DROP TABLE s.old",
+    ])
     .await;
-    assert_eq!(query(&w.direct, "SELECT * FROM s.top").await, "1|a");
-    w.run(&["CREATE OR REPLACE VIEW s.top AS SELECT avg(id) AS mean FROM s.v WITH NO SCHEMA BINDING"]).await;
-    assert_eq!(query(&w.direct, "SELECT mean FROM s.top").await, "1");
-    assert!(w.direct.simple_query("SELECT * FROM s.v").await.is_err());
-}
-
-#[tokio::test]
-async fn readers_that_wait_for_a_swap_see_the_new_rows() {
-    let w = Warehouse::with(&[VIEWS, &["CREATE TABLE s.gate (a INT)"]].concat()).await;
-    query(&w.direct, "BEGIN; LOCK s.gate").await;
-    w.submit(json!({ "Sqls": [
-        "CREATE TABLE s.fresh AS SELECT id + 1 AS id, name FROM s.t",
-        "ALTER TABLE s.t RENAME TO stale",
-        "ALTER TABLE s.fresh RENAME TO t",
-        "LOCK s.gate",
-    ] }))
+    assert_eq!(w.rows("SELECT * FROM s.api, s.direct").await, r"15|a\b|0|10");
+    assert_eq!(definition(&w, "direct").await, direct);
+    w.refuses(&[
+        (&format!("CREATE VIEW s.edited AS {direct} WHERE true"), "syntax error"),
+        ("SELECT pg_get_viewdef(id) FROM s.t", "leader node"),
+    ])
     .await;
-    w.until_blocked(1).await;
-    let reader = connect(&postgres_url(&w.database)).await;
-    let release = async {
-        w.until_blocked(4).await;
-        query(&w.direct, "COMMIT").await
-    };
-    let (table, view, direct, _) = tokio::join!(
-        w.rows("SELECT id FROM s.t"),
-        w.rows("SELECT id FROM s.top"),
-        query(&reader, "SELECT id FROM s.top"),
-        release
-    );
-    assert_eq!([table, view, direct], ["2"; 3]);
 }
 
 #[tokio::test]
-async fn only_ordinary_views_depend_on_a_table() {
-    let w = Warehouse::with(VIEWS).await;
-    query(&w.direct, "CREATE VIEW s.bound AS SELECT * FROM s.t").await;
-    let dependents = "SELECT DISTINCT v.relname, v.relkind FROM pg_class t \
-        JOIN pg_namespace n ON n.oid = t.relnamespace JOIN pg_depend d ON d.refobjid = t.oid \
-        JOIN pg_rewrite r ON r.oid = d.objid JOIN pg_class v ON v.oid = r.ev_class \
-        WHERE n.nspname = 's' AND t.relname = 't'";
-    assert_eq!(w.rows(dependents).await, "bound|v");
-    w.refuses(&[("DROP TABLE s.t", "view s.bound depends on table s.t")]).await;
+async fn a_replacement_keeps_the_columns_exactly() {
+    let w = Warehouse::with(TABLE).await;
+    w.run(&[
+        "CREATE OR REPLACE VIEW s.v AS SELECT name, raw FROM s.t",
+        "CREATE TABLE s.u (name VARCHAR(5), raw VARBYTE(9))",
+    ])
+    .await;
+    w.refuses(&[
+        ("CREATE OR REPLACE VIEW s.v AS SELECT name, raw, id FROM s.t", "number of columns"),
+        ("CREATE OR REPLACE VIEW s.v AS SELECT name AS label, raw FROM s.t", "cannot change name"),
+        ("CREATE OR REPLACE VIEW s.v AS SELECT name::varchar(6), raw FROM s.t", "cannot change data type"),
+        ("CREATE OR REPLACE VIEW s.v AS SELECT name, raw FROM s.u", "cannot change data type"),
+    ])
+    .await;
+    let used = "SELECT a.attname FROM pg_depend AS d JOIN pg_rewrite AS r ON r.oid = d.objid \
+                JOIN pg_attribute AS a ON a.attrelid = d.refobjid AND a.attnum = d.refobjsubid \
+                WHERE r.ev_class = 's.v'::regclass ORDER BY 1";
+    assert_eq!(w.rows(used).await, "name; raw");
 }
 
 #[tokio::test]
-async fn new_columns_reach_stacked_views_without_failing_a_reader() {
-    let w = Warehouse::with(VIEWS).await;
-    query(&w.direct, "BEGIN; SELECT FROM s.top WHERE false").await;
-    let submitted = w.submit(json!({ "Sql": "ALTER TABLE s.t ADD COLUMN extra INT" })).await;
-    w.until_blocked(1).await;
-    let read = "SET LOCAL lock_timeout = '500ms'; SELECT * FROM s.top; COMMIT";
-    assert_eq!(query(&w.direct, read).await, "1|a");
-    w.ended(&submitted).await;
-    assert_eq!(query(&w.direct, "SELECT * FROM s.top").await, "1|a|NULL");
+async fn a_materialized_view_refreshes_until_its_table_is_renamed() {
+    let w = Warehouse::with(TABLE).await;
+    w.run(&[
+        "CREATE MATERIALIZED VIEW s.m DISTSTYLE ALL AS SELECT count(*) AS n FROM s.t",
+        "DELETE FROM s.t WHERE id = 1",
+    ])
+    .await;
+    assert_eq!(w.rows("SELECT n FROM s.m").await, "2");
+    w.run(&["REFRESH MATERIALIZED VIEW s.m"]).await;
+    assert_eq!(w.rows("SELECT n FROM s.m").await, "1");
+    assert!(definition(&w, "m").await.starts_with("CREATE MATERIALIZED VIEW s.m AS SELECT"));
+    query(&w.direct, "CREATE MATERIALIZED VIEW s.over AS SELECT n FROM s.m").await;
+    let listed = "SELECT schema_name, name, dependent_schema_name, dependent_name FROM svv_mv_dependency";
+    assert_eq!(w.rows(listed).await, "s|over|s|m");
+    w.run(&["ALTER TABLE s.t RENAME TO old"]).await;
+    w.refuses(&[
+        ("REFRESH MATERIALIZED VIEW s.m", "base table was renamed"),
+        ("DROP TABLE s.old", "materialized view s.m depends"),
+        ("CREATE MATERIALIZED VIEW s.x AS SELECT id FROM s.old ORDER BY id", "ORDER BY in a"),
+    ])
+    .await;
+    w.run(&["DROP MATERIALIZED VIEW IF EXISTS s.m CASCADE", "DROP TABLE s.old"]).await;
+}
+
+#[tokio::test]
+async fn a_reshaped_late_binding_view_keeps_its_comments_and_column_grants() {
+    let w = Warehouse::with(TABLE).await;
+    w.run(&[
+        "CREATE VIEW s.v AS SELECT * FROM s.t WITH NO SCHEMA BINDING",
+        "COMMENT ON VIEW s.v IS 'view'",
+        "COMMENT ON COLUMN s.v.name IS 'column'",
+        "GRANT SELECT (id, name) ON s.v TO PUBLIC",
+    ])
+    .await;
+    w.run(&["ALTER TABLE s.t DROP COLUMN id"]).await;
+    let comments = "SELECT objsubid, description FROM pg_description WHERE objoid = 's.v'::regclass ORDER BY 1";
+    assert_eq!(w.rows(comments).await, "0|view; 1|column");
+    assert_eq!(w.rows("SELECT column_name FROM svv_column_privileges").await, "name");
+    assert!(definition(&w, "v").await.ends_with("WITH NO SCHEMA BINDING"));
 }

@@ -1,6 +1,6 @@
-use crate::harness::{Warehouse, assert_fails, query};
+//! What the catalogues say of a table, and what LIKE carries over.
 
-const CLASS: &str = "pg_catalog.pg_class AS c JOIN pg_catalog.pg_namespace AS n ON n.oid = c.relnamespace";
+use crate::harness::{CLASS, Warehouse, assert_fails};
 
 async fn keys(w: &Warehouse, table: &str) -> String {
     w.rows(&format!(
@@ -31,8 +31,8 @@ async fn like_keeps_storage_and_defaults_and_loses_the_rest() {
          LEFT JOIN pg_catalog.pg_attribute AS a ON a.attrelid = c.oid AND a.attnum = d.objsubid WHERE n.nspname = 's' ORDER BY 3"
     );
     assert_eq!(w.rows(&comments).await, "t|a|column; t|NULL|table");
-    assert_eq!(w.execute("ALTER TABLE s.n ADD COLUMN d VARCHAR(1) ENCODE lzo").await["Status"], "FINISHED");
-    assert_eq!(w.execute("ALTER TABLE s.n ALTER COLUMN d TYPE VARCHAR(2)").await["Status"], "FINISHED");
+    w.run_alone("ALTER TABLE s.n ADD COLUMN d VARCHAR(1) ENCODE lzo").await;
+    w.run_alone("ALTER TABLE s.n ALTER COLUMN d TYPE VARCHAR(2)").await;
 }
 
 #[tokio::test]
@@ -66,41 +66,6 @@ async fn keys_read_back_as_text_that_adds_them_again() {
 }
 
 #[tokio::test]
-async fn an_owner_can_give_a_table_or_a_view_away() {
-    let w = Warehouse::with(&[
-        "CREATE USER heir PASSWORD DISABLE",
-        "CREATE TABLE s.t (a INT)",
-        "CREATE VIEW s.v AS SELECT a FROM s.t",
-        r#"ALTER TABLE s.v OWNER TO "heir""#,
-        r#"ALTER TABLE s.t OWNER TO "heir""#,
-    ])
-    .await;
-    assert_eq!(
-        w.rows(&format!("SELECT pg_get_userbyid(c.relowner) FROM {CLASS} WHERE n.nspname = 's'")).await,
-        "heir; heir"
-    );
-    w.refuses(&[("ALTER TABLE s.t OWNER TO nightshift", "must be owner")]).await;
-}
-
-#[tokio::test]
-async fn column_grants_and_row_security_are_listed() {
-    let w = Warehouse::with(&[
-        "CREATE GROUP clerks",
-        "CREATE TABLE s.t (a INT, b INT, c INT)",
-        "GRANT SELECT (a, b) ON s.t TO GROUP clerks",
-    ])
-    .await;
-    let grants = "SELECT namespace_name, relation_name, column_name, privilege_type, identity_name, identity_type \
-                  FROM svv_column_privileges ORDER BY 3";
-    assert_eq!(w.rows(grants).await, "s|t|a|SELECT|clerks|group; s|t|b|SELECT|clerks|group");
-    w.refuses(&[("GRANT INSERT (a) ON s.t TO PUBLIC", "INSERT on a column")]).await;
-    query(&w.direct, "ALTER TABLE s.t ENABLE ROW LEVEL SECURITY").await;
-    assert_eq!(w.rows("SELECT relschema, relname, is_rls_on FROM svv_rls_relation").await, "s|t|true");
-    assert_eq!(w.rows("SELECT policy_name FROM svv_attached_masking_policy WHERE table_name = 't'").await, "");
-    assert_eq!(w.rows("SELECT share_name FROM svv_datashare_objects WHERE object_name = 's.t'").await, "");
-}
-
-#[tokio::test]
 async fn unsorted_is_the_share_of_later_writes() {
     let w = Warehouse::with(&["CREATE TABLE s.t (a INT) SORTKEY (a)", "CREATE TABLE s.u AS SELECT 1 AS a"]).await;
     for (sql, expected) in [
@@ -113,7 +78,7 @@ async fn unsorted_is_the_share_of_later_writes() {
         ("UPDATE s.t SET a = 0", "100.00"),
         ("VACUUM", "0.00"),
     ] {
-        assert_eq!(w.execute(sql).await["Error"], serde_json::Value::Null);
+        w.run_alone(sql).await;
         let found = w.rows(r#"SELECT unsorted FROM svv_table_info WHERE "schema" = 's' ORDER BY "table""#).await;
         assert_eq!(found, format!("{expected}; NULL"), "{sql}");
     }

@@ -6,11 +6,11 @@ use jiff::Timestamp;
 use nightshift_core::audit::Findings;
 use nightshift_core::cost::{Cost, Usage};
 use nightshift_core::history::{Chore, Counts, Outcome, RunRecord, Status, StepRecord, Subject};
-use nightshift_core::keys;
 use nightshift_core::lake::Crawls;
 use nightshift_core::name::TableName;
 use nightshift_core::payload::{PassId, Step};
 use nightshift_core::plan::Plan;
+use nightshift_core::s3_keys;
 use serde::Serialize;
 
 use crate::output;
@@ -149,7 +149,7 @@ impl Report {
             pass: record.pass.clone(),
             execution: execution.clone(),
         };
-        let mut all: Vec<_> = match stack.bucket.load::<Plan>(&keys::plan(&pass)).await? {
+        let mut all: Vec<_> = match stack.bucket.load::<Plan>(&s3_keys::plan(&pass)).await? {
             Some(plan) => {
                 for (subject, status, reason) in if is_running { Vec::new() } else { plan.shortfall(&outcomes) } {
                     let outcome =
