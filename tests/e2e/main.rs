@@ -93,7 +93,7 @@ fn main() -> ExitCode {
     // It judges what the other tests sent, so it follows them whichever of them were chosen.
     let grammar = support::lab::is_started().then(|| libtest_mimic::run(&Arguments::default(), grammar::trials()));
     if grammar.is_none() && !arguments.list {
-        eprintln!("SKIPPED grammar: no test that ran sent SQL to the warehouse");
+        eprintln!("SKIPPED grammar: no test that ran used the shared stack");
     }
     support::lab::stop();
     if tests.has_failed() || grammar.is_some_and(|grammar| grammar.has_failed()) {
