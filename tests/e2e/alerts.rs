@@ -7,8 +7,7 @@ use serde_json::json;
 
 use crate::overlap::held_at_upsert;
 use crate::rig::Rig;
-use crate::support::inbox::{self, alert};
-use crate::support::{Site, assert_has, block_on, lab};
+use crate::support::{Site, assert_has, block_on, inbox, lab};
 
 pub fn trials() -> Vec<Trial> {
     crate::trials![
@@ -18,6 +17,10 @@ pub fn trials() -> Vec<Trial> {
         a_run_is_late_only_if_it_has_not_succeeded_by_the_deadline,
         a_timed_out_run_is_alerted_and_leaves_no_table_stuck,
     ]
+}
+
+fn alert(channel: &str, run: &str) -> String {
+    inbox::await_alerts(channel, run).join("\n\n")
 }
 
 fn a_failed_run_is_alerted_once_on_both_channels() {

@@ -1,5 +1,7 @@
 //! The JSON Schemas that `init` gives to editors. The parser's own complaints say what they have to hold.
 
+use std::path::PathBuf;
+
 use libtest_mimic::Trial;
 use nightshift_core::name::listed;
 use nightshift_core::project::{Files, Project};
@@ -14,6 +16,16 @@ pub fn trials() -> Vec<Trial> {
 /// Stands for a name that the user chooses.
 const ANY_NAME: &str = "t";
 
+/// The schema for a project's file.
+pub fn schema_file(path: &str) -> PathBuf {
+    let name = match path.split_once('/') {
+        None => "project",
+        Some(("sources", _)) => "source",
+        Some(_) => "mart",
+    };
+    lab::repository().join(format!("crates/cli/editor/.schemas/{name}.json"))
+}
+
 fn the_schemas_have_the_parsers_keys_words_and_bounds() {
     let warehouse = json!({ "workgroup": "w", "database": "d", "secret": "s" });
     let environment = json!({ "account": "123456789012", "region": "r", "warehouse": warehouse });
@@ -21,13 +33,12 @@ fn the_schemas_have_the_parsers_keys_words_and_bounds() {
     let source = |engine| json!({ "type": engine, "tables": { ANY_NAME: {} } });
     let rollup = json!({ "rollup": { "from": "t", "time": "at", "every": "day", "measures": { "n": "count" } } });
     let mut compared = 0;
-    for (name, path, samples) in [
-        ("project", "nightshift.yaml", vec![settings]),
-        ("source", "sources/s.yaml", vec![source("postgres"), source("files")]),
-        ("mart", "marts/m.yaml", vec![rollup]),
+    for (path, samples) in [
+        ("nightshift.yaml", vec![settings]),
+        ("sources/s.yaml", vec![source("postgres"), source("files")]),
+        ("marts/m.yaml", vec![rollup]),
     ] {
-        let file = lab::repository().join(format!("crates/cli/editor/.schemas/{name}.json"));
-        let schema: Value = serde_json::from_slice(&std::fs::read(file).unwrap()).unwrap();
+        let schema: Value = serde_json::from_slice(&std::fs::read(schema_file(path)).unwrap()).unwrap();
         compared += Walk { schema: &schema, path, samples }.compare(&schema, &[]);
     }
     assert!(compared > 60, "only {compared} settings were compared");

@@ -54,12 +54,7 @@ fn each_file_in_the_manual_is_sound() {
 }
 
 fn assert_fits_its_schema(project: &Path, name: &str) {
-    let schema = match name.split_once('/') {
-        None => "project",
-        Some(("sources", _)) => "source",
-        Some(_) => "mart",
-    };
-    let schema = lab::repository().join(format!("crates/cli/editor/.schemas/{schema}.json"));
+    let schema = crate::editor::schema_file(name);
     let judged = Command::new("check-jsonschema").arg("--schemafile").arg(schema).arg(project.join(name)).output();
     let judged = judged.expect("check-jsonschema is missing; `make test` installs it");
     assert!(judged.status.success(), "{}", String::from_utf8_lossy(&[judged.stdout, judged.stderr].concat()));

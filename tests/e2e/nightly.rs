@@ -3,7 +3,7 @@
 use libtest_mimic::Trial;
 use serde_json::Value;
 
-use crate::support::{Site, block_on, lab};
+use crate::support::{Site, assert_has, block_on, lab};
 
 pub fn trials() -> Vec<Trial> {
     crate::trials![
@@ -177,6 +177,10 @@ fn a_rebuilt_mart_keeps_its_grants_and_the_views_on_it() {
     night(4).exits(0);
     assert_eq!(site.query("SELECT * FROM mart.theirs"), "4");
     site.assert_tidy();
+
+    site.write("marts/total.sql", "SELECT COUNT(*) AS renamed FROM original.orders");
+    assert_has(&night(5).exits(1).reason("mart.total"), "would break mart.theirs");
+    assert_eq!(site.query("SELECT * FROM mart.theirs"), "4");
 }
 
 fn a_row_that_commits_late_is_not_missed() {

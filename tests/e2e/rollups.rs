@@ -56,7 +56,7 @@ fn late_rows_merge_in_until_their_period_is_final() {
     let (unmoved, run) = figures("2026-03-06");
     assert_eq!((unmoved, &run.table("mart.daily")["late"]), (settled, &1.into()));
     assert_has(
-        &inbox::alert("slack", &run.run()),
+        &inbox::await_alerts("slack", &run.run())[0],
         "backfill --from 2026-03-01 --to 2026-03-02 --select rolled_mart.daily",
     );
     site.succeeds(&["backfill", "--from", "2026-03-01", "--to", "2026-03-02", "--select", "mart.daily"]);

@@ -23,7 +23,7 @@ fn a_new_column_is_filled_for_old_rows_or_stays_behind_and_is_alerted_once() {
     site.assert_mirrors("orders");
     assert_eq!(site.query("SELECT * FROM original.listed WHERE id = 1"), "1");
     assert_has(
-        &inbox::alert("slack", &second.run()),
+        &inbox::await_alerts("slack", &second.run())[0],
         "listed: source column `shop` (integer) is new, and stays behind",
     );
     assert_eq!(inbox::alerts("slack", &site.succeeds(&["run"]).run()), [""; 0]);

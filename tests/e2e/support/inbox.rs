@@ -21,10 +21,10 @@ pub fn alerts(channel: &str, run: &str) -> Vec<String> {
     texts.filter(|text| text.contains(&format!("run {run} "))).map(str::to_owned).collect()
 }
 
-/// Waits for the first.
-pub fn alert(channel: &str, run: &str) -> String {
+/// The same, once there is at least one.
+pub fn await_alerts(channel: &str, run: &str) -> Vec<String> {
     wait_until("the alert arrives", || !alerts(channel, run).is_empty());
-    alerts(channel, run).join("\n\n")
+    alerts(channel, run)
 }
 
 pub async fn open(config: &SdkConfig, topic: &str) -> String {

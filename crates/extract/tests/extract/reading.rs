@@ -24,10 +24,6 @@ on_every_engine!(
     dropping_the_stream_closes_the_connection,
 );
 
-async fn analyse(db: &mut Db) {
-    db.analyse().await;
-}
-
 /// Reads every slice, pausing after each row.
 async fn read_row_by_row(table: &Table) -> Output {
     let survey = table.survey().await.unwrap();
@@ -49,7 +45,7 @@ async fn read_row_by_row(table: &Table) -> Output {
 async fn slices_are_even_on_a_skewed_key(mut db: Db) {
     db.run(&format!("CREATE TABLE t (id bigint PRIMARY KEY); INSERT INTO t SELECT n * n FROM {}", db.series(4000)))
         .await;
-    analyse(&mut db).await;
+    db.analyse().await;
     let table = db.table("slice_rows: 1100, chunk_rows: 5000");
     let output = table.read_all(&table.survey().await.unwrap(), Part::Rows).await.unwrap();
     assert_eq!(output.ids(), (1..=4000).map(|n| n * n).collect::<Vec<_>>());
@@ -92,7 +88,7 @@ async fn any_kind_of_key_can_be_sliced_and_resumed(mut db: Db) {
             rows.len()
         ))
         .await;
-        analyse(&mut db).await;
+        db.analyse().await;
         let table = db.table("slice_rows: 2");
         assert!(table.survey().await.unwrap().slices.len() > 1, "{key_type}");
         let mut ids = read_row_by_row(&table).await.ids();
@@ -105,7 +101,7 @@ async fn deletes_add_slices_of_keys(mut db: Db) {
     db.run("CREATE TABLE t (id int PRIMARY KEY, at instant, note text)").await;
     db.run(&format!("INSERT INTO t SELECT n, '2024-01-01 09:00:00', 'x' FROM {}", db.series(300))).await;
     db.run("UPDATE t SET at = '2024-02-01 09:00:00' WHERE id = 7").await;
-    analyse(&mut db).await;
+    db.analyse().await;
     let mut table = db.table("cursor: at, deletes: remove");
     assert_eq!(table.survey().await.unwrap().parts(), [Part::Rows]);
     table.run().await;
@@ -220,7 +216,7 @@ async fn dropping_the_stream_closes_the_connection(mut db: Db) {
 async fn a_mysql_table_too_slow_to_sample_is_cut_into_equal_steps() {
     let mut db = Db::new(Engine::Mysql).await;
     db.run(&format!("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t SELECT n FROM {}", db.series(101))).await;
-    analyse(&mut db).await;
+    db.analyse().await;
     let table = db.table("slice_rows: 30, where: 'id BETWEEN 1 AND 50 AND benchmark(100000000000, hex(id)) = 0'");
     let request = SurveyRequest { patience: Duration::from_secs(1), ..table.survey_request() };
     assert_eq!(table.survey_with(request).await.unwrap().slices, Slice::between(Part::Rows, &["51".into()]));
