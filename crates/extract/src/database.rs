@@ -9,7 +9,7 @@ use jiff::tz::{Offset, TimeZone};
 use nightshift_core::cursor::Horizon;
 use nightshift_core::failure::{Failure, Kind, Result};
 use nightshift_core::name::did_you_mean;
-use nightshift_core::shape::{Column, SourceTable, find_by_name};
+use nightshift_core::shape::{Column, Shape, SourceTable, find_by_name};
 use nightshift_core::spec::Relation;
 
 use crate::dialect::{Dialect, fill};
@@ -79,6 +79,12 @@ impl Record {
     pub fn flag(&self, at: usize) -> bool {
         matches!(self.get(at), Some("t" | "1"))
     }
+}
+
+/// An engine's `columns.sql`, for the table that a shape reads.
+pub fn columns_query(template: &str, shape: &Shape, dialect: &dyn Dialect) -> String {
+    let Relation { schema, name } = &shape.relation;
+    fill(template, &[&dialect.text(schema.as_deref().unwrap_or_default()), &dialect.text(name)])
 }
 
 /// The row of a query that always gives one.

@@ -16,6 +16,7 @@ mod marks;
 mod mysql;
 mod postgres;
 mod read;
+mod retyped;
 mod row;
 mod sieve;
 mod survey;

@@ -165,6 +165,10 @@ impl<'a> Reader<'a> {
         Ok(Self { request, encoder, sieve, listener, chunk: Chunk::new(&header, 0), header, chunks })
     }
 
+    pub fn request(&self) -> &'a ReadRequest {
+        self.request
+    }
+
     pub fn shape(&self) -> &'a Shape {
         &self.request.shape
     }

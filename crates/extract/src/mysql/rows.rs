@@ -8,33 +8,47 @@ use nightshift_core::types::ColumnType;
 
 use super::error::explain;
 use super::wire::{self, ERROR, Wire};
-use crate::database::unreadable;
+use super::{Sql, types};
+use crate::database::{columns_query, unreadable};
+use crate::retyped::Widened;
 use crate::row::{Row, Rows, write_hex};
 
 pub struct ResultRows<'a> {
     wire: &'a mut Wire,
     /// Sent with the first call for a row, so that waiting for a lock is timed too.
     select: Option<&'a str>,
+    shape: &'a Shape,
     types: Vec<ColumnType>,
+    widened: Widened,
 }
 
 impl<'a> ResultRows<'a> {
-    pub fn new(wire: &'a mut Wire, select: &'a str, shape: &Shape) -> Self {
-        Self { wire, select: Some(select), types: shape.columns.iter().map(|column| column.source.natural).collect() }
+    pub fn new(wire: &'a mut Wire, select: &'a str, shape: &'a Shape) -> Self {
+        let types = shape.columns.iter().map(|column| column.source.natural).collect();
+        Self { wire, select: Some(select), shape, types, widened: Widened::default() }
+    }
+
+    async fn start(&mut self, select: &str) -> Result<()> {
+        // A transaction keeps its metadata locks, so the rows are of the types that are found here.
+        self.wire.query("START TRANSACTION").await?;
+        self.wire.query(&format!("{select} LIMIT 0")).await?;
+        let columns = self.wire.query(&columns_query(include_str!("columns.sql"), self.shape, &Sql)).await?;
+        self.widened = Widened::since(self.shape, &columns.iter().map(types::column).collect::<Vec<_>>(), &Sql)?;
+        let count = self.wire.start(select).await?.map_err(|error| explain(&error))?;
+        if count == self.types.len() { Ok(()) } else { Err(unreadable()) }
     }
 }
 
 impl Rows for ResultRows<'_> {
     async fn next(&mut self, row: &mut Row) -> Result<bool> {
-        if let Some(select) = self.select.take()
-            && self.wire.start(select).await?.map_err(|error| explain(&error))? != self.types.len()
-        {
-            return Err(unreadable());
+        if let Some(select) = self.select.take() {
+            Box::pin(self.start(select)).await?;
         }
-        if let Some(packet) = self.wire.receive_buffered() {
-            return take(packet, &self.types, row);
-        }
-        take(&self.wire.receive().await?, &self.types, row)
+        let found = match self.wire.receive_buffered() {
+            Some(packet) => take(packet, &self.types, row)?,
+            None => take(&self.wire.receive().await?, &self.types, row)?,
+        };
+        self.widened.check(row).map(|()| found)
     }
 }
 

@@ -1,39 +1,99 @@
 //! Rows from `COPY ... TO STDOUT` in text format, where each message is one line.
+//!
+//! COPY takes its snapshot before it waits for a lock. A table that the lock's holder rewrites, truncates or swaps
+//! looks empty to that snapshot (<https://www.postgresql.org/docs/current/mvcc-caveats.html>), so the locks come first.
 
 use std::future::poll_fn;
+use std::pin::{Pin, pin};
 
-use futures_util::stream::{self, Stream};
-use futures_util::{StreamExt, TryStreamExt};
+use bytes::Bytes;
+use futures_util::StreamExt;
 use nightshift_core::failure::Result;
 use nightshift_core::shape::Shape;
 use nightshift_core::types::ColumnType;
-use tokio_postgres::Error;
+use tokio_postgres::error::SqlState;
+use tokio_postgres::{CopyOutStream, Error};
 
 use super::error::explain;
-use super::session::{Driver, Session};
+use super::session::Session;
+use super::{Sql, types};
+use crate::database::columns_query;
 use crate::marks::Marks;
+use crate::read::ReadRequest;
+use crate::retyped::Widened;
 use crate::row::{Row, Rows};
 
-struct Lines<'a, S> {
-    driver: &'a mut Driver,
-    lines: S,
+const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED";
+
+struct Lines<'a> {
+    session: &'a mut Session,
+    select: &'a str,
+    shape: &'a Shape,
+    may_call_functions: bool,
+    lines: Option<Pin<Box<CopyOutStream>>>,
     types: Vec<ColumnType>,
+    widened: Widened,
 }
+
+type Line = Option<Result<Bytes, Error>>;
 
 /// The statement starts with the first call for a row, so that waiting for a lock is timed too.
-pub fn rows<'a>(session: &'a mut Session, select: &str, shape: &Shape) -> impl Rows + use<'a> {
-    let Session { client, driver } = session;
-    let copy = format!("COPY ({select}) TO STDOUT");
-    let lines = Box::pin(stream::once(async move { client.copy_out(&copy).await }).try_flatten());
-    Lines { driver, lines, types: shape.columns.iter().map(|column| column.source.natural).collect() }
+pub fn rows<'a>(session: &'a mut Session, select: &'a str, request: &'a ReadRequest) -> impl Rows + use<'a> {
+    let shape = &request.shape;
+    let types = shape.columns.iter().map(|column| column.source.natural).collect();
+    let may_call_functions = shape.is_view || request.spec.filter.is_some();
+    Lines { session, select, shape, may_call_functions, lines: None, types, widened: Widened::default() }
 }
 
-impl<S: Stream<Item = Result<bytes::Bytes, Error>> + Send + Unpin> Rows for Lines<'_, S> {
+impl Lines<'_> {
+    async fn first(&mut self) -> Result<Line> {
+        let select = self.select;
+        // Unlike LOCK TABLE, planning the query reaches the tables of a `where:` too, and takes any kind of relation.
+        match self.start(&format!("{BEGIN}; {select} LIMIT 0")).await? {
+            Some(Err(error)) if self.may_call_functions && error.code() == Some(&SqlState::LOCK_NOT_AVAILABLE) => {
+                // A function locks its tables only when it runs. Running it costs more, so it is the second resort.
+                let run = format!("ROLLBACK; {BEGIN}; EXPLAIN ANALYZE {select} LIMIT 1");
+                self.session.records(&run).await.map_err(explain)?;
+                self.start("").await
+            }
+            line => Ok(line),
+        }
+    }
+
+    /// Runs `lock`, then the COPY as far as its first line.
+    async fn start(&mut self, lock: &str) -> Result<Line> {
+        let (select, columns) = (self.select, columns_query(include_str!("columns.sql"), self.shape, &Sql));
+        // Rather than wait for a further lock with its snapshot taken, the COPY is to fail.
+        let no_waiting = if self.may_call_functions { "SET LOCAL lock_timeout = 1" } else { "" };
+        let current = self.session.records(&format!("{lock};\n{columns};\n{no_waiting}")).await.map_err(explain)?;
+        self.widened = Widened::since(self.shape, &current.iter().map(types::column).collect::<Vec<_>>(), &Sql)?;
+        let Session { client, driver } = &mut *self.session;
+        let mut copy = pin!(async {
+            let mut lines = Box::pin(client.copy_out(&format!("COPY ({select}) TO STDOUT")).await?);
+            // Queued behind the COPY, this frees the locks as soon as the server has sent the last row.
+            drop(client.simple_query_raw("COMMIT").await?);
+            Ok((lines.next().await.transpose()?, lines))
+        });
+        Ok(match poll_fn(|context| driver.poll(context, |context| copy.as_mut().poll(context))).await {
+            Ok((first, lines)) => {
+                self.lines = Some(lines);
+                first.map(Ok)
+            }
+            Err(error) => Some(Err(error)),
+        })
+    }
+}
+
+impl Rows for Lines<'_> {
     async fn next(&mut self, row: &mut Row) -> Result<bool> {
-        let line = poll_fn(|context| self.driver.poll(context, |context| self.lines.poll_next_unpin(context)));
-        let Some(line) = line.await else { return Ok(false) };
+        let line = if let Some(lines) = &mut self.lines {
+            poll_fn(|context| self.session.driver.poll(context, |context| lines.poll_next_unpin(context))).await
+        } else {
+            Box::pin(self.first()).await?
+        };
+        let Some(line) = line else { return Ok(false) };
         split(&line.map_err(explain)?, &self.types, row);
-        Ok(true)
+        self.widened.check(row).map(|()| true)
     }
 }
 

@@ -156,7 +156,7 @@ impl Database for Postgres {
     }
 
     async fn read(&mut self, select: &str, reader: &mut Reader<'_>) -> Result<bool> {
-        reader.drain(copy::rows(&mut self.session, select, reader.shape())).await
+        reader.drain(copy::rows(&mut self.session, select, reader.request())).await
     }
 
     async fn close(self: Box<Self>) {

@@ -1,7 +1,10 @@
 SET statement_timeout = 0;
+SET idle_in_transaction_session_timeout = 0;
 -- The server's own zone, while it still applies.
 SELECT current_setting('TimeZone'), extract(timezone FROM now())::integer;
 SET default_transaction_read_only = on;
+-- At a higher level a query keeps the snapshot from before its wait for a lock, in which a rewritten table is empty.
+SET default_transaction_isolation = 'read committed';
 SET TimeZone = 'UTC';
 SET DateStyle = 'ISO, YMD';
 SET IntervalStyle = 'iso_8601';

@@ -22,6 +22,7 @@ mod connecting;
 mod discover;
 mod generated;
 mod harness;
+mod migrations;
 mod mysql_server;
 mod policies;
 mod postgres_server;
