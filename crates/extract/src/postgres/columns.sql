@@ -1,19 +1,36 @@
 -- Takes a schema and a table. Domains are followed down to their base types.
-WITH RECURSIVE typed AS (
-    SELECT a.attrelid, a.attnum, a.attname, a.attnotnull, a.atttypid AS type, a.atttypmod AS modifier, false AS in_domain
-    FROM pg_catalog.pg_attribute a
-    JOIN pg_catalog.pg_class c ON c.oid = a.attrelid
+WITH RECURSIVE root AS (
+    SELECT c.oid
+    FROM pg_catalog.pg_class c
     JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
-    WHERE n.nspname = $1 AND c.relname = $2 AND a.attnum > 0 AND NOT a.attisdropped
+    WHERE n.nspname = $1 AND c.relname = $2
+), family AS (
+    SELECT oid FROM root
+    UNION
+    SELECT i.inhrelid FROM family JOIN pg_catalog.pg_inherits i ON i.inhparent = family.oid
+), nullable AS (
+    -- NOT NULL does not bind a foreign table, an heir that dropped it, or the rows from before a NOT VALID one.
+    SELECT a.attname
+    FROM pg_catalog.pg_class c
+    JOIN pg_catalog.pg_attribute a ON a.attrelid = c.oid
+    WHERE c.oid = ANY (ARRAY(SELECT oid FROM family))
+      AND (c.relkind = 'f' OR NOT c.relispartition OR c.oid = (SELECT oid FROM root))
+      AND (c.relkind = 'f' OR NOT a.attnotnull OR a.attnum = ANY (ARRAY(
+          SELECT conkey[1] FROM pg_catalog.pg_constraint WHERE conrelid = c.oid AND contype = 'n' AND NOT convalidated
+      )))
+), typed AS (
+    SELECT attrelid, attnum, attname, atttypid AS type, atttypmod AS modifier, false AS in_domain
+    FROM pg_catalog.pg_attribute
+    WHERE attrelid = (SELECT oid FROM root) AND attnum > 0 AND NOT attisdropped
     UNION ALL
-    SELECT attrelid, attnum, attname, attnotnull, t.typbasetype, t.typtypmod, true
+    SELECT attrelid, attnum, attname, t.typbasetype, t.typtypmod, true
     FROM typed
     JOIN pg_catalog.pg_type t ON t.oid = typed.type AND t.typtype = 'd'
 )
 SELECT
     attname,
     array_position(primary_key.conkey, attnum),
-    NOT attnotnull,
+    attname IN (SELECT attname FROM nullable),
     pg_catalog.format_type(type, modifier),
     CASE
         WHEN t.typnamespace = 'pg_catalog'::regnamespace THEN t.typname::text

@@ -108,7 +108,8 @@ impl Surveyor<'_> {
     /// No range holds NULL, so slices and resumed reads would drop such rows unseen.
     async fn refuse_null_keys(&mut self, scope: &Scope) -> Result<()> {
         let (shape, dialect) = (self.shape, self.database.dialect());
-        let nullable: Vec<_> = shape.at(&shape.key).filter(|column| column.source.nullable).collect();
+        let keys = shape.key.iter().chain(shape.order.iter().filter(|at| !shape.key.contains(at)));
+        let nullable: Vec<_> = keys.map(|&at| &shape.columns[at]).filter(|column| column.source.nullable).collect();
         if nullable.is_empty() {
             return Ok(());
         }

@@ -1,5 +1,7 @@
 //! Finding tables, their names and sizes, and following their changes.
 
+use std::io::Write;
+
 use nightshift_core::batch::{Part, Purpose};
 use nightshift_core::cursor::Scope;
 use nightshift_core::failure::Kind;
@@ -123,4 +125,47 @@ async fn columns_are_followed_by_name(mut db: Db) {
     table.fails(Kind::Schema, &["nightshift reload"]).await;
     let reload = table.survey_with(SurveyRequest { purpose: Purpose::Reload, ..table.survey_request() }).await;
     assert_eq!(reload.unwrap().scope, Scope::Whole);
+}
+
+/// No slice holds a NULL key, so the survey has to find it whatever the catalogue promises.
+#[tokio::test]
+async fn a_null_key_under_a_constraint_that_is_not_valid_is_refused() {
+    let mut db = Db::new(Engine::Postgres).await;
+    if db.run("SELECT current_setting('server_version_num')::int < 180000").await == ["t"] {
+        // Straight to the stream, which libtest does not capture.
+        return writeln!(std::io::stderr(), "SKIPPED NOT NULL ... NOT VALID: it needs PostgreSQL 18").unwrap();
+    }
+    for create in ["", "PARTITION BY RANGE (id); CREATE TABLE part PARTITION OF t DEFAULT"] {
+        db.run(&format!(
+            "DROP TABLE IF EXISTS t; CREATE TABLE t (id int, k int) {create};
+             INSERT INTO t SELECT n, CASE WHEN n > 100 THEN n END FROM generate_series(1, 10000) n;
+             ALTER TABLE t ADD CONSTRAINT filled NOT NULL k NOT VALID; ANALYZE t"
+        ))
+        .await;
+        let mut table = db.table("key: k, slice_rows: 2000");
+        table.fails(Kind::Data, &["`k` holds NULL"]).await;
+        db.run("UPDATE t SET k = id; ALTER TABLE t VALIDATE CONSTRAINT filled").await;
+        assert!(!table.survey().await.unwrap().shape.columns[1].source.nullable);
+        assert_eq!(table.run().await.rows.len(), 10_000);
+    }
+}
+
+#[tokio::test]
+async fn a_null_key_in_an_inheriting_table_is_refused() {
+    let mut db = Db::new(Engine::Postgres).await;
+    db.run("CREATE TABLE t (id int, k int NOT NULL); CREATE TABLE heir () INHERITS (t)").await;
+    // From version 18 an heir cannot drop its parent's constraint, but the parent can keep one to itself.
+    let is_old = db.run("SELECT current_setting('server_version_num')::int < 180000").await == ["t"];
+    db.run(if is_old {
+        "ALTER TABLE t ADD PRIMARY KEY (id); ALTER TABLE heir ALTER id DROP NOT NULL"
+    } else {
+        "ALTER TABLE t ADD NOT NULL id NO INHERIT"
+    })
+    .await;
+    db.run("INSERT INTO t SELECT n, n FROM generate_series(1, 900) n; INSERT INTO heir VALUES (NULL, 0); ANALYZE")
+        .await;
+    // Slices are cut on the primary key, even where another key identifies the rows.
+    for key in if is_old { &["id", "k"][..] } else { &["id"] } {
+        db.table(&format!("key: {key}, slice_rows: 300")).fails(Kind::Data, &["`id` holds NULL"]).await;
+    }
 }
