@@ -212,7 +212,7 @@ impl Reads {
             let doubt = format!("this looks like a syntax error ({}). Redshift decides when it runs", mistake.message);
             problems.warning(path, line.unwrap_or(mistake.line), doubt);
         }
-        self.is_volatile |= select.reads_clock || select.unparsed.is_some();
+        self.is_volatile |= select.is_volatile;
         for reference in &select.references {
             match known.resolve(reference) {
                 Ok(Some(input)) => self.tables.push(input.clone()),

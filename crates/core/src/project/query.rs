@@ -2,8 +2,9 @@
 
 use std::collections::HashSet;
 use std::ops::ControlFlow;
+use std::sync::LazyLock;
 
-use sqlparser::ast::{Query, Statement, TableFactor, Visit, Visitor};
+use sqlparser::ast::{Expr, FunctionArguments, ObjectName, Query, Statement, TableFactor, Visit, Visitor};
 use sqlparser::dialect::RedshiftSqlDialect;
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
@@ -23,6 +24,10 @@ const CLOCK_WORDS: [&str; 6] =
     ["current_date", "current_time", "current_timestamp", "localtime", "localtimestamp", "sysdate"];
 const CLOCK_LITERALS: [&str; 4] = ["now", "today", "tomorrow", "yesterday"];
 
+static BUILTINS: LazyLock<HashSet<&str>> = LazyLock::new(|| {
+    include_str!("builtins.txt").lines().filter(|line| !line.starts_with('#')).flat_map(str::split_whitespace).collect()
+});
+
 /// A table that the SQL reads, in lower case.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Reference {
@@ -32,7 +37,8 @@ pub struct Reference {
 
 pub struct Select {
     pub query: spec::Query,
-    pub reads_clock: bool,
+    /// It reads a clock, or calls a function that is not Redshift's own, and so may read anything.
+    pub is_volatile: bool,
     pub references: Vec<Reference>,
     /// Why the SQL could not be parsed. `references` is then every `a.b` in it.
     pub unparsed: Option<Mistake>,
@@ -55,7 +61,7 @@ pub fn read(text: &str, own: Option<&TableName>) -> Result<Select, Mistake> {
         Err(error) => {
             let unparsed = Some(Mistake { line: error.location.line, message: error.message });
             let query = spec::Query(vec![Fragment::Text(text.trim_end().to_owned())]);
-            return Ok(Select { query, reads_clock: true, references: Vec::new(), unparsed });
+            return Ok(Select { query, is_volatile: true, references: Vec::new(), unparsed });
         }
     };
     let words: Vec<_> = tokens.into_iter().filter(|token| !matches!(token.token, Token::Whitespace(_))).collect();
@@ -88,7 +94,8 @@ pub fn read(text: &str, own: Option<&TableName>) -> Result<Select, Mistake> {
             tables
                 .references
                 .retain(|reference| !matches!(reference.parts.as_slice(), [name] if tables.ctes.contains(name)));
-            Ok(Select { query, reads_clock, references: others(tables.references), unparsed: None })
+            let is_volatile = reads_clock || tables.calls_unknown;
+            Ok(Select { query, is_volatile, references: others(tables.references), unparsed: None })
         }
         Ok(_) => {
             mistake(first.span.start.line, "the file holds one SELECT. Nightshift creates the table or view around it")
@@ -100,7 +107,7 @@ pub fn read(text: &str, own: Option<&TableName>) -> Result<Select, Mistake> {
             let line = line.unwrap_or_else(|| select.last().unwrap_or(first).span.start.line);
             Ok(Select {
                 query,
-                reads_clock,
+                is_volatile: true,
                 references: others(dotted_names(select)),
                 unparsed: Some(Mistake { line, message: message.to_owned() }),
             })
@@ -174,6 +181,17 @@ fn dotted_names(words: &[TokenWithSpan]) -> Vec<Reference> {
 struct Tables {
     references: Vec<Reference>,
     ctes: HashSet<String>,
+    calls_unknown: bool,
+}
+
+fn is_builtin(function: &ObjectName) -> bool {
+    let parts: Vec<_> =
+        function.0.iter().filter_map(|part| part.as_ident()).map(|part| part.value.to_lowercase()).collect();
+    match parts.as_slice() {
+        [name] => BUILTINS.contains(name.as_str()),
+        [schema, _] => schema == "pg_catalog",
+        _ => false,
+    }
 }
 
 impl Visitor for Tables {
@@ -185,7 +203,17 @@ impl Visitor for Tables {
         ControlFlow::Continue(())
     }
 
+    fn pre_visit_expr(&mut self, expression: &Expr) -> ControlFlow<()> {
+        if let Expr::Function(call) = expression {
+            self.calls_unknown |= !matches!(call.args, FunctionArguments::None) && !is_builtin(&call.name);
+        }
+        ControlFlow::Continue(())
+    }
+
     fn pre_visit_table_factor(&mut self, factor: &TableFactor) -> ControlFlow<()> {
+        if let TableFactor::Table { name, args: Some(_), .. } | TableFactor::Function { name, .. } = factor {
+            self.calls_unknown |= !is_builtin(name);
+        }
         if let TableFactor::Table { name, args: None, .. } = factor {
             let parts: Vec<_> = name.0.iter().filter_map(|part| part.as_ident()).collect();
             let line = parts.first().map_or(1, |part| part.span.start.line);

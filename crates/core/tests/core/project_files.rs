@@ -226,3 +226,30 @@ fn deep_or_long_sql_does_not_overflow_the_stack() {
         &["marts/a.sql:1: error: the SQL is longer than 180000 bytes"],
     );
 }
+
+#[test]
+fn a_function_that_is_not_redshifts_own_may_read_anything() {
+    let is_volatile = |path: &str, text: &str| {
+        let project = parse(&[ORDERS, ("marts/a.sql", "SELECT 1"), (path, text)]).unwrap();
+        assert!(project.warnings.is_empty(), "{}", project.warnings);
+        project.derived[0].is_volatile
+    };
+    for sql in [
+        "SELECT f_today()",
+        "SELECT util.lower(note) FROM original.orders",
+        "SELECT SUM(1) OVER (ORDER BY \"F\"(id)) FROM original.orders",
+        "WITH a AS (SELECT 1 FROM original.orders WHERE id IN (SELECT ABS(f(1)))) SELECT * FROM a",
+        "SELECT * FROM recent_orders(3)",
+    ] {
+        assert!(is_volatile("marts/a.sql", sql), "{sql}");
+    }
+    assert!(is_volatile("marts/a.yaml", "checks: [sql: SELECT 1 FROM mart.a WHERE f_is_late(1)]"));
+    for sql in [
+        "SELECT NVL(note, ''), DateAdd(day, 1, at), pg_catalog.lower(note), \"left\"(note, 1) FROM original.orders",
+        "SELECT CAST(1 AS DECIMAL(9, 2)), 1::VARCHAR(3), CONVERT(INTEGER, '1'), DATE('2026-01-01'), current_user",
+        "WITH a (n) AS (SELECT 1) SELECT n, GROUPING(n), COUNT(*) FROM a AS b (n) GROUP BY ROLLUP (n)",
+        "SELECT LISTAGG(note, ',') WITHIN GROUP (ORDER BY id), 'f(1)' FROM original.orders -- f(1)",
+    ] {
+        assert!(!is_volatile("marts/a.sql", sql), "{sql}");
+    }
+}
