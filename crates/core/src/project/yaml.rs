@@ -15,6 +15,10 @@ use super::Problems;
 use crate::name::{Ident, did_you_mean, listed};
 use crate::spec::{Distribution, Grantee, Layout};
 
+/// Keys and values in one file, with its aliases written out.
+const MAX_NODES: usize = 1_000_000;
+const TOO_LARGE: &str = "the file is too large or too deeply nested, with its aliases written out. Split it";
+
 /// An optional setting that remembers its line.
 pub type Setting<T> = Option<Spanned<T>>;
 
@@ -30,7 +34,7 @@ pub struct Checker<'a> {
 
 impl Checker<'_> {
     pub fn read<T: DeserializeOwned>(&mut self, text: &str) -> Option<T> {
-        let error = match serde_saphyr::from_str(text) {
+        let error = match serde_saphyr::from_str_with_options(text, options()) {
             Ok(value) => return Some(value),
             Err(error) => error,
         };
@@ -43,6 +47,7 @@ impl Checker<'_> {
                 )
             }
             Error::SerdeMissingField { field, .. } => format!("`{field}` is required"),
+            Error::Budget { .. } => TOO_LARGE.to_owned(),
             other => in_plain_words(&UserMessageFormatter.format_message(other)),
         };
         self.problems.error(self.file, error.location().map_or(1, |place| place.line()), message);
@@ -149,6 +154,20 @@ impl Checker<'_> {
     }
 }
 
+/// Bounds what aliases expand to, and not how many there are: every table may well use one anchor.
+fn options() -> serde_saphyr::Options {
+    serde_saphyr::options! {
+        budget: serde_saphyr::budget! {
+            enforce_alias_anchor_ratio: false,
+            max_aliases: MAX_NODES,
+            max_merge_keys: MAX_NODES,
+            max_nodes: MAX_NODES,
+            max_events: 2 * MAX_NODES,
+        },
+        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: 2 * MAX_NODES },
+    }
+}
+
 fn is_schedule(text: &str) -> bool {
     let fields = |kind: &str| Some(text.strip_prefix(kind)?.strip_suffix(')')?.split_whitespace().collect::<Vec<_>>());
     let is_plain = |field: &&str| field.bytes().all(|byte| byte.is_ascii_alphanumeric() || b",-*?/#".contains(&byte));
@@ -168,6 +187,7 @@ fn in_plain_words(message: &str) -> String {
         "invalid u32" | "invalid u64" => "this should be a whole number, without quotes",
         "expected mapping start" => "this should be `key: value` pairs, with an ordinary space after each colon",
         "null is not allowed here" => "this key has no value. Give it one, or remove it",
+        _ if message.starts_with("budget breached") => TOO_LARGE,
         "unexpected end of file" => "the file is empty, or ends too soon",
         other => other,
     }

@@ -253,3 +253,29 @@ fn a_function_that_is_not_redshifts_own_may_read_anything() {
         assert!(!is_volatile("marts/a.sql", sql), "{sql}");
     }
 }
+
+/// A source of `count` tables that each have these settings.
+fn tables_of(head: &str, count: usize, settings: &str) -> String {
+    let tables: String = (0..count).map(|number| format!("  t{number}: {settings}\n")).collect();
+    format!("type: postgres\n{head}\ntables:\n{tables}")
+}
+
+fn names(count: usize, after: &str) -> String {
+    (0..count).map(|number| format!("c{number}{after}")).collect::<Vec<_>>().join(", ")
+}
+
+#[test]
+fn every_table_may_use_one_anchor() {
+    let head = format!("defaults: &usual {{columns: &wide {{{}}}}}", names(150, ": keep"));
+    for (count, settings) in [(100, "*usual"), (100, "{<<: *usual, mode: replace}"), (1000, "{columns: *wide}")] {
+        let loads = parse(&[("sources/s.yaml", &tables_of(&head, count, settings))]).unwrap().loads;
+        assert_eq!((loads.len(), loads[count - 1].columns.listed.len()), (count, 150));
+    }
+}
+
+#[test]
+fn aliases_that_expand_without_bound_are_refused() {
+    let head = format!("defaults: {{where: &long {}}}", "x".repeat(3 << 20));
+    let problems = parse(&[("sources/s.yaml", &tables_of(&head, 990, "{where: *long}"))]).err().unwrap().to_string();
+    assert!(problems.contains("too large or too deeply nested, with its aliases written out"), "{problems}");
+}
