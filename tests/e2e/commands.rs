@@ -13,6 +13,7 @@ pub fn trials() -> Vec<Trial> {
         the_example_shop_runs_two_nights_from_its_seed,
         init_makes_a_sound_project_and_overwrites_nothing,
         a_wrong_call_or_project_exits_2_and_starts_nothing,
+        a_pipe_or_a_device_among_the_projects_files_is_refused,
         extract_writes_standard_chunks_with_no_stack,
         egress_lists_what_leaves_with_or_without_the_source,
         sql_prints_typed_rows_and_fails_on_an_error,
@@ -67,6 +68,18 @@ fn a_wrong_call_or_project_exits_2_and_starts_nothing() {
         );
     }
     assert_eq!(site.succeeds(&["history"]).json()["runs"], json!([]));
+}
+
+fn a_pipe_or_a_device_among_the_projects_files_is_refused() {
+    in_folder("piped", &["init"]).exits(0);
+    let marts = lab::folder().join("piped/marts");
+    std::fs::create_dir_all(&marts).unwrap();
+    assert!(std::process::Command::new("mkfifo").arg(marts.join("m.sql")).status().unwrap().success());
+    std::os::unix::fs::symlink("/dev/null", marts.join("n.sql")).unwrap();
+    let refusal = in_folder("piped", &["check"]).exits(2).stderr;
+    for name in ["m", "n"] {
+        assert_has(&refusal, &format!("marts/{name}.sql:1: error: this is not an ordinary file"));
+    }
 }
 
 fn extract_writes_standard_chunks_with_no_stack() {

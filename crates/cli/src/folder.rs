@@ -51,6 +51,11 @@ fn read_files(root: &Path, folders: &[&str]) -> anyhow::Result<Files> {
     let (mut files, mut problems) = (Files::default(), Problems::default());
     for path in paths {
         let name = path.strip_prefix(root)?.to_string_lossy().into_owned();
+        // Reading a pipe or a device may never end.
+        if path.metadata().is_ok_and(|file| !file.is_file()) {
+            problems.error(&name, 1, "this is not an ordinary file. Remove it, or rename it");
+            continue;
+        }
         if path.metadata().is_ok_and(|file| file.len() > MAX_FILE_BYTES) {
             problems.error(&name, 1, format!("the file is larger than {} MiB. Split it", MAX_FILE_BYTES >> 20));
             continue;

@@ -134,6 +134,8 @@ pub fn did_you_mean(typed: &str, known: impl IntoIterator<Item = impl Display>) 
     known
         .into_iter()
         .map(|name| name.to_string())
+        // Text of over twice the length cannot be alike enough, and may be megabytes. A character has up to 4 bytes.
+        .filter(|name| typed.len() <= 8 * name.len())
         .map(|name| (strsim::normalized_damerau_levenshtein(&typed, &name.to_lowercase()), name))
         .filter(|(likeness, _)| *likeness >= 0.5)
         .max_by(|a, b| a.0.total_cmp(&b.0))

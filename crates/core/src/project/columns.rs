@@ -1,5 +1,7 @@
 //! A table's `columns:`, which says what leaves the source.
 
+use std::collections::HashSet;
+
 use serde::Deserialize;
 
 use super::yaml::{Checker, Entries, Setting, Spanned, WordOr};
@@ -21,7 +23,7 @@ pub struct ColumnYaml {
 }
 
 pub fn read(check: &mut Checker, yaml: &Spanned<ColumnsYaml>) -> Columns {
-    let mut columns = Columns::default();
+    let (mut columns, mut taken) = (Columns::default(), HashSet::new());
     match &yaml.value {
         WordOr::Word(word) if word.eq_ignore_ascii_case("all") => columns.keep_others = true,
         WordOr::Long(entries) if !entries.0.is_empty() => {
@@ -32,7 +34,7 @@ pub fn read(check: &mut Checker, yaml: &Spanned<ColumnsYaml>) -> Columns {
                         check.error(name, "\"*\" stands for the columns that are not listed, and can only be `keep`");
                     }
                 } else if let Some(column) = column(check, name, form) {
-                    if columns.listed.iter().any(|listed| listed.name == column.name) {
+                    if !taken.insert(column.name.to_string()) {
                         check.error(name, format!("two columns are named `{}`, as warehouse names are lower case. Rename one: `new_name: {{from: {:?}}}`", column.name, column.from));
                     }
                     columns.listed.push(column);

@@ -17,6 +17,8 @@ use crate::upkeep::RESTORED_SUFFIX;
 
 /// Each adds a statement to its table's loads, which hold 40.
 const MAX_ROLLUPS_OF_TABLE: usize = 25;
+/// For one SELECT. A hint takes a comparison with every table's name.
+const MAX_HINTS: usize = 20;
 const EXPORT_FORMATS: [(&str, ExportFormat); 4] = [
     ("csv", ExportFormat::Csv),
     ("jsonl", ExportFormat::Jsonl),
@@ -213,8 +215,11 @@ impl Reads {
             problems.warning(path, line.unwrap_or(mistake.line), doubt);
         }
         self.is_volatile |= select.is_volatile;
+        let mut wrong = 0;
         for reference in &select.references {
-            match known.resolve(reference) {
+            let resolved = known.resolve(reference, wrong < MAX_HINTS);
+            wrong += usize::from(resolved.is_err());
+            match resolved {
                 Ok(Some(input)) => self.tables.push(input.clone()),
                 Err(why) if select.unparsed.is_none() => problems.error(path, line.unwrap_or(reference.line), why),
                 Ok(None) | Err(_) => self.is_volatile = true,
@@ -230,7 +235,7 @@ struct Known<'a> {
 
 impl Known<'_> {
     /// Nothing for a table that Nightshift does not manage.
-    fn resolve(&self, reference: &Reference) -> Result<Option<&TableName>, String> {
+    fn resolve(&self, reference: &Reference, with_hint: bool) -> Result<Option<&TableName>, String> {
         let Schemas { original, model, mart, .. } = self.around.schemas;
         let [.., schema, name] = reference.parts.as_slice() else {
             let name = reference.parts.concat();
@@ -251,7 +256,8 @@ impl Known<'_> {
         };
         let may_be_unread = self.around.sources.incomplete && original.as_str() == schema;
         if (is_layer || is_slip()) && !is_restored && !may_be_unread {
-            return Err(format!("the project has no table `{full}`.{}", did_you_mean(&full, self.tables.keys())));
+            let hint = if with_hint { did_you_mean(&full, self.tables.keys()) } else { String::new() };
+            return Err(format!("the project has no table `{full}`.{hint}"));
         }
         Ok(None)
     }

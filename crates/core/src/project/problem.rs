@@ -1,5 +1,6 @@
 //! Mistakes in project files, each with its file and line.
 
+use std::collections::BTreeSet;
 use std::fmt::{self, Display};
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
@@ -12,7 +13,7 @@ pub struct Problem {
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, serde::Serialize)]
-pub struct Problems(Vec<Problem>);
+pub struct Problems(BTreeSet<Problem>);
 
 impl Problems {
     pub fn error(&mut self, file: &str, line: u64, message: impl Display) {
@@ -25,9 +26,7 @@ impl Problems {
 
     /// Kept in order, and once each: a mistake in `defaults` is met again for every table.
     fn add(&mut self, problem: Problem) {
-        if let Err(place) = self.0.binary_search(&problem) {
-            self.0.insert(place, problem);
-        }
+        self.0.insert(problem);
     }
 
     pub fn has_errors(&self) -> bool {

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::ops::ControlFlow;
+use std::str::CharIndices;
 use std::sync::LazyLock;
 
 use sqlparser::ast::{Expr, FunctionArguments, ObjectName, Query, Statement, TableFactor, Visit, Visitor};
@@ -78,7 +79,8 @@ pub fn read(text: &str, own: Option<&TableName>) -> Result<Select, Mistake> {
             "there are no templates here. Name inputs in plain SQL, such as `FROM original.orders`, and the run's day as `:run_date`",
         );
     }
-    let query = fragments(rest.first().map_or(text, |semicolon| before(text, semicolon.span.start)), select, own);
+    let end = rest.first().map_or(text.len(), |semicolon| Offsets::new(text).advance_to(semicolon.span.start));
+    let query = fragments(&text[..end], select, own);
     let reads_clock = query.uses_logical_time() || reads_clock(select);
     let others = |mut references: Vec<Reference>| {
         references.retain(|reference| own.is_none_or(|own| !own.answers_to(&reference.parts.join("."))));
@@ -121,7 +123,7 @@ fn fragments(text: &str, words: &[TokenWithSpan], own: Option<&TableName>) -> sp
         Some(Token::Word(word)) => word.value.to_lowercase(),
         _ => String::new(),
     };
-    let (mut fragments, mut kept_from) = (Vec::new(), 0);
+    let (mut fragments, mut kept_from, mut offsets) = (Vec::new(), 0, Offsets::new(text));
     for (at, pair) in words.windows(2).enumerate() {
         let value = match (&pair[0].token, &pair[1].token) {
             (Token::Colon, Token::Word(_)) => match word(at + 1).as_str() {
@@ -138,10 +140,10 @@ fn fragments(text: &str, words: &[TokenWithSpan], own: Option<&TableName>) -> sp
             }
             _ => continue,
         };
-        let start = before(text, pair[0].span.start).len();
+        let start = offsets.advance_to(pair[0].span.start);
         fragments.push(Fragment::Text(text.get(kept_from..start).unwrap_or_default().to_owned()));
         fragments.extend(value);
-        kept_from = before(text, pair[1].span.end).len();
+        kept_from = offsets.advance_to(pair[1].span.end);
     }
     fragments.push(Fragment::Text(text[kept_from..].trim_end().to_owned()));
     spec::Query(fragments)
@@ -159,10 +161,29 @@ fn reads_clock(words: &[TokenWithSpan]) -> bool {
     })
 }
 
-fn before(text: &str, place: Location) -> &str {
-    let index = |count: u64| usize::try_from(count.saturating_sub(1)).unwrap_or(usize::MAX);
-    let line_start: usize = text.split_inclusive('\n').take(index(place.line)).map(str::len).sum();
-    text[line_start..].char_indices().nth(index(place.column)).map_or(text, |(offset, _)| &text[..line_start + offset])
+/// Turns the tokenizer's lines and columns into byte offsets, in one pass over the text.
+struct Offsets<'a> {
+    rest: CharIndices<'a>,
+    line: u64,
+    column: u64,
+}
+
+impl<'a> Offsets<'a> {
+    fn new(text: &'a str) -> Self {
+        Self { rest: text.char_indices(), line: 1, column: 1 }
+    }
+
+    /// It never goes back.
+    fn advance_to(&mut self, place: Location) -> usize {
+        while (self.line, self.column) < (place.line, place.column) {
+            match self.rest.next() {
+                Some((_, '\n')) => (self.line, self.column) = (self.line + 1, 1),
+                Some(_) => self.column += 1,
+                None => break,
+            }
+        }
+        self.rest.offset()
+    }
 }
 
 /// Redshift has syntax that the parser lacks, and such SQL must still run after its inputs.

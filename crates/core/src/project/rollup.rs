@@ -8,6 +8,8 @@ use crate::rollup::{Aggregate, Grain, IS_FINAL, Measure, PERIOD, RollupSpec};
 use crate::spec::{LoadSpec, Mode};
 use crate::time::Period;
 
+/// Redshift's limit for a table.
+const MAX_COLUMNS: usize = 1600;
 const AGGREGATES: [(&str, Aggregate); 5] = [
     ("count", Aggregate::Count),
     ("sum", Aggregate::Sum),
@@ -36,6 +38,10 @@ impl RollupYaml {
             check.error(&self.measures, "a rollup has at least one measure, such as `{visits: count}`");
         }
         let names: Vec<_> = by.iter().chain(measures.iter().map(|measure| &measure.name)).collect();
+        if names.len() > MAX_COLUMNS {
+            check.error(&self.measures, format!("a rollup has at most {MAX_COLUMNS} columns"));
+            return None;
+        }
         for (position, name) in names.iter().enumerate() {
             if [PERIOD, IS_FINAL].contains(&name.as_str()) || name.as_str().starts_with('_') && position >= by.len() {
                 check.error(&self.measures, format!("a rollup keeps the name `{name}` for a column of its own"));

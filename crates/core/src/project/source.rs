@@ -1,6 +1,6 @@
 //! `sources/NAME.yaml`: what leaves production.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use serde::Deserialize;
 use sqlparser::dialect::GenericDialect;
@@ -19,6 +19,8 @@ use crate::time::{Length, Period};
 use crate::upkeep::{DeepCopy, Retain};
 
 const DEFAULT_SLICE_ROWS: u64 = 1_000_000;
+/// For all tables together, each with its own copy of the `defaults`. Every step of a run reads them.
+const MAX_SETTINGS_BYTES: usize = 32 << 20;
 const ENGINES: [(&str, Engine); 5] = [
     ("postgres", Engine::Postgres),
     ("postgresql", Engine::Postgres),
@@ -109,6 +111,8 @@ pub struct Sources {
     pub declared: BTreeMap<TableName, String>,
     /// A file could not be read, so tables may be missing from `declared`.
     pub incomplete: bool,
+    /// The size of `loads`, as a plan stores them.
+    bytes: usize,
 }
 
 pub fn read_all(files: &Files, schema: &Ident, problems: &mut Problems) -> Sources {
@@ -144,7 +148,13 @@ fn read(check: &mut Checker, file: File, schema: &Ident, sources: &mut Sources) 
         );
     }
     let (defaults, prefix) = (yaml.defaults.unwrap_or_default(), yaml.prefix.unwrap_or_default());
+    let mut reread = 0;
     for (name, own) in yaml.tables.unwrap_or_default().0 {
+        // A mistake in what the tables share is met again for each of them, and may be as long as the file.
+        reread += if check.problems.has_errors() { file.text.len() } else { 0 };
+        if reread > MAX_SETTINGS_BYTES {
+            return None;
+        }
         let Some(table) =
             check.parse(&name, &format!("{prefix}{}", name.value)).map(|name| TableName::new(schema, &name))
         else {
@@ -157,7 +167,18 @@ fn read(check: &mut Checker, file: File, schema: &Ident, sources: &mut Sources) 
             check.error(&name, format!("a project loads at most {MAX_TABLES} tables. Split it in two"));
             return None;
         }
-        sources.loads.extend(load(check, &name, table, &source, &own.unwrap_or_default(), &defaults));
+        let Some(spec) = load(check, &name, table, &source, &own.unwrap_or_default(), &defaults) else { continue };
+        sources.bytes = sources.bytes.saturating_add(serde_json::to_vec(&spec).map_or(usize::MAX, |json| json.len()));
+        if sources.bytes > MAX_SETTINGS_BYTES {
+            let (most, advice) =
+                (MAX_SETTINGS_BYTES >> 20, "Put a long `where` in a view at the source, or split the project");
+            check.error(
+                &name,
+                format!("the tables' settings pass {most} MiB here, counting `defaults` for each table. {advice}"),
+            );
+            return None;
+        }
+        sources.loads.push(spec);
     }
     sources.specs.push(source);
     Some(())
@@ -282,8 +303,11 @@ fn retain(check: &mut Checker, yaml: &RetainYaml, spec: &LoadSpec) -> Option<Ret
 
 fn check_listed(check: &mut Checker, role: &str, names: &Spanned<Names>, spec: &LoadSpec) {
     let listed = &spec.columns.listed;
-    for (position, name) in names.value.0.iter().enumerate() {
-        let is_listed = listed.iter().any(|column| column.name.as_str() == name.to_lowercase() || column.from == *name);
+    let (own, from): (HashSet<_>, HashSet<_>) =
+        listed.iter().map(|column| (column.name.as_str(), column.from.as_str())).unzip();
+    let mut earlier = HashSet::new();
+    for name in &names.value.0 {
+        let is_listed = own.contains(name.to_lowercase().as_str()) || from.contains(name.as_str());
         if !is_listed && !spec.columns.keep_others && !listed.is_empty() {
             check.error(
                 names,
@@ -293,7 +317,7 @@ fn check_listed(check: &mut Checker, role: &str, names: &Spanned<Names>, spec: &
                 ),
             );
         }
-        if names.value.0[..position].iter().any(|earlier| earlier.eq_ignore_ascii_case(name)) {
+        if !earlier.insert(name.to_ascii_lowercase()) {
             check.error(names, format!("`{role}` names `{name}` twice"));
         }
     }

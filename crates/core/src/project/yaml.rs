@@ -17,7 +17,8 @@ use crate::spec::{Distribution, Grantee, Layout};
 
 /// Keys and values in one file, with its aliases written out.
 const MAX_NODES: usize = 1_000_000;
-const TOO_LARGE: &str = "the file is too large or too deeply nested, with its aliases written out. Split it";
+/// Every table of a layer gets a copy of the list.
+const MAX_GRANTEES: usize = 1000;
 
 /// An optional setting that remembers its line.
 pub type Setting<T> = Option<Spanned<T>>;
@@ -47,7 +48,6 @@ impl Checker<'_> {
                 )
             }
             Error::SerdeMissingField { field, .. } => format!("`{field}` is required"),
-            Error::Budget { .. } => TOO_LARGE.to_owned(),
             other => in_plain_words(&UserMessageFormatter.format_message(other)),
         };
         self.problems.error(self.file, error.location().map_or(1, |place| place.line()), message);
@@ -118,6 +118,10 @@ impl Checker<'_> {
     /// Reads `group analysts`, `role bi`, `user ann`, a user's bare name, or `public`.
     pub fn grantees(&mut self, setting: &Setting<Names>) -> Vec<Grantee> {
         let Some(setting) = setting else { return Vec::new() };
+        if setting.value.0.len() > MAX_GRANTEES {
+            self.error(setting, format!("`grants` lists at most {MAX_GRANTEES} names. Grant to a role or a group"));
+            return Vec::new();
+        }
         let grantee = |text: &String| {
             let (kind, name) = text.trim().split_once(' ').unwrap_or(("", text.trim()));
             // The names that IAM and identity providers give hold capitals, which Redshift keeps.
@@ -187,7 +191,9 @@ fn in_plain_words(message: &str) -> String {
         "invalid u32" | "invalid u64" => "this should be a whole number, without quotes",
         "expected mapping start" => "this should be `key: value` pairs, with an ordinary space after each colon",
         "null is not allowed here" => "this key has no value. Give it one, or remove it",
-        _ if message.starts_with("budget breached") => TOO_LARGE,
+        _ if message.starts_with("YAML document too large or too complex") => {
+            "the file is too large or too deeply nested, with its aliases written out. Split it"
+        }
         "unexpected end of file" => "the file is empty, or ends too soon",
         other => other,
     }

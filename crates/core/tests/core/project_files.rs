@@ -279,3 +279,33 @@ fn aliases_that_expand_without_bound_are_refused() {
     let problems = parse(&[("sources/s.yaml", &tables_of(&head, 990, "{where: *long}"))]).err().unwrap().to_string();
     assert!(problems.contains("too large or too deeply nested, with its aliases written out"), "{problems}");
 }
+
+#[test]
+fn what_many_tables_share_is_refused_before_it_multiplies() {
+    let long = "x".repeat(3 << 20);
+    for (head, problem) in [
+        (format!("defaults: {{columns: all, where: {long}}}"), "settings pass 32 MiB"),
+        (format!("defaults: {{columns: {{{}}}}}", names(5000, ": keep")), "settings pass 32 MiB"),
+        (format!("defaults: {{columns: all, key: [{}]}}", names(20_000, "")), "settings pass 32 MiB"),
+        (format!("secret: {long}\ndefaults: {{columns: all}}"), "settings pass 32 MiB"),
+        (format!("defaults: {{columns: all, mode: {long}}}"), "`mode` cannot be"),
+        (format!("defaults: {{columns: all, grants: [{}]}}", names(1001, "")), "at most 1000 names"),
+        (format!("timezone: {long}"), "is not an IANA time zone"),
+    ] {
+        let problems = parse(&[("sources/s.yaml", &tables_of(&head, 990, "{}"))]).err().unwrap().to_string();
+        assert!(problems.contains(problem) && problems.len() < 4 << 20, "{problem}");
+    }
+}
+
+#[test]
+fn the_logical_time_is_found_in_one_pass() {
+    let started = std::time::Instant::now();
+    for separator in [",", ",\n"] {
+        let sql = format!("SELECT 'é'{}; -- :run_at", format!("{separator}:run_at").repeat(19_000));
+        let project = parse(&[("marts/a.sql", &sql)]).unwrap();
+        let Body::Table(query) = &project.derived[0].body else { panic!("a mart is a table") };
+        let value = format!("{separator}CAST('1970-01-01 00:00:00+00' AS TIMESTAMPTZ)");
+        assert!(query.sql(&jiff::Zoned::default()) == format!("SELECT 'é'{}", value.repeat(19_000)));
+    }
+    assert!(started.elapsed().as_secs() < 10);
+}
