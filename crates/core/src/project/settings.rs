@@ -1,5 +1,6 @@
 //! `nightshift.yaml`: the project and where it is deployed.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -144,6 +145,7 @@ pub fn read(files: &Files, problems: &mut Problems) -> Option<(Project, Grants)>
     for (name, environment) in &environments {
         check_environment(&mut check, name, environment);
     }
+    check_apart(&mut check, &environments);
     let concurrency = yaml.concurrency.unwrap_or_default();
     if let Some(prices) = yaml.prices.as_ref().filter(|prices| !prices.value.are_sound()) {
         check.error(prices, "a price is a number of dollars, from 0 up");
@@ -222,6 +224,26 @@ fn check_schemas(check: &mut Checker, schemas: &Spanned<Schemas>) {
     let Schemas { staging, original, model, mart, lake } = &schemas.value;
     if [staging, original, model, mart, lake].iter().any(|schema| schema.as_str().contains('.')) {
         check.error(schemas, "a schema's name cannot hold a dot");
+    }
+}
+
+/// All environments have the project's schemas, so two in one database would write the same tables.
+fn check_apart(check: &mut Checker, environments: &[(Spanned<String>, Environment)]) {
+    let mut first_in = HashMap::new();
+    for (name, Environment { account, region, warehouse, .. }) in environments {
+        let Warehouse { workgroup, cluster, database, secret: _ } = warehouse;
+        let parts = [Some(account), Some(region), workgroup.as_ref(), cluster.as_ref(), Some(database)];
+        let first = first_in.entry(parts.map(|part| part.map(|part| part.to_lowercase()))).or_insert(&name.value);
+        if **first != name.value {
+            check.error(
+                name,
+                format!(
+                    "`{}` and `{first}` name one warehouse database and the same schemas, so each would overwrite \
+                     the other's tables. Give one of them another `database`",
+                    name.value
+                ),
+            );
+        }
     }
 }
 

@@ -309,3 +309,23 @@ fn the_logical_time_is_found_in_one_pass() {
     }
     assert!(started.elapsed().as_secs() < 10);
 }
+
+#[test]
+fn two_environments_cannot_write_the_same_tables() {
+    let environment = |region: &str, warehouse: &str| {
+        format!("{{account: '123456789012', region: {region}, warehouse: {{secret: s, {warehouse}}}}}")
+    };
+    let check_pair = |region, warehouse, expected: &[&str]| {
+        let (prod, dev) = (environment("eu-west-1", "workgroup: w, database: dw"), environment(region, warehouse));
+        check(
+            &[("nightshift.yaml", &format!("version: 1\nname: shop\nenvironments:\n  prod: {prod}\n  dev: {dev}"))],
+            expected,
+        );
+    };
+    let refusal = "nightshift.yaml:5: error: `dev` and `prod` name one warehouse database and the same schemas";
+    check_pair("eu-west-1", "workgroup: w, database: dw", &[refusal]);
+    check_pair("eu-west-1", "workgroup: W, database: DW", &[refusal]);
+    check_pair("eu-west-1", "workgroup: w, database: dev", &[]);
+    check_pair("eu-west-1", "cluster: w, database: dw", &[]);
+    check_pair("eu-west-2", "workgroup: w, database: dw", &[]);
+}
