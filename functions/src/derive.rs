@@ -32,6 +32,7 @@ pub async fn derive(context: &Context, job: &Job) -> Result<Job> {
     let (spec, warehouse) = (&derivation.spec, context.warehouse());
     let mut driver = turn.driver(&warehouse);
     let building = async {
+        rollup::ensure_past_is_kept(&turn, &mut driver, spec).await?;
         turn.as_holder(|records| records.table.built.iter_mut().for_each(|built| built.stamp = None)).await?;
         turn.prepare(&mut driver).await?;
         let published = match (&spec.body, &basis.feed) {

@@ -5,15 +5,26 @@ use nightshift_aws::warehouse::{Driver, Halt};
 use nightshift_core::failure::Kind;
 use nightshift_core::fingerprint;
 use nightshift_core::freshness::Derivation;
-use nightshift_core::rollup::{Feed, Measure, Rolled, RollupSpec};
+use nightshift_core::rollup::{Feed, Measure, Rolled, RollupSpec, past_would_be_lost};
 use nightshift_core::spec::DerivedSpec;
-use nightshift_core::sql::rollup::Refresh;
+use nightshift_core::sql::rollup::{ROWS, Refresh};
 use nightshift_core::sql::table::ExistingColumn;
 use nightshift_core::sql::{Row, drop_table, journal, number, text};
 
 use crate::derive::{Published, check};
 use crate::publish::swap_in;
 use crate::turn::Turn;
+
+/// Refuses to put anything else in the place of a rollup that alone holds the figures of archived rows.
+pub async fn ensure_past_is_kept(turn: &Turn<'_>, driver: &mut Driver<'_>, spec: &DerivedSpec) -> Result<(), Halt> {
+    let before = turn.records.table.built.as_ref().and_then(|built| built.rolled.as_ref());
+    let Some(before) = before.filter(|before| !before.is_continued_by(&spec.body)) else { return Ok(()) };
+    let source = turn.context.state.table(&before.spec.grain.from).await?;
+    let Some(refusal) = before.refusal_of(spec, &source) else { return Ok(()) };
+    // Whoever dropped the table has given its past up.
+    let is_there = turn.columns(driver).await?.iter().any(|column| column.name.as_str() == ROWS);
+    if is_there { Err(refusal.into()) } else { Ok(()) }
+}
 
 pub async fn refresh(
     turn: &Turn<'_>,
@@ -104,13 +115,7 @@ async fn rebuild(
 ) -> Result<Published, Halt> {
     let past = Some(live).filter(|live| !live.is_empty() && refresh.feed.intact_from.is_some());
     if past.is_some() && before.is_some_and(|before| before.spec.grain != refresh.spec.grain) {
-        let (table, from) = (&spec.table, &refresh.spec.grain.from);
-        return Err(Kind::Project
-            .because(format!(
-                "{table} holds periods whose rows {from} has archived, and those cannot be regrouped. It is left as it was. \
-                 Give the changed rollup another name, or drop the table to give its past up"
-            ))
-            .into());
+        return Err(past_would_be_lost(spec, &refresh.spec.grain.from).into());
     }
     turn.as_holder(|records| {
         records.table.built.iter_mut().flat_map(|built| &mut built.rolled).for_each(|rolled| rolled.definition.clear())

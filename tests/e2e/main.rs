@@ -27,6 +27,7 @@ mod overlap;
 mod pagila;
 mod recovery;
 mod rig;
+mod rollup_history;
 mod rollups;
 mod schedules;
 mod schema_changes;
@@ -78,6 +79,7 @@ fn main() -> ExitCode {
         files::trials,
         lake::trials,
         rollups::trials,
+        rollup_history::trials,
         economy::trials,
         failures::trials,
         recovery::trials,

@@ -12,10 +12,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::cursor::CursorValue;
 use crate::drift::Loaded;
-use crate::failure::{Kind, Result};
+use crate::failure::{Failure, Kind, Result};
 use crate::fingerprint;
 use crate::name::{Ident, TableName, did_you_mean};
-use crate::spec::Deletes;
+use crate::spec::{Body, Deletes, DerivedSpec};
 use crate::sql::ledger;
 use crate::state::TableState;
 use crate::time::{Length, Period};
@@ -184,6 +184,18 @@ pub struct Rolled {
 }
 
 impl Rolled {
+    /// Whether `body` goes on with the same rows of figures.
+    pub fn is_continued_by(&self, body: &Body) -> bool {
+        matches!(body, Body::Rollup(rollup) if rollup.grain == self.spec.grain)
+    }
+
+    /// Why its table may not be made into `wanted`, if that would lose periods that cannot be counted again.
+    /// `source` is the state of the table that it has read so far, which the project may no longer have.
+    pub fn refusal_of(&self, wanted: &DerivedSpec, source: &TableState) -> Option<Failure> {
+        (!self.is_continued_by(&wanted.body) && source.upkeep.floor.is_some())
+            .then(|| past_would_be_lost(wanted, &self.spec.grain.from))
+    }
+
     /// Whether the journal holds every change that the rollup lacks.
     pub fn has_every_change(&self, feed: &Feed) -> bool {
         feed.version == self.source_version || feed.noted_since.is_some_and(|since| since <= self.source_version)
@@ -192,4 +204,18 @@ impl Rolled {
     pub fn can_follow(&self, definition: &str, feed: &Feed) -> bool {
         self.definition == definition && self.journal == feed.journal.table && self.has_every_change(feed)
     }
+}
+
+/// `archived` is the table whose retention has cut into the rollup's periods.
+pub fn past_would_be_lost(wanted: &DerivedSpec, archived: &TableName) -> Failure {
+    let (cannot, changed) = match &wanted.body {
+        Body::Rollup(rollup) if rollup.grain.from == *archived => ("be regrouped".to_owned(), "the changed rollup"),
+        Body::Rollup(rollup) => (format!("be counted again from {}", rollup.grain.from), "the changed rollup"),
+        Body::Table(_) | Body::View(_) => ("be selected again".to_owned(), "the SQL"),
+    };
+    Kind::Project.because(format!(
+        "{} holds periods whose rows {archived} has archived, and those cannot {cannot}. It is left as it was. \
+         Give {changed} another name, or drop the table to give its past up",
+        wanted.table
+    ))
 }

@@ -16,7 +16,8 @@ use crate::spec::Layout;
 use crate::time::Period;
 use crate::types::ColumnType;
 
-const ROWS: &str = "_rows";
+/// The column that every rollup counts its rows in.
+pub const ROWS: &str = "_rows";
 /// A temporary table of the periods that change, and whether each has to be read again.
 const PERIODS: &str = "_nightshift_periods";
 /// More than any two zones are apart.
