@@ -2,14 +2,14 @@
 
 use jiff::civil::DateTime;
 use nightshift_aws::warehouse::{Driver, Halt};
-use nightshift_core::failure::Kind;
+use nightshift_core::failure::{Failure, Kind};
 use nightshift_core::fingerprint;
 use nightshift_core::freshness::Derivation;
 use nightshift_core::rollup::{Feed, Measure, Rolled, RollupSpec, past_would_be_lost};
 use nightshift_core::spec::DerivedSpec;
 use nightshift_core::sql::rollup::{ROWS, Refresh};
 use nightshift_core::sql::table::ExistingColumn;
-use nightshift_core::sql::{Row, drop_table, journal, number, text};
+use nightshift_core::sql::{Row, drop_table, journal, number};
 
 use crate::derive::{Published, check};
 use crate::publish::swap_in;
@@ -65,7 +65,7 @@ pub async fn refresh(
     let [sizes, waiting] = review.as_slice() else { return Err(turn.misrouted().into()) };
     let late = number(waiting, 0);
     published.late = late.saturating_sub(followed.map_or(0, |before| before.late));
-    if let Some((first, last)) = periods(waiting, 1).filter(|_| published.late > 0) {
+    if let Some((first, last)) = periods(waiting, 1)?.filter(|_| published.late > 0) {
         let (from, to) = (first.date(), rollup.grain.every.next(last.end_of_day()).date());
         published.notices.push(format!(
             "{} rows came or changed after their periods were final, and {late} now wait. \
@@ -85,10 +85,16 @@ pub async fn refresh(
     Ok(Published { rows: Some(number(sizes, 0)), rolled: Some(rolled), ..published })
 }
 
-/// Two periods, from `position` on in a result's first row.
-fn periods(rows: &[Row], position: usize) -> Option<(DateTime, DateTime)> {
-    let period = |position| text(rows.first()?, position).parse().ok();
-    period(position).zip(period(position + 1))
+/// Two periods, from `position` on in a result's first row. Nothing if both are NULL.
+fn periods(rows: &[Row], position: usize) -> Result<Option<(DateTime, DateTime)>, Failure> {
+    let values = rows.first().and_then(|row| row.get(position..position + 2));
+    let unreadable = || Kind::Warehouse.because(format!("the warehouse gave {values:?} where two periods belong"));
+    let period = |text: &str| text.parse().map_err(|_| unreadable());
+    match values {
+        Some([None, None]) => Ok(None),
+        Some([Some(first), Some(last)]) => Ok(Some((period(first)?, period(last)?))),
+        _ => Err(unreadable()),
+    }
 }
 
 async fn follow(
@@ -97,7 +103,7 @@ async fn follow(
     spec: &DerivedSpec,
     refresh: &Refresh<'_>,
 ) -> Result<Published, Halt> {
-    let recounts = periods(&driver.query("find recounts", &[refresh.find_recounts()]).await?.concat(), 0);
+    let recounts = periods(&driver.query("find recounts", &[refresh.find_recounts()]).await?.concat(), 0)?;
     driver.commit(&turn.commit("build"), refresh.build_changes(recounts)).await?;
     ensure_source_uncut(turn, refresh).await?;
     let notices = check(turn, driver, spec, Some(refresh.candidate())).await?;

@@ -1,13 +1,14 @@
 //! What only a rollup or the lake still holds outlives changes of the project and of the source.
 
 use libtest_mimic::Trial;
+use nightshift_core::backfill::BackfillRequest;
 use nightshift_core::payload::RunInput;
 
 use crate::rig::Rig;
-use crate::support::{assert_has, lab};
+use crate::support::{assert_has, block_on, lab};
 
 pub fn trials() -> Vec<Trial> {
-    crate::trials![a_rollup_with_archived_periods_is_not_replaced]
+    crate::trials![a_rollup_with_archived_periods_is_not_replaced, times_at_the_ends_of_the_calendar_hold_no_period_up,]
 }
 
 const RETAINED: &str = "deletes: remove, retain: {column: at, keep: 1mo}";
@@ -35,6 +36,20 @@ fn refusal(rig: &Rig, input: RunInput) -> String {
         assert!(!run.is_over(), "nothing was refused");
     }
     run.job.error.unwrap().cause
+}
+
+/// Does a whole run, and gives what it warns of.
+fn warnings(rig: &Rig, input: RunInput) -> String {
+    let run = rig.start(input);
+    let id = run.job.id.run.clone();
+    rig.finish_run(run);
+    let outcomes = block_on(rig.state().outcomes(&rig.name, &id)).unwrap();
+    outcomes.into_values().flat_map(|outcome| outcome.warnings).collect()
+}
+
+fn backfill(rig: &Rig, from: &str, to: &str) {
+    let backfill = Some(BackfillRequest { from: from.into(), to: to.into(), window: None });
+    rig.whole_night(RunInput { backfill, ..night("2026-03-20", "r") });
 }
 
 fn totals(rig: &Rig) -> String {
@@ -69,4 +84,30 @@ fn a_rollup_with_archived_periods_is_not_replaced() {
     rig.warehouse.run("DROP TABLE replaced.r");
     rig.whole_night(night("2026-03-12", "r"));
     assert_eq!(totals(&rig), "100");
+}
+
+fn times_at_the_ends_of_the_calendar_hold_no_period_up() {
+    for (name, zone, rows, expected) in [
+        ("year_one", "America/New_York", "(1, '0001-01-01 00:00Z', 1)", "11, 12"),
+        ("last_year", "Asia/Tokyo", "(1, '9999-12-31 23:59:59Z', 1)", "12, 11"),
+    ] {
+        let rig = rig_with(name, &format!("{rows}, (2, '2026-03-05Z', 2)"));
+        rig.publish(&format!("timezone: {zone}"), "deletes: remove", &[("marts/r.yaml", MONTHLY)]);
+        rig.whole_night(night("2026-03-10", "t"));
+        rig.source.run(&format!("UPDATE {name} SET amount = amount + 10"));
+        rig.whole_night(night("2026-03-11", "t"));
+        assert_eq!(totals(&rig), expected);
+        rig.source.run(&format!("DELETE FROM {name} WHERE id = 1"));
+        rig.whole_night(night("2026-03-12", "t"));
+        assert_eq!(totals(&rig), "12");
+    }
+
+    let rig = rig_with("late_one", "(1, '0001-01-01 00:00Z', 1)");
+    let rollup = MONTHLY.replace("every", "final_after: 1d, every");
+    rig.publish("timezone: America/New_York", "deletes: remove", &[("marts/r.yaml", &rollup)]);
+    rig.whole_night(night("2026-03-10", "t"));
+    rig.source.run("UPDATE late_one SET amount = 11");
+    assert_has(&warnings(&rig, night("2026-03-11", "t")), "--from 0002-01-01 --to 0002-02-01");
+    backfill(&rig, "0002-01-01", "0002-02-01");
+    assert_eq!(totals(&rig), "11");
 }

@@ -3,8 +3,8 @@
 //! One transaction marks the journal's rows that it counts and builds the periods that they
 //! touch. A second one publishes those periods and clears the marked rows.
 
-use jiff::civil::DateTime;
-use jiff::{SignedDuration, Span};
+use jiff::SignedDuration;
+use jiff::civil::{DateTime, date};
 
 use super::journal::{SIGN, TAKEN};
 use super::table::{Definition, ExistingColumn};
@@ -22,6 +22,11 @@ pub const ROWS: &str = "_rows";
 const PERIODS: &str = "_nightshift_periods";
 /// More than any two zones are apart.
 const ZONE_MARGIN: SignedDuration = SignedDuration::from_hours(48);
+
+/// A zone can move a period before the year 1 or after 9999, where no date of ours can name it. So in a bound, each
+/// of these stands for all periods beyond it too.
+const EARLIEST: DateTime = date(2, 1, 1).at(0, 0, 0, 0);
+const LATEST: DateTime = date(9999, 1, 1).at(0, 0, 0, 0);
 
 /// A stored figure, which two parts of a period can be merged by.
 struct Partial<'a> {
@@ -49,11 +54,8 @@ pub struct Refresh<'a> {
 impl Refresh<'_> {
     /// One row: the first and the last period that has lost a row, and so has to be read again.
     pub fn find_recounts(&self) -> String {
-        let (period, conditions) = (self.period(), [self.is_open(), self.is_intact(&self.period())].join(" AND "));
-        format!(
-            "SELECT MIN({period}), MAX({period}) FROM {} WHERE {SIGN} < 0 AND {conditions}",
-            self.feed.journal.table.sql()
-        )
+        let conditions = [self.is_open(), self.is_intact(&self.period())].join(" AND ");
+        format!("SELECT {} FROM {} WHERE {SIGN} < 0 AND {conditions}", self.bounds(), self.feed.journal.table.sql())
     }
 
     /// Builds only the periods that the journal touches. The source is read within `recounts` alone.
@@ -63,14 +65,14 @@ impl Refresh<'_> {
         // A period that lost a row after the bounds were found waits for the next build.
         let in_bounds = recounts.map_or_else(
             || "1 = 0".into(),
-            |(first, last)| format!("{PERIOD} BETWEEN {} AND {}", self.value(first), self.value(last)),
+            |(first, last)| format!("{} BETWEEN {} AND {}", self.as_bound(PERIOD), self.value(first), self.value(last)),
         );
         let mut parts = vec![
             self.stored(&live, &format!("{PERIOD} IN {}", among(0)), |_| true),
             self.counted(&journal, SIGN, &format!("{period} IN {}", among(0))),
         ];
         parts.extend(recounts.map(|(first, last)| {
-            let near = self.is_near(first, self.spec.grain.every.next(last));
+            let near = self.is_near(first, last);
             self.recounted(&format!("{near} AND {period} IN {}", among(1)))
         }));
         let mut statements = vec![
@@ -143,9 +145,10 @@ impl Refresh<'_> {
         vec![
             format!("SELECT COUNT(*), COUNT(CASE WHEN NOT {IS_FINAL} THEN 1 END) FROM {}", self.table.sql()),
             format!(
-                "SELECT GREATEST({}, {}), MIN({period}), MAX({period}) FROM {journal} WHERE {is_late}",
+                "SELECT GREATEST({}, {}), {} FROM {journal} WHERE {is_late}",
                 count(">"),
-                count("<")
+                count("<"),
+                self.bounds()
             ),
         ]
     }
@@ -171,15 +174,30 @@ impl Refresh<'_> {
         literal(start.strftime(if self.period_type() == ColumnType::Date { "%Y-%m-%d" } else { "%Y-%m-%d %H:%M:%S" }))
     }
 
+    /// A period, moved to between [`EARLIEST`] and [`LATEST`].
+    fn as_bound(&self, period: &str) -> String {
+        let [earliest, latest] =
+            [EARLIEST, LATEST].map(|edge| format!("CAST({} AS {})", self.value(edge), self.period_type()));
+        format!(
+            "CASE WHEN {period} < {earliest} THEN {earliest} WHEN {period} > {latest} THEN {latest} ELSE {period} END"
+        )
+    }
+
+    /// The first and the last period of some rows of the journal.
+    fn bounds(&self) -> String {
+        format!("MIN({0}), MAX({0})", self.as_bound(&self.period()))
+    }
+
     fn is_open(&self) -> String {
         let (period, every) = (self.period(), self.spec.grain.every);
         let Some(closed) = self.closed_before else { return format!("{period} IS NOT NULL") };
         let reopened = self.reopened.map(|(from, until)| {
-            format!(
-                " OR {period} >= {} AND {period} < {}",
-                self.value(every.start(from)),
-                self.value(every.first_from(until))
-            )
+            let from = if from > EARLIEST {
+                format!("{period} >= {} AND ", self.value(every.start(from)))
+            } else {
+                String::new()
+            };
+            format!(" OR {from}{period} < {}", self.value(every.first_from(until)))
         });
         format!("({period} >= {}{})", self.value(closed), reopened.unwrap_or_default())
     }
@@ -198,14 +216,12 @@ impl Refresh<'_> {
     }
 
     /// Bounds on the bare time column, by which Redshift can skip blocks.
-    fn is_near(&self, from: DateTime, until: DateTime) -> String {
-        let day = |time: DateTime, margin: SignedDuration| {
-            let shifted = time.checked_add(Span::try_from(margin).ok()?).ok().filter(|time| time.year() > 0);
-            shifted.map(|time| literal(time.date()))
-        };
-        let time = self.spec.grain.time.sql();
-        let from = day(from, -ZONE_MARGIN).map(|day| format!("{time} >= {day}"));
-        let until = day(until, ZONE_MARGIN).map(|day| format!("{time} <= {day}"));
+    fn is_near(&self, first: DateTime, last: DateTime) -> String {
+        let (time, every) = (self.spec.grain.time.sql(), self.spec.grain.every);
+        let from =
+            (first > EARLIEST).then(|| format!("{time} >= {}", literal(first.saturating_sub(ZONE_MARGIN).date())));
+        let until = (last < LATEST)
+            .then(|| format!("{time} <= {}", literal(every.next(last).saturating_add(ZONE_MARGIN).date())));
         [format!("{time} IS NOT NULL")].into_iter().chain(from).chain(until).collect::<Vec<_>>().join(" AND ")
     }
 
