@@ -8,7 +8,11 @@ use crate::rig::Rig;
 use crate::support::{assert_has, block_on, lab};
 
 pub fn trials() -> Vec<Trial> {
-    crate::trials![a_rollup_with_archived_periods_is_not_replaced, times_at_the_ends_of_the_calendar_hold_no_period_up,]
+    crate::trials![
+        a_rollup_with_archived_periods_is_not_replaced,
+        times_at_the_ends_of_the_calendar_hold_no_period_up,
+        a_cutoff_in_an_hour_that_came_twice_keeps_both,
+    ]
 }
 
 const RETAINED: &str = "deletes: remove, retain: {column: at, keep: 1mo}";
@@ -110,4 +114,18 @@ fn times_at_the_ends_of_the_calendar_hold_no_period_up() {
     assert_has(&warnings(&rig, night("2026-03-11", "t")), "--from 0002-01-01 --to 0002-02-01");
     backfill(&rig, "0002-01-01", "0002-02-01");
     assert_eq!(totals(&rig), "11");
+}
+
+fn a_cutoff_in_an_hour_that_came_twice_keeps_both() {
+    let rig = rig_with("folded", "(1, '2026-11-01 05:30Z', 1), (2, '2026-11-01 06:30Z', 2)");
+    let settings = "deletes: remove, retain: {column: at, keep: 24h}";
+    rig.publish("timezone: America/New_York", settings, &[("marts/r.yaml", &MONTHLY.replace("month", "hour"))]);
+    let at = "2026-11-02T06:00:00Z";
+    rig.whole_night(night(at, "t"));
+    assert_eq!(rig.warehouse.text("SELECT id FROM folded.t"), "2");
+    rig.source.run("UPDATE folded SET amount = 20 WHERE id = 2");
+    for select in ["t", "r"] {
+        rig.whole_night(night(at, select));
+        assert_eq!(totals(&rig), "21");
+    }
 }

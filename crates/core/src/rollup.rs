@@ -4,10 +4,11 @@
 //! rollup takes the journal in, as long as every change since its last build was noted.
 
 use std::collections::BTreeSet;
+use std::fmt::Display;
 
-use jiff::Zoned;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp, Zoned};
 use serde::{Deserialize, Serialize};
 
 use crate::cursor::CursorValue;
@@ -148,7 +149,7 @@ impl Feed {
         Ok(Self {
             version: source.version,
             noted_since: source.journals.get(&journal.table).copied(),
-            intact_from: floor.and_then(|floor| spec.grain.local(floor.value)).map(|time| every.first_from(time)),
+            intact_from: floor.map(|floor| spec.grain.first_period_from(floor.value)).transpose()?,
             marks_deletes: loaded.deletes == Deletes::Mark,
             journal,
         })
@@ -156,17 +157,33 @@ impl Feed {
 }
 
 impl Grain {
-    /// A value of the time column, on the project's clock.
-    fn local(&self, value: CursorValue) -> Option<DateTime> {
-        let instant = match (value, &self.source_zone) {
-            (CursorValue::Instant(instant), _) => instant,
-            (CursorValue::Civil(civil), Some(zone)) => TimeZone::get(zone).ok()?.to_timestamp(civil).ok()?,
-            (CursorValue::Civil(civil), None) => return Some(civil),
-            (CursorValue::Date(date), _) => return Some(date.into()),
-            (CursorValue::Integer(_), _) => return None,
+    /// The first period that holds no time below `floor`, which is a value of the time column.
+    fn first_period_from(&self, floor: CursorValue) -> Result<DateTime> {
+        let unplaced = |why: &dyn Display| {
+            Kind::Project.because(format!("cannot tell which periods {} has archived rows from: {why}", self.from))
         };
-        Some(TimeZone::get(&self.zone).ok()?.to_datetime(instant))
+        let zone = |name: &str| TimeZone::get(name).map_err(|why| unplaced(&why));
+        let source_zone = self.source_zone.as_ref().filter(|source_zone| **source_zone != self.zone);
+        let instant = match (floor, source_zone) {
+            (CursorValue::Instant(instant), _) => instant,
+            // The warehouse may take a time that came twice for either.
+            (CursorValue::Civil(civil), Some(name)) => {
+                zone(name)?.to_ambiguous_timestamp(civil).later().map_err(|why| unplaced(&why))?
+            }
+            (CursorValue::Civil(civil), None) => return Ok(self.every.first_from(civil)),
+            (CursorValue::Date(date), _) => return Ok(self.every.first_from(date.into())),
+            (CursorValue::Integer(_), _) => return Err(unplaced(&"its cutoff is no time")),
+        };
+        Ok(self.every.first_from(highest_reading(&zone(&self.zone)?, instant)))
     }
+}
+
+/// The furthest that a zone's clock has got by `instant`. Just after it is set back, that is more than it shows.
+fn highest_reading(zone: &TimeZone, instant: Timestamp) -> DateTime {
+    const SECOND: SignedDuration = SignedDuration::from_secs(1);
+    let changes = zone.preceding(instant.checked_add(SECOND).unwrap_or(instant)).map(|change| change.timestamp());
+    let before_change = changes.take(1).map(|at| zone.to_offset(at.checked_sub(SECOND).unwrap_or(at)).to_datetime(at));
+    before_change.fold(zone.to_datetime(instant), DateTime::max)
 }
 
 /// A rollup as of its last build.

@@ -4,6 +4,7 @@
 
 mod plans;
 mod project_files;
+mod rollups;
 
 use nightshift_core::project::{Files, Problems, Project};
 
