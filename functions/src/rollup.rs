@@ -7,9 +7,9 @@ use nightshift_core::fingerprint;
 use nightshift_core::freshness::Derivation;
 use nightshift_core::rollup::{Feed, Measure, Rolled, RollupSpec, past_would_be_lost};
 use nightshift_core::spec::DerivedSpec;
-use nightshift_core::sql::rollup::{ROWS, Refresh};
+use nightshift_core::sql::rollup::{FormerJournal, ROWS, Refresh};
 use nightshift_core::sql::table::ExistingColumn;
-use nightshift_core::sql::{Row, drop_table, journal, number};
+use nightshift_core::sql::{Row, catalog, drop_table, journal, number};
 
 use crate::derive::{Published, check};
 use crate::publish::swap_in;
@@ -128,12 +128,20 @@ async fn rebuild(
     })
     .await?;
     let still_means = |measure: &Measure| before.is_none_or(|before| before.spec.measures.contains(measure));
-    driver.commit(&turn.commit("build"), refresh.build_all(past, still_means)).await?;
+    let old_journal = before.map(|before| &before.journal).filter(|old| **old != refresh.feed.journal.table);
+    // Periods that are whole are read again, so only the others need what waits in it.
+    let (mut former, mut is_late_lost) = (None, false);
+    if let Some(table) = old_journal.filter(|_| past.is_some()) {
+        let columns =
+            catalog::columns(&driver.query("former journal", &[catalog::columns_query(table)]).await?.concat());
+        is_late_lost = columns.is_empty() && before.is_some_and(|before| before.late > 0);
+        former = (!columns.is_empty()).then_some(FormerJournal { table, columns });
+    }
+    driver.commit(&turn.commit("build"), refresh.build_all(past, former.as_ref(), still_means)).await?;
     ensure_source_uncut(turn, refresh).await?;
     let notices = check(turn, driver, spec, None).await?;
     let (_, warning) =
-        swap_in(turn, driver, &turn.commit("publish"), &spec.grants, vec![refresh.clear_taken()]).await?;
-    let old_journal = before.map(|before| &before.journal).filter(|old| **old != refresh.feed.journal.table);
+        swap_in(turn, driver, &turn.commit("publish"), &spec.grants, refresh.clear_taken(former.as_ref())).await?;
     driver.execute("drop journal", old_journal.map(drop_table).as_slice()).await?;
     let is_unnoted = past.is_some() && before.is_some_and(|before| !before.has_every_change(refresh.feed));
     let uncounted = refresh.feed.intact_from.filter(|_| is_unnoted).map(|start| {
@@ -143,7 +151,14 @@ async fn rebuild(
             start.date()
         )
     });
-    Ok(Published { notices, warnings: warning.into_iter().chain(uncounted).collect(), ..Published::default() })
+    let lost = refresh.feed.intact_from.filter(|_| is_late_lost).map(|start| {
+        format!("its journal is gone, so late rows that waited for periods before {} are not counted", start.date())
+    });
+    Ok(Published {
+        notices,
+        warnings: warning.into_iter().chain(uncounted).chain(lost).collect(),
+        ..Published::default()
+    })
 }
 
 /// Another run's upkeep may have archived rows from periods that the build took for whole.

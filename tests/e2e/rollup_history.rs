@@ -12,6 +12,7 @@ pub fn trials() -> Vec<Trial> {
         a_rollup_with_archived_periods_is_not_replaced,
         times_at_the_ends_of_the_calendar_hold_no_period_up,
         a_cutoff_in_an_hour_that_came_twice_keeps_both,
+        late_rows_of_an_archived_period_outlive_a_change_of_columns,
     ]
 }
 
@@ -128,4 +129,31 @@ fn a_cutoff_in_an_hour_that_came_twice_keeps_both() {
         rig.whole_night(night(at, select));
         assert_eq!(totals(&rig), "21");
     }
+}
+
+fn late_rows_of_an_archived_period_outlive_a_change_of_columns() {
+    let rollup = MONTHLY.replace("every", "final_after: 1d, every");
+    let with_late_row = |name| {
+        let rig = rig_with(name, "(1, '2026-02-02Z', 10)");
+        rig.publish("", RETAINED, &[("marts/r.yaml", &rollup)]);
+        rig.whole_night(night("2026-02-10", "t"));
+        rig.source.run(&format!("INSERT INTO {name} VALUES (2, '2026-03-05Z', 1)"));
+        rig.whole_night(night("2026-03-10", "t"));
+        rig.source.run(&format!("INSERT INTO {name} VALUES (3, '2026-02-20Z', 100)"));
+        assert_has(&warnings(&rig, night("2026-03-11", "t")), "--from 2026-02-01 --to 2026-03-01");
+        assert_eq!(totals(&rig), "10, 1");
+        rig
+    };
+    let rig = with_late_row("widened");
+    rig.source.run("ALTER TABLE widened ALTER amount TYPE bigint");
+    rig.whole_night(night("2026-03-12", "t"));
+    backfill(&rig, "2026-02-01", "2026-03-01");
+    assert_eq!(totals(&rig), "110, 1");
+    rig.whole_night(night("2026-03-21", "r"));
+    assert_eq!(totals(&rig), "110, 1");
+
+    let rig = with_late_row("measured");
+    rig.publish("", RETAINED, &[("marts/r.yaml", &rollup.replace("total:", "last: max(id), total:"))]);
+    rig.whole_night(night("2026-03-12", "r"));
+    assert_eq!(totals(&rig), "110, 1");
 }

@@ -38,6 +38,12 @@ struct Partial<'a> {
     of: Option<&'a Measure>,
 }
 
+/// The journal that a rollup had before its columns or their types changed. Changes may still wait in it.
+pub struct FormerJournal<'a> {
+    pub table: &'a TableName,
+    pub columns: Vec<ExistingColumn>,
+}
+
 pub struct Refresh<'a> {
     pub table: &'a TableName,
     pub spec: &'a RollupSpec,
@@ -93,8 +99,13 @@ impl Refresh<'_> {
     }
 
     /// Builds the whole rollup. Periods that retention has cut into are taken from `past`, the live
-    /// table's columns, for the measures that `still_means` what it did.
-    pub fn build_all(&self, past: Option<&[ExistingColumn]>, still_means: impl Fn(&Measure) -> bool) -> Vec<String> {
+    /// table's columns, for the measures that `still_means` what it did, and from the journals.
+    pub fn build_all(
+        &self,
+        past: Option<&[ExistingColumn]>,
+        former: Option<&FormerJournal>,
+        still_means: impl Fn(&Measure) -> bool,
+    ) -> Vec<String> {
         let (period, journal) = (self.period(), self.feed.journal.table.sql());
         let parts = match (past, self.feed.intact_from) {
             (Some(past), Some(intact_from)) => {
@@ -102,15 +113,20 @@ impl Refresh<'_> {
                     past.iter().any(|column| column.name == partial.name) && partial.of.is_none_or(&still_means)
                 };
                 let start = self.value(intact_from);
-                vec![
+                let mut parts = vec![
                     self.stored(&self.table.sql(), &format!("{PERIOD} < {start}"), is_kept),
                     self.counted(&journal, SIGN, &format!("{period} < {start}")),
                     self.recounted(&format!("{period} >= {start}")),
-                ]
+                ];
+                parts.extend(
+                    former.map(|former| self.counted(&self.recast(former), SIGN, &format!("{period} < {start}"))),
+                );
+                parts
             }
             _ => vec![self.recounted(&format!("{} IS NOT NULL", self.spec.grain.time.sql()))],
         };
-        [vec![format!("UPDATE {journal} SET {TAKEN} = {}", self.token)], self.fill(&parts)].concat()
+        let take = |journal: &TableName| format!("UPDATE {} SET {TAKEN} = {}", journal.sql(), self.token);
+        self.journals(former).map(take).chain(self.fill(&parts)).collect()
     }
 
     /// The rollup as it will be once the periods that were built are in.
@@ -127,13 +143,14 @@ impl Refresh<'_> {
             format!("DELETE FROM {live} WHERE {}", self.is_rebuilt()),
             format!("INSERT INTO {live} ({names}) SELECT {names} FROM {}", next.sql()),
             format!("UPDATE {live} SET {IS_FINAL} = TRUE WHERE NOT {IS_FINAL} AND {}", self.is_final()),
-            self.clear_taken(),
+            self.clear_taken_from(&self.feed.journal.table),
             drop_table(&next),
         ]
     }
 
-    pub fn clear_taken(&self) -> String {
-        format!("DELETE FROM {} WHERE {TAKEN} = {}", self.feed.journal.table.sql(), self.token)
+    /// To commit with the table that [`Self::build_all`] built.
+    pub fn clear_taken(&self, former: Option<&FormerJournal>) -> Vec<String> {
+        self.journals(former).map(|journal| self.clear_taken_from(journal)).collect()
     }
 
     /// For after publishing: the rollup's rows and provisional rows; the late changes and their periods.
@@ -151,6 +168,23 @@ impl Refresh<'_> {
                 self.bounds()
             ),
         ]
+    }
+
+    fn clear_taken_from(&self, journal: &TableName) -> String {
+        format!("DELETE FROM {} WHERE {TAKEN} = {}", journal.sql(), self.token)
+    }
+
+    fn journals<'a>(&'a self, former: Option<&FormerJournal<'a>>) -> impl Iterator<Item = &'a TableName> + use<'a> {
+        [&self.feed.journal.table].into_iter().chain(former.map(|former| former.table))
+    }
+
+    /// A former journal's rows with the columns of the present one, to follow FROM.
+    fn recast(&self, former: &FormerJournal) -> String {
+        let columns = listed_with(&self.feed.journal.columns, |(name, column_type)| {
+            let value = if former.columns.iter().any(|had| had.name == *name) { name.sql() } else { "NULL".into() };
+            format!("CAST({value} AS {column_type}) AS {}", name.sql())
+        });
+        format!("(SELECT {columns}, {SIGN} FROM {}) AS former", former.table.sql())
     }
 
     fn period_type(&self) -> ColumnType {
