@@ -9,6 +9,7 @@ use nightshift_core::payload::{Job, Step};
 use nightshift_core::plan::Work;
 use nightshift_core::s3_keys::{self, Shipment};
 use nightshift_core::shape::SNAPSHOT_ID;
+use nightshift_core::spec::ExportFormat;
 use nightshift_core::sql::count_rows;
 use nightshift_core::sql::ledger::Figure;
 use nightshift_core::sql::unload::Unload;
@@ -20,6 +21,7 @@ use crate::turn::{Turn, take_turn};
 
 /// Written last, so that it tells a reader that the export is whole. Spectrum and Athena skip the name.
 const MANIFEST: &str = "_manifest.json";
+const FORMATS: [ExportFormat; 3] = [ExportFormat::Csv, ExportFormat::Jsonl, ExportFormat::Parquet];
 
 pub async fn export(context: &Context, job: &Job) -> Result<Job> {
     let turn = take_turn!(context, job);
@@ -54,7 +56,11 @@ async fn ship(turn: &Turn<'_>, driver: &mut Driver<'_>, exportation: &Exportatio
     // A partition cannot be named as a column is.
     let partition =
         if columns.iter().any(|column| column.name.as_str() == SNAPSHOT_ID) { "export_id" } else { SNAPSHOT_ID };
-    let in_lake = export.lake.then(|| Shipment::Export.lake_partition(table, partition, built.snapshot_id));
+    let in_lake = if export.lake {
+        Some(format!("{}{partition}={}/", lake_table(turn, export.format, partition).await?, built.snapshot_id))
+    } else {
+        None
+    };
     for folder in in_lake.iter().chain([&folder]) {
         let keys = outbox.deliver(&files, folder, export.format).await?;
         if in_lake.as_ref() != Some(folder) {
@@ -72,4 +78,25 @@ async fn ship(turn: &Turn<'_>, driver: &mut Driver<'_>, exportation: &Exportatio
     let answer = turn.complete(record).await?;
     outbox.discard().await;
     Ok(answer)
+}
+
+/// The lake folder for an export. A table there has one format and one partition column, so when either changes
+/// the old files stay as they are and the new ones start a table beside them.
+async fn lake_table(turn: &Turn<'_>, format: ExportFormat, partition: &str) -> Result<String> {
+    let (table, bucket) = (turn.task.table(), &turn.context.bucket);
+    let name = format.extension().trim_end_matches(".gz");
+    let variant = if partition == SNAPSHOT_ID { name.to_owned() } else { format!("{name}_by_{partition}") };
+    let [usual, own] = [None, Some(variant.as_str())].map(|variant| Shipment::Export.lake_table(table, variant));
+    if !bucket.list(&own).await?.is_empty() {
+        return Ok(own);
+    }
+    let start = format!("{usual}{partition}=");
+    let is_export = |key: &&String| FORMATS.iter().any(|format| key.ends_with(format.extension()));
+    let fits = |key: &String| key.starts_with(&start) && key.ends_with(format.extension());
+    if bucket.list(&usual).await?.iter().filter(is_export).all(fits) {
+        return Ok(usual);
+    }
+    let warning = format!("{usual} holds exports of another format or partition column, so these go to {own}");
+    turn.as_holder(|records| records.outcome.warn([&warning])).await?;
+    Ok(own)
 }

@@ -13,6 +13,7 @@ pub fn trials() -> Vec<Trial> {
         times_at_the_ends_of_the_calendar_hold_no_period_up,
         a_cutoff_in_an_hour_that_came_twice_keeps_both,
         late_rows_of_an_archived_period_outlive_a_change_of_columns,
+        a_lake_table_holds_exports_of_one_format,
     ]
 }
 
@@ -156,4 +157,33 @@ fn late_rows_of_an_archived_period_outlive_a_change_of_columns() {
     rig.publish("", RETAINED, &[("marts/r.yaml", &rollup.replace("total:", "last: max(id), total:"))]);
     rig.whole_night(night("2026-03-12", "r"));
     assert_eq!(totals(&rig), "110, 1");
+}
+
+fn a_lake_table_holds_exports_of_one_format() {
+    let rig = rig_with("reformatted", "(1, '2026-03-01Z', 1)");
+    let export = |day: u8, format: &str, columns: &str| {
+        let (sql, yaml) = (format!("SELECT {columns}"), format!("export: {{format: {format}, lake: true}}"));
+        rig.publish("", "", &[("marts/m.sql", &sql), ("marts/m.yaml", &yaml)]);
+        warnings(&rig, night(&format!("2026-03-0{day}"), "m"))
+    };
+    assert_eq!(export(1, "csv", "1 AS id"), "");
+    assert_has(&export(2, "parquet", "1 AS id"), "go to lake/reformatted_m__parquet_export/");
+    assert_eq!(export(3, "parquet", "1 AS id") + &export(4, "csv", "1 AS id"), "");
+    export(5, "csv", "1 AS snapshot_id");
+    let place = |key: &String| {
+        let (folder, file) = key.rsplit_once("000000/").unwrap();
+        format!("{} {}", folder.trim_start_matches("lake/reformatted_"), file.split_once('.').unwrap().1)
+    };
+    let mut places: Vec<_> = block_on(rig.bucket().list("lake/")).unwrap().iter().map(place).collect();
+    places.dedup();
+    assert_eq!(
+        places,
+        [
+            "m__csv_by_export_id_export/export_id=20260305 csv.gz",
+            "m__parquet_export/snapshot_id=20260302 parquet",
+            "m__parquet_export/snapshot_id=20260303 parquet",
+            "m_export/snapshot_id=20260301 csv.gz",
+            "m_export/snapshot_id=20260304 csv.gz",
+        ]
+    );
 }

@@ -103,13 +103,20 @@ impl Shipment {
         format!("outbox/{}/{}/", table_segment(table), self.name())
     }
 
-    /// The crawler names its table after this folder, and would read a `=` in it as a partition.
     pub fn lake_partition(self, table: &TableName, column: &str, value: impl std::fmt::Display) -> String {
+        format!("{}{column}={value}/", self.lake_table(table, None))
+    }
+
+    /// The crawler names its table after this folder, and would read a `=` in it as a partition.
+    /// A `variant` is for files that cannot share a table with those in the usual folder.
+    pub fn lake_table(self, table: &TableName, variant: Option<&str>) -> String {
         let full = format!("{}_{}", table.schema, table.name);
         let plain: String = full.chars().filter(|c| c.is_ascii_alphanumeric() || *c == '_').take(100).collect();
         let plain = plain.trim_start_matches('_');
         let digest = if plain == full { String::new() } else { format!("t{}_", &crate::fingerprint(table)[..8]) };
-        format!("{LAKE}{digest}{plain}_{}/{column}={value}/", self.name())
+        // The shipment's name stays last, where the functions' permissions and the crawl look for it.
+        let variant = variant.map(|variant| format!("__{variant}")).unwrap_or_default();
+        format!("{LAKE}{digest}{plain}{variant}_{}/", self.name())
     }
 }
 
