@@ -33,6 +33,7 @@ mod schedules;
 mod schema_changes;
 mod soak;
 mod support;
+mod upgrade;
 mod upkeep;
 mod values;
 mod verify;
@@ -66,6 +67,7 @@ fn main() -> ExitCode {
         deploy::trials,
         environment::trials,
         pagila::trials,
+        upgrade::trials,
         mysql::trials,
         writers::trials,
         values::trials,
