@@ -89,6 +89,7 @@ Resources:
         Rules:
           # Later than a run's 7 days and the 14 in which it can be redriven.
           - {Id: work, Status: Enabled, Prefix: work/, ExpirationInDays: 30}
+          - {Id: removed, Status: Enabled, Prefix: removed/, ExpirationInDays: 30}
           - {Id: uploads, Status: Enabled, AbortIncompleteMultipartUpload: {DaysAfterInitiation: 7}}
 
   StateTable:
@@ -280,6 +281,7 @@ Resources:
                 Action: s3:GetObject
                 Resource: [!Sub "${Bucket.Arn}/work/batches/*", !Sub "${Bucket.Arn}/work/restores/*", !Sub "${Bucket.Arn}/lake/*"]
               - {Effect: Allow, Action: [s3:GetObject, s3:PutObject, s3:AbortMultipartUpload], Resource: !Sub "${Bucket.Arn}/outbox/*"}
+              - {Effect: Allow, Action: [s3:GetObject, s3:PutObject, s3:AbortMultipartUpload], Resource: !Sub "${Bucket.Arn}/removed/*/rows/*"}
               - {Effect: Allow, Action: [s3:ListBucket, s3:GetBucketLocation], Resource: !GetAtt Bucket.Arn}
               - !If [HasKey, {Effect: Allow, Action: [kms:Decrypt, kms:GenerateDataKey], Resource: !Ref KmsKeyArn}, !Ref AWS::NoValue]
               - Effect: Allow
@@ -389,8 +391,10 @@ Resources:
         - !Ref StepPolicy
         - !Ref WarehousePolicy
         - Statement:
-            - {Effect: Allow, Action: s3:GetObject, Resource: !Sub "${Bucket.Arn}/work/batches/*"}
-            - {Effect: Allow, Action: s3:PutObject, Resource: !Sub "${Bucket.Arn}/work/batches/*.manifest"}
+            - {Effect: Allow, Action: s3:GetObject, Resource: [!Sub "${Bucket.Arn}/work/batches/*", !Sub "${Bucket.Arn}/archives/*"]}
+            - Effect: Allow
+              Action: s3:PutObject
+              Resource: [!Sub "${Bucket.Arn}/work/batches/*.manifest", !Sub "${Bucket.Arn}/work/batches/*/staged/*"]
 
   UpsertFunction:
     Type: AWS::Serverless::Function
@@ -404,18 +408,22 @@ Resources:
         - Statement:
             - {Effect: Allow, Action: s3:GetObject, Resource: !Sub "${Bucket.Arn}/work/batches/*"}
             - {Effect: Allow, Action: s3:PutObject, Resource: !Sub "${Bucket.Arn}/work/batches/*/findings.json"}
+            - {Effect: Allow, Action: s3:PutObject, Resource: !Sub "${Bucket.Arn}/removed/*/index/*"}
+            - {Effect: Allow, Action: s3:DeleteObject, Resource: !Sub "${Bucket.Arn}/lake/*_batches/snapshot_id=*"}
 
   DeepCopyFunction:
     Type: AWS::Serverless::Function
     Properties:
-      Description: Archives expired rows and rebuilds tables in order
+      Description: Archives expired rows, rebuilds tables in order, and restores rows
       CodeUri: ../functions/deep-copy.zip
       Policies:
         - !Ref StepPolicy
         - !Ref WarehousePolicy
         - !Ref OutboxPolicy
         - Statement:
-            - {Effect: Allow, Action: s3:PutObject, Resource: !Sub "${Bucket.Arn}/archives/*"}
+            - {Effect: Allow, Action: [s3:GetObject, s3:PutObject], Resource: !Sub "${Bucket.Arn}/archives/*"}
+            - {Effect: Allow, Action: s3:GetObject, Resource: !Sub "${Bucket.Arn}/removed/*/index/*"}
+            - {Effect: Allow, Action: s3:PutObject, Resource: !Sub "${Bucket.Arn}/work/restores/*"}
 
   DeriveFunction:
     Type: AWS::Serverless::Function

@@ -8,7 +8,6 @@ use nightshift_core::cursor::{CursorValue, can_follow};
 use nightshift_core::echo::Echo;
 use nightshift_core::failure::Result;
 use nightshift_core::s3_keys::BatchKeys;
-use nightshift_core::spec::LoadSpec;
 
 const SLICES_AT_ONCE: usize = 8;
 
@@ -50,11 +49,10 @@ impl<'a> Progress<'a> {
         self.checkpoints.iter().fold(Usage::default(), |usage, checkpoint| usage + checkpoint.usage)
     }
 
-    pub fn reaches_warehouse(&self, spec: &LoadSpec) -> bool {
-        let (survey, rows) = (self.survey, self.tally(Part::Rows));
-        let expected = survey.listening.as_ref().and_then(|listening| listening.expected.as_ref());
-        let is_echo = expected.is_some_and(|echo| (echo.rows, echo.keys) == (rows.digests.rows, self.keys_digest()));
-        !is_echo && survey.reaches_warehouse(spec, rows.rows)
+    /// Whether it only repeats what the last batch loaded.
+    pub fn is_echo(&self) -> bool {
+        let expected = self.survey.listening.as_ref().and_then(|listening| listening.expected.as_ref());
+        expected.is_some_and(|echo| (echo.rows, echo.keys) == (self.tally(Part::Rows).digests.rows, self.keys_digest()))
     }
 
     /// What the next batch will read if nothing changes.

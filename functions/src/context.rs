@@ -12,8 +12,9 @@ use nightshift_aws::state::State;
 use nightshift_aws::warehouse::{Target, Warehouse};
 use nightshift_core::cost::Usage;
 use nightshift_core::failure::Result;
-use nightshift_core::payload::PassId;
+use nightshift_core::payload::{Job, PassId};
 use nightshift_core::plan::Plan;
+use nightshift_core::run::order::Deference;
 use nightshift_core::s3_keys;
 use nightshift_lake::Resources;
 use tokio::sync::Mutex;
@@ -94,6 +95,17 @@ impl Services {
         let plan: Arc<Plan> = Arc::new(self.bucket.require(&s3_keys::plan(pass)).await?);
         *self.last_plan.lock().await = Some((pass.clone(), plan.clone()));
         Ok(plan)
+    }
+
+    /// A job's plan, with what it has to take from a later run.
+    pub async fn plan_of(&self, job: &Job) -> Result<Arc<Plan>> {
+        let (plan, Deference { definition_of, at, .. }) = (self.plan(&job.id).await?, &job.deference);
+        let later = match definition_of {
+            Some(pass) => self.bucket.load::<Plan>(&s3_keys::plan(pass)).await?,
+            None if at.is_none() => return Ok(plan),
+            None => None,
+        };
+        Ok(Arc::new(plan.deferring(plan.task(&job.item)?.table(), later.as_ref(), *at)))
     }
 
     // These clients are made on demand, so that a binary holds only the SDKs that its steps call.

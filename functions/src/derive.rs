@@ -13,6 +13,7 @@ use nightshift_core::state::Built;
 use nightshift_core::transitions::Records;
 
 use crate::publish::{Inspection, discard, swap_in};
+use crate::settle::open_build;
 use crate::turn::{Turn, take_turn};
 use crate::{Context, rollup};
 
@@ -33,15 +34,16 @@ pub async fn derive(context: &Context, job: &Job) -> Result<Job> {
     let mut driver = turn.driver(&warehouse);
     let building = async {
         rollup::ensure_past_is_kept(&turn, &mut driver, spec).await?;
-        turn.as_holder(|records| records.table.built.iter_mut().for_each(|built| built.stamp = None)).await?;
+
         turn.prepare(&mut driver).await?;
+        open_build(&turn, &mut driver).await?;
         let published = match (&spec.body, &basis.feed) {
             (Body::View(query), _) => view(&turn, &mut driver, spec, &query.sql(&turn.plan.at)).await?,
             (Body::Table(query), _) => table(&turn, &mut driver, spec, &query.sql(&turn.plan.at)).await?,
             (Body::Rollup(rollup), Some(feed)) => rollup::refresh(&turn, &mut driver, derivation, rollup, feed).await?,
             (Body::Rollup(_), None) => return Err(turn.misrouted().into()),
         };
-        Ok(turn.complete(|records| record(records, &published, &basis.stamp, turn.plan.snapshot_id())).await?)
+        Ok(turn.complete(|records| record(&turn, records, &published, &basis.stamp)).await?)
     };
     let result = building.await.map_err(|halt: Halt| match halt.refusal() {
         Ok(failure) => failure.kind.because(format!("{}: {failure}", spec.file)).into(),
@@ -50,9 +52,13 @@ pub async fn derive(context: &Context, job: &Job) -> Result<Job> {
     turn.answer(result, driver)
 }
 
-fn record(Records { table, outcome }: &mut Records, published: &Published, stamp: &str, snapshot_id: i64) {
+fn record(turn: &Turn, Records { table, outcome }: &mut Records, published: &Published, stamp: &str) {
     let Published { rows, warnings, notices, late, rolled } = published;
-    (table.prepared, table.version) = (true, table.version + 1);
+    (table.prepared, table.building, table.version) = (true, None, table.version + 1);
+    // It may have been a source's table, which the user has given up.
+    (table.loaded, table.echo, table.register) = (None, None, None);
+    table.note_run(turn.job, &turn.plan);
+    let snapshot_id = turn.plan.snapshot_id();
     table.built = Some(Built { stamp: Some(stamp.to_owned()), snapshot_id, rows: *rows, rolled: rolled.clone() });
     (outcome.rows, outcome.warnings) = (*rows, [warnings.as_slice(), notices].concat());
     outcome.notices.extend(notices.iter().cloned());
@@ -62,7 +68,7 @@ fn record(Records { table, outcome }: &mut Records, published: &Published, stamp
 
 async fn table(turn: &Turn<'_>, driver: &mut Driver<'_>, spec: &DerivedSpec, select: &str) -> Result<Published, Halt> {
     let mut published = build_and_check(turn, driver, spec, select).await?;
-    published.warnings.extend(swap_in(turn, driver, &turn.commit("publish"), &spec.grants, Vec::new()).await?.1);
+    published.warnings.extend(swap_in(turn, driver, &turn.publication(), &spec.grants, Vec::new()).await?.1);
     Ok(published)
 }
 
@@ -72,7 +78,7 @@ async fn view(turn: &Turn<'_>, driver: &mut Driver<'_>, spec: &DerivedSpec, sele
         if spec.checks.is_empty() { Published::default() } else { build_and_check(turn, driver, spec, select).await? };
     let live = Inspection::of(driver, "inspect", &spec.table).await?.live;
     let replace = publish::replace_view(&spec.table, select, live.as_ref())?;
-    driver.commit(&turn.commit("publish"), [replace, publish::clear(&spec.table)].concat()).await?;
+    driver.commit(&turn.publication(), [replace, publish::clear(&spec.table)].concat()).await?;
     driver.execute("grant", &catalog::declared_grants(&spec.table, &spec.grants)).await?;
     Ok(published)
 }

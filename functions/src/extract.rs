@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use futures_util::StreamExt;
 use nightshift_aws::bucket::Bucket;
-use nightshift_core::batch::{Checkpoint, Part, Purpose, Tally};
+use nightshift_core::batch::{Checkpoint, Part, Tally};
 use nightshift_core::cost::Usage;
 use nightshift_core::failure::{Failure, Kind, Result};
 use nightshift_core::payload::{Job, Step};
@@ -35,6 +35,10 @@ pub async fn extract(context: &Context, job: &Job) -> Result<Job> {
     let survey = turn.survey(&keys).await?;
     let slice = survey.slices.get(job.slice).ok_or_else(|| turn.misrouted())?;
     let (resume_after, hash_key) = (checkpoint.last_key.clone(), hash_key(context, &job.id.project, spec).await?);
+    if !survey.is_hashed_with(hash_key.as_deref()) {
+        turn.doom_batch().await?;
+        return Ok(job.then(Step::Copy));
+    }
     let pause = Some(Pause { after: turn.plan.time_budget, at_latest: context.stop_working_at() });
     let attempt = uuid::Uuid::new_v4().simple().to_string();
     let writer = Writer { turn: &turn, keys: &keys, slice: job.slice, attempt, usage_before: checkpoint.usage };
@@ -60,9 +64,11 @@ pub async fn extract(context: &Context, job: &Job) -> Result<Job> {
             resume_after,
             hash_key,
             pause,
-            // A load reads expired rows too, in case the table still has an older version of one.
-            floor: survey.floor.clone().filter(|_| matches!(survey.purpose, Purpose::Reload | Purpose::Verify)),
-            sifting: survey.audit.clone().map(|audit| Sifting { audit, only_sums: slice.part == Part::Sums }),
+            sifting: survey.audit.clone().map(|audit| {
+                // The second pass reads them too, in case the table has another version of one.
+                let floor = survey.floor.clone().filter(|_| audit.suspects.is_none());
+                Sifting { audit, only_sums: slice.part == Part::Sums, floor }
+            }),
             listening: survey.listening.clone(),
             ..ReadRequest::whole(spec, survey.shape_of(slice.part))
         };

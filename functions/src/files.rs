@@ -8,14 +8,14 @@ use nightshift_aws::bucket::Bucket;
 use nightshift_aws::files::{bucket_of, present, register};
 use nightshift_core::batch::{MAX_SLICES, Part, Purpose, Slice, Survey};
 use nightshift_core::cursor::Scope;
-use nightshift_core::drift::Drift;
 use nightshift_core::failure::{Kind, Result};
-use nightshift_core::files::{FileSpec, Object, Span};
+use nightshift_core::files::{FileSpec, Object, POSITIONS_PER_SPAN, Span};
 use nightshift_core::name::TableName;
-use nightshift_core::register::{FileBatch, Register, into_slices, reads_all};
+use nightshift_core::register::{FileBatch, into_slices, reads_all};
 use nightshift_core::s3_keys::{self, BatchKeys};
 use nightshift_core::shape::Shape;
-use nightshift_core::spec::{LoadSpec, Mode};
+use nightshift_core::source::drift::{Drift, Occasion};
+use nightshift_core::spec::LoadSpec;
 use nightshift_extract::files::{self, Store};
 use tokio::runtime::Handle;
 
@@ -47,45 +47,42 @@ pub async fn survey(
     turn: &Turn<'_>,
     spec: &LoadSpec,
     file_spec: &FileSpec,
-    purpose: Purpose,
+    occasion: &Occasion<'_>,
     keys: &BatchKeys,
 ) -> Result<Option<Survey>> {
     let (context, state, store) = (turn.context, &turn.records.table, S3Store::new(turn.context, file_spec));
     let (before, present) =
         (register(&context.bucket, &spec.table, state).await?, present(&context.bucket, file_spec).await?);
+    let (purpose, mut choice) = (occasion.purpose, before.choose(present.clone(), false));
     let loaded = state.loaded.as_ref().filter(|_| purpose != Purpose::Reload);
-    let mut choice = before.choose(present.clone(), false);
-    if purpose == Purpose::Reload
-        && matches!(spec.mode, Mode::Append | Mode::Upsert)
-        && choice.register.has_lost_files()
-        && !turn.plan.discard_history
-    {
-        return Err(Kind::Data.because(
-            "it has rows of files that are gone, which a reload would drop. If you mean that, add --discard-history",
-        ));
-    }
-    let mut again = reads_all(spec, loaded, choice.register != before);
-
-    let seen: Vec<_> = loaded.iter().flat_map(|loaded| &loaded.seen).map(|(name, _)| name.clone()).collect();
-    let samples: Vec<_> =
-        (if again { &present } else { &choice.objects }).iter().take(MAX_DESCRIBED).cloned().collect();
-    let (owned, reading, reader) = (spec.clone(), file_spec.reading.clone(), store.clone());
-    let table = blocking(move || files::describe(reader.as_ref(), &owned, &reading, &samples, &seen)).await?;
+    let mut again = loaded.is_none() || reads_all(spec, choice.register != before);
+    let describe = async |objects: &[Object]| {
+        let seen: Vec<_> = loaded.iter().flat_map(|loaded| &loaded.seen).map(|(name, _)| name.clone()).collect();
+        let samples: Vec<_> = objects.iter().take(MAX_DESCRIBED).cloned().collect();
+        let (owned, reading, reader) = (spec.clone(), file_spec.reading.clone(), store.clone());
+        blocking(move || files::describe(reader.as_ref(), &owned, &reading, &samples, &seen)).await
+    };
+    let mut table = describe(if again { &present } else { &choice.objects }).await?;
     if table.columns.is_empty() && loaded.is_none() {
         return Ok(None);
     }
-    let shape = Shape::resolve(spec, &table)?;
-    let drift = Drift::since(loaded, spec, &table, &shape)?;
-    // Under `all`, a column is new because the old files lack it.
-    again |= drift.refills && !spec.columns.keep_others;
-    if purpose == Purpose::Reload {
-        choice = Register::default().choose(present, true);
-    } else if again {
+    let mut shape = Shape::resolve(spec, &table)?;
+    let mut drift = Drift::since(occasion, spec, &table, &shape)?;
+    if drift.refills && !again {
+        again = true;
+        table = describe(&[choice.objects.as_slice(), &present].concat()).await?;
+        shape = Shape::resolve(spec, &table)?;
+        drift = Drift::since(occasion, spec, &table, &shape)?;
+    }
+    let leaves_some_unread = !again && choice.objects.len() < present.len();
+    if again {
         choice = before.choose(present, true);
     }
-
+    let is_emptied = |object: &&Object| object.size == 0 && choice.overwritten.contains(&object.key);
+    let emptied = choice.objects.iter().filter(is_emptied).map(|object| object.key.clone()).collect();
     let (is_empty, owned, owned_files) = (choice.objects.is_empty(), spec.clone(), file_spec.clone());
     let spans = blocking(move || spans(store.as_ref(), &owned, &owned_files, choice.objects)).await?;
+    let known = spans.iter().take_while(|span| before.has(&span.object.key, &span.object.etag)).count();
     let listing = format!("{:016}-{:06}-{}", turn.job.token, turn.job.ordinal, uuid::Uuid::new_v4().simple());
     let slices = into_slices(spans, file_spec.split_bytes, MAX_SLICES);
     for (number, spans) in slices.iter().enumerate() {
@@ -108,6 +105,9 @@ pub async fn survey(
             overwritten: choice.overwritten,
             is_empty,
             has_more: choice.has_more,
+            emptied,
+            fresh_from: known as u64 * POSITIONS_PER_SPAN,
+            leaves_some_unread,
         }),
         ..Survey::new(purpose, turn.plan.snapshot_id(), shape, drift)
     }))

@@ -56,11 +56,11 @@ pub async fn extract(context: Context, event: Value) -> Result<Value> {
 }
 
 pub async fn copy(context: Context, mut event: Value) -> Result<Value> {
-    metered(&context, crate::copy::copy(&context, &job_of("copy", &mut event)?)).await
+    metered(&context, crate::load::copy::copy(&context, &job_of("copy", &mut event)?)).await
 }
 
 pub async fn upsert(context: Context, mut event: Value) -> Result<Value> {
-    metered(&context, crate::upsert::upsert(&context, &job_of("upsert", &mut event)?)).await
+    metered(&context, crate::load::upsert::upsert(&context, &job_of("upsert", &mut event)?)).await
 }
 
 pub async fn derive(context: Context, mut event: Value) -> Result<Value> {

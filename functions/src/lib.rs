@@ -4,9 +4,7 @@
 mod alerts;
 mod arrive;
 mod checkpoints;
-mod compare;
 mod context;
-mod copy;
 mod crawl;
 mod deadline;
 mod derive;
@@ -24,13 +22,14 @@ mod measure;
 mod outbox;
 mod plan;
 mod publish;
+mod restore;
 mod rollup;
+mod settle;
 mod source;
 mod survey;
 mod telemetry;
 mod turn;
 mod upkeep;
-mod upsert;
 
 use std::sync::Arc;
 use std::time::{Instant, SystemTime};

@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use nightshift_core::alert;
 use nightshift_core::failure::{Kind, Result};
 use nightshift_core::freshness::Basis;
 use nightshift_core::history::Status;
 use nightshift_core::payload::{Job, Step, Submitted};
 use nightshift_core::plan::{Outcomes, Plan, Task, Work};
+use nightshift_core::run::order::Deference;
 use nightshift_core::transitions::{Acquired, Records, refused};
 
 use crate::Context;
@@ -15,27 +17,36 @@ use crate::Context;
 const MAX_POLLS: u32 = 480;
 
 pub async fn lock(context: &Context, job: &Job) -> Result<Job> {
-    let plan = context.plan(&job.id).await?;
-    let task = plan.task(&job.item)?;
+    let own_plan = context.plan(&job.id).await?;
+    let task = own_plan.task(&job.item)?;
     let executions = context.executions();
     // Stopping an execution stops its children only as far as Step Functions manages to.
     // Nothing is at risk if the answer cannot be had, so the work then goes ahead.
     if executions.is_running(&job.id.execution).await == Ok(false) {
         return Err(Kind::LockLost.because("the run was stopped"));
     }
-    if let Some(reason) = blocked(context, job, &plan, task).await? {
+    if let Some(reason) = blocked(context, job, &own_plan, task).await? {
         let skip = |records: &mut Records, now| {
             records.give_up(job, &task.fingerprint, Status::Skipped, &reason, now);
             Ok(job.then(Step::Done))
         };
         return context.state.update(&job.id, &task.subject, skip).await;
     }
-    let basis = basis(context, task).await?;
+    let (mut job, mut plan) = (Job { deference: Deference::default(), ..job.clone() }, own_plan.clone());
+    let mut basis = self::basis(context, task).await?;
     // Two crawls are one piece of work, so neither run has a reason to fail.
-    let (is_brief, mut dead_token) = (plan.is_brief || matches!(task.work, Work::Crawl(_)), None);
+    let (is_brief, mut dead_token) = (plan.is_brief || matches!(task.work, Work::Crawl(_) | Work::Settle), None);
+    let accept = alert::command(&context.settings.environment, &format!("run --accept {}", task.table()));
     loop {
         let acquire = |records: &mut Records, now| {
-            let is_up_to_date = match (&task.work, &basis) {
+            let deference = own_plan.deference(&task.work, &records.table);
+            if deference != job.deference {
+                return Ok((Acquired::Defer(deference), false));
+            }
+            if !plan.consent(task.table(), &deference).is_accepted {
+                records.table.check_owner(task, &job.id.project, &accept)?;
+            }
+            let is_up_to_date = match (&plan.task(&job.item)?.work, &basis) {
                 (Work::Derive(derivation), Some(basis)) => {
                     derivation.try_pass_over(basis, &mut records.table, &plan.at)
                 }
@@ -43,13 +54,24 @@ pub async fn lock(context: &Context, job: &Job) -> Result<Job> {
                 _ => false,
             };
             if is_up_to_date {
-                records.pass_over(job, &task.fingerprint, context.usage(), now);
+                records.pass_over(&job, &task.fingerprint, context.usage(), now);
+                if basis.is_some() {
+                    records.table.note_run(&job, &plan);
+                }
             }
-            Ok(records.acquire(job, &task.fingerprint, is_brief, dead_token, now))
+            let acquired = records.acquire(&job, &task.fingerprint, is_brief, dead_token, now);
+            Ok((acquired, records.table.upkeep_left_open().is_some()))
         };
-        match context.state.update(&job.id, &task.subject, acquire).await? {
+        let (acquired, has_to_settle) = context.state.update(&job.id, &task.subject, acquire).await?;
+        match acquired {
             Acquired::Lock { token, ordinal } => {
-                return Ok(Job { token, ordinal, basis, ..job.then(task.first_step()) });
+                let first = if has_to_settle { Step::Upkeep } else { task.first_step() };
+                return Ok(Job { token, ordinal, basis, ..job.then(first) });
+            }
+            Acquired::Defer(deference) => {
+                job.deference = deference;
+                plan = context.plan_of(&job).await?;
+                basis = self::basis(context, plan.task(&job.item)?).await?;
             }
             Acquired::AlreadyDone => return Ok(job.then(Step::Done)),
             Acquired::Busy(token, lock) => {

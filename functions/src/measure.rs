@@ -14,7 +14,7 @@ use crate::source::ask;
 pub async fn measure(context: &Context, pass: Pass) -> Result<Pass> {
     let plan = context.plan(&pass.id).await?;
     let outcomes = context.state.outcomes(&pass.id.project, &pass.id.run).await?;
-    let mut bytes = crate::plan::last_sizes(context).await?;
+    let mut bytes = crate::plan::last_sizes(context.state.tables().await?);
     let mut by_source: BTreeMap<&str, Vec<&LoadSpec>> = BTreeMap::new();
     for (_, task) in plan.undone(&outcomes) {
         if let (Work::Load(spec), None) = (&task.work, bytes.get(task.table()))

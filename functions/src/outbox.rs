@@ -27,7 +27,7 @@ pub struct Outbox<'a> {
 
 impl<'a> Outbox<'a> {
     pub fn new(context: &'a Context, shipment: Shipment, table: &TableName, id: BatchId) -> Self {
-        Self { context, parent: shipment.outboxes(table), name: format!("{:016}-{:06}", id.token, id.ordinal) }
+        Self { context, parent: shipment.outboxes(table), name: id.in_order() }
     }
 
     pub fn url(&self) -> String {

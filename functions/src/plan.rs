@@ -1,15 +1,19 @@
 //! Begins a pass: pins the published project and lists the work that the run has not yet done.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use futures_util::future::try_join_all;
 use jiff::Timestamp;
 use nightshift_aws::projects;
+use nightshift_core::backfill::Backfill;
 use nightshift_core::failure::{Kind, Result};
 use nightshift_core::history::{RunRecord, Status};
+use nightshift_core::name::TableName;
 use nightshift_core::payload::{Pass, PassId, RunInput, Stage};
 use nightshift_core::plan::{NOT_STARTED, Plan, Work};
+use nightshift_core::project::Project;
 use nightshift_core::s3_keys;
+use nightshift_core::state::TableState;
 use nightshift_core::transitions::Records;
 use serde::Deserialize;
 
@@ -51,7 +55,18 @@ pub async fn plan(context: &Context, Request { input, execution, started }: Requ
         _ => {}
     }
     let mut record = known.clone().unwrap_or_else(|| RunRecord::new(&id.run, at, input.clone(), started));
-    let plan = Plan::new(&project, &record.request, record.at)?;
+    let states = context.state.tables().await?;
+    let mut plan = Plan::new(&project, &record.request, record.at, record.started)?;
+    (plan.planned, plan.is_resumed) = (Timestamp::now(), known.is_some());
+    // A redrive brings its execution's input again, however long after.
+    if input.resume && !record.executions.contains(&id.execution) {
+        plan.accepted.now = input.accepted(&project)?;
+    }
+    record.backfill = pinned_backfill(context, &id, &record).await?.or(plan.backfill);
+    plan.backfill = record.backfill;
+    if record.request.is_whole() {
+        plan.settle(left_behind(context, &project, &states).await?);
+    }
     context.bucket.store(&s3_keys::plan(&id), &plan).await?;
     record.executions.retain(|earlier| *earlier != id.execution);
     record.executions.push(id.execution.clone());
@@ -78,7 +93,7 @@ pub async fn plan(context: &Context, Request { input, execution, started }: Requ
     }
 
     let outcomes = context.state.outcomes(&id.project, &id.run).await?;
-    let bytes = last_sizes(context).await?;
+    let bytes = last_sizes(states);
     let loads: Vec<_> = plan
         .undone(&outcomes)
         .filter(|(_, task)| matches!(&task.work, Work::Load(spec) if spec.files.is_none()))
@@ -119,7 +134,38 @@ fn duplicate(input: &RunInput, idle: Pass) -> Result<Pass> {
         .because(format!("another execution has run {0}. To go on with it, run `nightshift resume {0}`", idle.id.run)))
 }
 
-pub async fn last_sizes(context: &Context) -> Result<BTreeMap<nightshift_core::name::TableName, u64>> {
-    let states = context.state.tables().await?;
-    Ok(states.into_iter().filter_map(|(table, state)| Some((table, state.last_bytes?))).collect())
+pub fn last_sizes(states: BTreeMap<TableName, TableState>) -> BTreeMap<TableName, u64> {
+    states.into_iter().filter_map(|(table, state)| Some((table, state.last_bytes?))).collect()
+}
+
+/// The windows that a backfill began with. Format 1 kept them only in the plan.
+async fn pinned_backfill(context: &Context, id: &PassId, record: &RunRecord) -> Result<Option<Backfill>> {
+    if record.backfill.is_some() || record.request.backfill.is_none() || record.pass.is_empty() {
+        return Ok(record.backfill);
+    }
+    let earlier =
+        context.bucket.load::<Plan>(&s3_keys::plan(&PassId { pass: record.pass.clone(), ..id.clone() })).await?;
+    Ok(earlier.and_then(|plan| plan.backfill))
+}
+
+/// The tables that have left the project with a write open, and that nobody is working on.
+async fn left_behind(
+    context: &Context,
+    project: &Project,
+    states: &BTreeMap<TableName, TableState>,
+) -> Result<Vec<TableName>> {
+    let (current, mut left) = (project.tables().collect::<BTreeSet<_>>(), Vec::new());
+    for (table, state) in states.iter().filter(|(table, state)| state.has_open_write() && !current.contains(table)) {
+        let is_ours = match (&state.project, &state.open) {
+            (Some(owner), _) => *owner == project.name,
+            (None, Some(batch)) => context.state.run(&project.name, &batch.run).await?.is_some(),
+            (None, None) => false,
+        };
+        let is_held = match &state.lock {
+            Some(lock) => context.executions().is_holding(lock).await?,
+            None => false,
+        };
+        left.extend((is_ours && !is_held).then(|| table.clone()));
+    }
+    Ok(left)
 }

@@ -3,8 +3,8 @@
 use jiff::civil::DateTime;
 use nightshift_aws::warehouse::{Driver, Halt};
 use nightshift_core::failure::{Failure, Kind};
-use nightshift_core::fingerprint;
 use nightshift_core::freshness::Derivation;
+use nightshift_core::identity;
 use nightshift_core::rollup::{Feed, Measure, Rolled, RollupSpec, past_would_be_lost};
 use nightshift_core::spec::DerivedSpec;
 use nightshift_core::sql::rollup::{FormerJournal, ROWS, Refresh};
@@ -35,7 +35,7 @@ pub async fn refresh(
 ) -> Result<Published, Halt> {
     let (spec, plan) = (&derivation.spec, &turn.plan);
     let before = turn.records.table.built.as_ref().and_then(|built| built.rolled.as_ref());
-    let definition = fingerprint(&(rollup, &spec.layout, &spec.grants));
+    let definition = identity::of_rollup(rollup, &spec.layout, &spec.grants);
     let is_asked_anew = derivation.is_forced && plan.backfill.is_none();
     let mut followed = before.filter(|before| !is_asked_anew && before.can_follow(&definition, feed));
     let mut live = Vec::new();
@@ -63,7 +63,7 @@ pub async fn refresh(
     };
     let review = driver.query("review", &refresh.review()).await?;
     let [sizes, waiting] = review.as_slice() else { return Err(turn.misrouted().into()) };
-    let late = number(waiting, 0);
+    let late = number(waiting, 0)?;
     published.late = late.saturating_sub(followed.map_or(0, |before| before.late));
     if let Some((first, last)) = periods(waiting, 1)?.filter(|_| published.late > 0) {
         let (from, to) = (first.date(), rollup.grain.every.next(last.end_of_day()).date());
@@ -79,10 +79,10 @@ pub async fn refresh(
         journal: feed.journal.table.clone(),
         source_version: feed.version,
         final_before: refresh.final_before,
-        has_provisional_rows: number(sizes, 1) > 0,
+        has_provisional_rows: number(sizes, 1)? > 0,
         late,
     };
-    Ok(Published { rows: Some(number(sizes, 0)), rolled: Some(rolled), ..published })
+    Ok(Published { rows: Some(number(sizes, 0)?), rolled: Some(rolled), ..published })
 }
 
 /// Two periods, from `position` on in a result's first row. Nothing if both are NULL.
@@ -107,7 +107,7 @@ async fn follow(
     driver.commit(&turn.commit("build"), refresh.build_changes(recounts)).await?;
     ensure_source_uncut(turn, refresh).await?;
     let notices = check(turn, driver, spec, Some(refresh.candidate())).await?;
-    driver.commit(&turn.commit("publish"), refresh.publish_changes()).await?;
+    driver.commit(&turn.publication(), refresh.publish_changes()).await?;
     Ok(Published { notices, ..Published::default() })
 }
 
@@ -141,7 +141,7 @@ async fn rebuild(
     ensure_source_uncut(turn, refresh).await?;
     let notices = check(turn, driver, spec, None).await?;
     let (_, warning) =
-        swap_in(turn, driver, &turn.commit("publish"), &spec.grants, refresh.clear_taken(former.as_ref())).await?;
+        swap_in(turn, driver, &turn.publication(), &spec.grants, refresh.clear_taken(former.as_ref())).await?;
     driver.execute("drop journal", old_journal.map(drop_table).as_slice()).await?;
     let is_unnoted = past.is_some() && before.is_some_and(|before| !before.has_every_change(refresh.feed));
     let uncounted = refresh.feed.intact_from.filter(|_| is_unnoted).map(|start| {

@@ -3,15 +3,19 @@
 use std::collections::HashSet;
 
 use nightshift_core::batch::{BatchId, Purpose, Survey};
-use nightshift_core::failure::{Kind, Result};
+use nightshift_core::cursor::CursorValue;
+use nightshift_core::failure::Result;
+use nightshift_core::identity;
 use nightshift_core::payload::{Job, Step};
 use nightshift_core::s3_keys::BatchKeys;
-use nightshift_core::shape::Shape;
-use nightshift_core::spec::LoadSpec;
+use nightshift_core::shape::{SNAPSHOT_ID, Shape};
+use nightshift_core::source::drift::Occasion;
+use nightshift_core::spec::{LoadSpec, Mode};
+use nightshift_core::upkeep::{Cutoff, expired_for_load};
 use nightshift_extract::SurveyRequest;
 
 use crate::checkpoints::Progress;
-use crate::source::ask;
+use crate::source::{ask, hash_key};
 use crate::turn::{Turn, take_turn};
 use crate::{Context, files};
 
@@ -20,28 +24,34 @@ const MAX_SLICES_AT_ONCE: u32 = 8;
 
 pub async fn survey(context: &Context, job: &Job) -> Result<Job> {
     let turn = take_turn!(context, job);
+    if turn.load_spec().is_err() {
+        return Ok(job.then(turn.task.first_step()));
+    }
     if turn.records.table.open.is_some() { take_over(&turn).await } else { open(&turn).await }
 }
 
 async fn open(turn: &Turn<'_>) -> Result<Job> {
     let (context, job, spec) = (turn.context, turn.job, turn.load_spec()?);
     let purpose = match &turn.plan.backfill {
-        _ if turn.plan.reload => Purpose::Reload,
+        _ if reloads(turn) => Purpose::Reload,
         _ if turn.plan.verify.is_some() => Purpose::Verify,
         Some(backfill) => Purpose::Backfill { window: turn.records.outcome.windows_done, windows: backfill.windows() },
         None => Purpose::Changes,
     };
-    let upkeep = &turn.records.table.upkeep;
-    if purpose == Purpose::Reload && upkeep.floor_for(spec).is_some() && upkeep.is_archiving() {
-        return Err(Kind::Data.because(format!(
-            "its last archive was not finished, so a reload could drop rows that are in no archive. \
-             `nightshift run --select {}` finishes it. Without `retain`, a reload reads those rows again",
-            spec.table
-        )));
+    if let Some(why) = no_snapshot(turn, spec).filter(|_| purpose == Purpose::Changes) {
+        return turn.complete(|records| records.outcome.warn([&why])).await;
     }
+    let state = &turn.records.table;
+    let occasion = Occasion {
+        before: state.loaded.as_ref(),
+        purpose,
+        consent: turn.consent(),
+        hash_key: hash_key(context, &job.id.project, spec).await?.as_deref().map(identity::of_hash_key),
+        lacks_rows: state.lacks_rows(spec, &turn.plan.now()),
+    };
     let keys = BatchKeys::new(&spec.table, BatchId { token: job.token, ordinal: job.ordinal });
     let survey = match &spec.files {
-        Some(file_spec) => match files::survey(turn, spec, file_spec, purpose, &keys).await? {
+        Some(file_spec) => match files::survey(turn, spec, file_spec, &occasion, &keys).await? {
             Some(survey) => survey,
             None => {
                 return turn
@@ -49,26 +59,46 @@ async fn open(turn: &Turn<'_>) -> Result<Job> {
                     .await;
             }
         },
-        None => match survey_database(turn, spec, purpose).await? {
+        None => match survey_database(turn, spec, occasion).await? {
             Some(survey) => survey,
             None => return Ok(job.waiting_for_connection()),
         },
     };
-    let survey = survey.in_view_of(spec, &turn.records.table, &turn.task.fingerprint);
+    let survey = Survey { discards_history: turn.consent().discards_history, ..survey.in_view_of(spec, state) };
     let survey = context.bucket.store_once(&keys.survey(), survey).await?;
-    let overtaken = turn.update(|records, _| records.open(job, purpose, &turn.task.fingerprint)).await?;
+    let (settings, lake) = (identity::of_load(spec), spec.lake.then(|| survey.lake_folder(&spec.table)));
+    let overtaken = turn.update(|records, _| records.open(job, purpose, &settings, lake.as_deref())).await?;
     Ok(overtaken.unwrap_or_else(|| read_slices(job, spec, (0..survey.slices.len()).collect())))
 }
 
+/// A resume does not repeat a reload that is done.
+fn reloads(turn: &Turn) -> bool {
+    turn.plan.reload && !turn.records.outcome.has_succeeded
+}
+
+/// Why today's rows cannot be the snapshot of the run's time, if they cannot.
+fn no_snapshot(turn: &Turn, spec: &LoadSpec) -> Option<String> {
+    let (state, id) = (&turn.records.table, turn.plan.snapshot_id());
+    let is_below =
+        |cutoff: &Cutoff| cutoff.column.as_str() == SNAPSHOT_ID && CursorValue::Integer(id.into()) < cutoff.value;
+    let is_archived = state.upkeep.floor.as_ref().is_some_and(is_below)
+        && expired_for_load(spec, state, &turn.plan.now()).as_ref().is_some_and(is_below);
+    let why = match spec.mode {
+        Mode::Snapshot if turn.job.deference.is_overtaken => "a later run has loaded the table",
+        Mode::Snapshot if is_archived && !turn.consent().discards_history => "its time has been archived",
+        Mode::Snapshot | Mode::Upsert | Mode::Append | Mode::Replace => return None,
+    };
+    Some(format!("the snapshot {id} was not taken now, as {why}"))
+}
+
 /// Nothing while the source has no connection to spare.
-async fn survey_database(turn: &Turn<'_>, spec: &LoadSpec, purpose: Purpose) -> Result<Option<Survey>> {
+async fn survey_database(turn: &Turn<'_>, spec: &LoadSpec, occasion: Occasion<'_>) -> Result<Option<Survey>> {
     let findings = turn.records.outcome.findings.as_ref();
     let request = SurveyRequest {
         spec,
-        purpose,
+        occasion,
         backfill: turn.plan.backfill.as_ref(),
         snapshot_id: turn.plan.snapshot_id(),
-        loaded: turn.records.table.loaded.as_ref(),
         watermark: &turn.records.table.watermark,
         patience: turn.plan.time_budget / 3,
         suspects: findings.map(|findings| &findings.suspects).filter(|suspects| !suspects.is_empty()),
@@ -81,12 +111,19 @@ async fn take_over(turn: &Turn<'_>) -> Result<Job> {
     let (batch, keys) = turn.open_batch()?;
     // A reload replaces all that another run's batch would bring, and may be the cure for it. And a
     // reload that was cancelled must not be carried out by the next night, nor a repair.
-    let may_adopt =
-        batch.run == job.id.run || !(turn.plan.reload || matches!(batch.purpose, Purpose::Reload | Purpose::Verify));
-    let is_wanted = may_adopt && !batch.doomed && batch.settings == turn.task.fingerprint;
-    // Under an older floor, it would bring back rows that have been archived since.
-    let keeps_to_floor = |survey: &Survey| survey.floor.as_ref() == turn.records.table.upkeep.floor_for(spec);
-    if is_wanted && let Some(survey) = turn.context.bucket.load(&keys.survey()).await?.filter(keeps_to_floor) {
+    let is_own_reload = batch.run == job.id.run && reloads(turn);
+    let may_adopt = match batch.purpose {
+        Purpose::Reload => is_own_reload,
+        Purpose::Verify => batch.run == job.id.run,
+        Purpose::Changes | Purpose::Backfill { .. } => !reloads(turn),
+    };
+    let is_wanted = may_adopt && !batch.doomed && batch.settings == identity::of_load(spec);
+    // A reload's survey of format 1 does not say how the old rows stand to the new.
+    let is_allowed = |survey: &Survey| {
+        (!survey.discards_history || (batch.run == job.id.run && turn.consent().discards_history))
+            && (batch.purpose != Purpose::Reload || survey.drift.loaded.settings.is_some())
+    };
+    if is_wanted && let Some(survey) = turn.context.bucket.load(&keys.survey()).await?.filter(is_allowed) {
         let progress = Progress::read(&turn.context.bucket, &keys, &survey).await?;
         let present: HashSet<_> = turn.context.bucket.list(&keys.all_chunks()).await?.into_iter().collect();
         let unfinished = progress.unfinished();
@@ -108,12 +145,20 @@ async fn take_over(turn: &Turn<'_>) -> Result<Job> {
 
 /// Nothing while the source has no connection to spare.
 async fn source_is_as_surveyed(turn: &Turn<'_>, spec: &LoadSpec, survey: &Survey) -> Result<Option<bool>> {
+    // The rest of a snapshot would be of another time.
+    if spec.mode == Mode::Snapshot && turn.open_batch()?.0.id.token != turn.job.token {
+        return Ok(Some(false));
+    }
+    let key = hash_key(turn.context, &turn.job.id.project, spec).await?;
+    if !survey.is_hashed_with(key.as_deref()) {
+        return Ok(Some(false));
+    }
     // Reading a file checks that it is the version that was listed.
     if spec.files.is_some() {
         return Ok(Some(true));
     }
     let table = ask(turn.context, &turn.plan, &spec.source, async |source| source.describe(&spec.from).await).await?;
-    Ok(table.map(|table| Shape::resolve(spec, &table).as_ref() == Ok(&survey.shape)))
+    Ok(table.map(|table| Shape::resolve(spec, &table).as_ref() == Ok(&survey.shape) && survey.is_of(&table)))
 }
 
 fn read_slices(job: &Job, spec: &LoadSpec, slices: Vec<usize>) -> Job {

@@ -5,18 +5,22 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use nightshift_aws::warehouse::{Driver, Halt, Warehouse};
+use nightshift_core::alert;
 use nightshift_core::batch::Survey;
-use nightshift_core::drift::needs_reload;
 use nightshift_core::failure::{Failure, Kind, Result};
+use nightshift_core::load::guards::Consent;
 use nightshift_core::payload::Job;
 use nightshift_core::plan::{Plan, Task, Work};
 use nightshift_core::rollup::Journal;
 use nightshift_core::s3_keys::BatchKeys;
+use nightshift_core::source::drift::needs_reload;
 use nightshift_core::spec::LoadSpec;
 use nightshift_core::sql::catalog;
-use nightshift_core::sql::ledger::{self, Commit};
+use nightshift_core::sql::ledger::{self, Commit, Owner};
 use nightshift_core::sql::table::ExistingColumn;
 use nightshift_core::state::OpenBatch;
+use nightshift_core::state::open_write::{OpenBuild, OpenWrite};
+use nightshift_core::state::ownership::Inquiry;
 use nightshift_core::transitions::Records;
 
 use crate::Context;
@@ -43,7 +47,7 @@ pub(crate) use take_turn;
 
 impl<'a> Turn<'a> {
     pub async fn begin(context: &'a Context, job: &'a Job) -> Result<ControlFlow<Job, Self>> {
-        let plan = context.plan(&job.id).await?;
+        let plan = context.plan_of(job).await?;
         let task = plan.task(&job.item)?.clone();
         let enter = |records: &mut Records, now| Ok((records.enter(job, now)?, records.clone()));
         Ok(match context.state.update(&job.id, &task.subject, enter).await? {
@@ -75,7 +79,9 @@ impl<'a> Turn<'a> {
 
     /// The journals of the table's rollups, for its columns as they were last loaded.
     pub fn journals(&self) -> Vec<Journal> {
-        let (Ok(spec), Some(loaded)) = (self.load_spec(), &self.records.table.loaded) else { return Vec::new() };
+        let (Some(spec), Some(loaded)) = (self.plan.load_of(self.task.table()), &self.records.table.loaded) else {
+            return Vec::new();
+        };
         spec.rollups
             .iter()
             .filter_map(|(rollup, columns)| Journal::new(rollup, &spec.table, columns, loaded).ok())
@@ -118,6 +124,32 @@ impl<'a> Turn<'a> {
 
     pub fn commit(&self, operation: &'static str) -> Commit {
         Commit::once_per_holder(self.task.table(), self.job.token, &self.job.id.run, operation, self.job.ordinal)
+            .owned_by(self.owner())
+    }
+
+    /// The commit that ends this holder's build.
+    pub fn publication(&self) -> Commit {
+        self.commit("publish").ending(OpenWrite::Build(OpenBuild { token: self.job.token }).commit_id())
+    }
+
+    /// A restored table is known by its comment, and is nobody's for long.
+    fn owner(&self) -> Option<Owner> {
+        let (project, environment) = (self.job.id.project.clone(), self.context.settings.environment.clone());
+        (!matches!(self.task.work, Work::Restore(_))).then_some(Owner { project, environment })
+    }
+
+    pub fn consent(&self) -> Consent {
+        self.plan.consent(self.task.table(), &self.job.deference)
+    }
+
+    /// A command as the user would type it.
+    pub fn command(&self, words: &str) -> String {
+        alert::command(&self.context.settings.environment, words)
+    }
+
+    /// Whether an earlier invocation of this step has sent SQL of this name.
+    pub fn has_submitted(&self, name: &str) -> bool {
+        self.job.submitted.keys().any(|submitted| submitted.starts_with(name))
     }
 
     pub fn driver<'w>(&self, warehouse: &'w Warehouse) -> Driver<'w> {
@@ -134,12 +166,26 @@ impl<'a> Turn<'a> {
     }
 
     /// Creates the schemas and the ledger, unless an earlier night has.
-    pub async fn prepare(&self, driver: &mut Driver<'_>) -> Result<(), Halt> {
+    pub async fn prepare_ledger(&self, driver: &mut Driver<'_>) -> Result<(), Halt> {
         if self.records.table.prepared && !self.plan.reload {
             return Ok(());
         }
         let staging = matches!(self.task.work, Work::Load(_) | Work::Upkeep).then_some(&self.plan.staging);
         driver.create_missing("prepare", &ledger::prepare(self.task.table(), staging)).await
+    }
+
+    /// Also makes sure that the table is ours to write, and says so in its ledger.
+    pub async fn prepare(&self, driver: &mut Driver<'_>) -> Result<(), Halt> {
+        self.prepare_ledger(driver).await?;
+        let (table, state, is_accepted) = (self.task.table(), &self.records.table, self.consent().is_accepted);
+        let is_settled = state.claimed && state.prepared && !self.plan.reload && !is_accepted;
+        let Some(owner) = self.owner().filter(|_| !is_settled) else { return Ok(()) };
+        let open_batch = state.open.as_ref().map(|batch| batch.id);
+        let inquiry = Inquiry { table, owner: &owner, is_known: state.is_written(), open_batch, is_accepted };
+        let answers = driver.query("owner", &inquiry.queries()).await?;
+        let claim = inquiry.judge(&answers, &self.command(&format!("run --accept {table}")))?;
+        driver.execute("claim", &inquiry.statements(claim, self.job.token)).await?;
+        Ok(self.as_holder(|records| records.table.claimed = true).await?)
     }
 
     pub fn answer(&self, result: Result<Job, Halt>, driver: Driver) -> Result<Job> {

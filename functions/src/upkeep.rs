@@ -6,28 +6,62 @@
 
 use nightshift_aws::warehouse::{Driver, Halt};
 use nightshift_core::batch::BatchId;
-use nightshift_core::cursor::CursorValue;
+use nightshift_core::plan::Work;
+use nightshift_core::source::loaded::Loaded;
+use nightshift_core::state::open_write::OpenWrite;
+
 use nightshift_core::failure::{Kind, Result};
 use nightshift_core::payload::{Job, Step};
 use nightshift_core::s3_keys::{self, Shipment};
 use nightshift_core::spec::{ExportFormat, LoadSpec};
-use nightshift_core::sql::ledger::{ABANDON, Commit, Entry, Figure};
-use nightshift_core::sql::{self, catalog, publish, text, upkeep};
+use nightshift_core::sql::ledger::{Commit, Entry, Figure};
+use nightshift_core::sql::{self, catalog, fits_in_commit, publish, upkeep};
 use nightshift_core::transitions::Records;
 use nightshift_core::upkeep::{Archive, DeepCopy, Due, Oldest, OpenUpkeep, UNSORTED_PERCENT};
 
 use crate::Context;
 use crate::outbox::Outbox;
 use crate::publish::{Inspection, try_swap};
+use crate::restore::restore;
+use crate::settle::{abandon, settle_build};
 use crate::turn::{Turn, take_turn};
 
 pub async fn upkeep(context: &Context, job: &Job) -> Result<Job> {
     let turn = take_turn!(context, job);
-    let spec = turn.plan.load_of(turn.task.table()).ok_or_else(|| turn.misrouted())?;
     let warehouse = context.warehouse();
     let mut driver = turn.driver(&warehouse);
-    let result = Keeper { turn: &turn, spec }.run(&mut driver).await.map_err(|halt| turn.explain(halt));
+    let result = dispatch(&turn, &mut driver).await.map_err(|halt| turn.explain(halt));
     turn.answer(result, driver)
+}
+
+/// Any job comes here first if it finds upkeep open, since only this function may deliver an archive.
+async fn dispatch(turn: &Turn<'_>, driver: &mut Driver<'_>) -> Result<Job, Halt> {
+    let state = &turn.records.table;
+    if let Some(open) = state.upkeep_left_open() {
+        Archiver { turn }.settle(driver, open).await?;
+        return Ok(turn.job.then(turn.task.first_step()));
+    }
+    match &turn.task.work {
+        Work::Upkeep => {
+            let spec = turn.plan.load_of(turn.task.table()).ok_or_else(|| turn.misrouted())?;
+            Keeper { turn, spec }.run(driver).await
+        }
+        Work::Restore(wanted) => restore(turn, driver, wanted).await,
+        Work::Settle if state.open.is_some() => {
+            turn.doom_batch().await?;
+            Ok(turn.job.then(Step::Upsert))
+        }
+        Work::Settle => {
+            settle_build(turn, driver).await?;
+            Ok(turn.complete(|_| {}).await?)
+        }
+        Work::Load(_) | Work::Derive(_) | Work::Export(_) | Work::Crawl(_) => Ok(turn.job.then(turn.task.first_step())),
+    }
+}
+
+/// What follows a commit of upkeep, whichever holder made it.
+struct Archiver<'a> {
+    turn: &'a Turn<'a>,
 }
 
 struct Keeper<'a> {
@@ -52,11 +86,10 @@ struct Done {
 
 impl Keeper<'_> {
     async fn run(&self, driver: &mut Driver<'_>) -> Result<Job, Halt> {
-        let (turn, state) = (self.turn, &self.turn.records.table);
+        let (turn, state, archiver) = (self.turn, &self.turn.records.table, Archiver { turn: self.turn });
         turn.prepare(driver).await?;
         let due = Due::of(self.spec, state, &turn.plan.at)?;
         let seen = match &state.upkeep.open {
-            Some(open) if open.token != turn.job.token => return self.settle(driver, open).await,
             Some(own) => Seen { work: Some(own.clone()), ..Seen::default() },
             None => self.look(driver, &due).await?,
         };
@@ -71,30 +104,13 @@ impl Keeper<'_> {
             })
             .await?;
             done = self.rewrite(driver, work).await?;
-            self.deliver(work, done.archived).await?;
+            archiver.deliver(work, done.archived).await?;
         }
         let answer = turn.complete(|records| self.record(records, &due, &seen, &done)).await?;
         if let Some(work) = seen.work.filter(|work| work.archive.is_some()) {
-            self.outbox(&work).discard().await;
+            archiver.outbox(&work).discard().await;
         }
         Ok(answer)
-    }
-
-    /// Ends what an earlier holder began. This holder's own work follows as a fresh step.
-    async fn settle(&self, driver: &mut Driver<'_>, open: &OpenUpkeep) -> Result<Job, Halt> {
-        let (turn, table) = (self.turn, &self.spec.table);
-        let entry = driver.commit(&turn.commit(ABANDON).ending(open.commit_id()), Vec::new()).await?;
-        driver.commit(&turn.commit("clear"), publish::clear(table)).await?;
-        let archived = entry.get(Figure::Deleted);
-        self.deliver(open, archived).await?;
-        turn.as_holder(|records| match records.table.upkeep.open.take_if(|stored| stored.token == open.token) {
-            Some(open) if entry.operation == ABANDON => records.table.upkeep.floor = open.floor_before,
-            Some(open) => self.count(records, &open, archived),
-            None => {}
-        })
-        .await?;
-        self.outbox(open).discard().await;
-        Ok(turn.job.then(Step::Upkeep))
     }
 
     async fn look(&self, driver: &mut Driver<'_>, due: &Due) -> Result<Seen, Halt> {
@@ -102,17 +118,31 @@ impl Keeper<'_> {
         let mut archive = None;
         if let Some(cutoff) = &due.may_have_expired {
             let found = driver.query("look", &[upkeep::look(table, cutoff)]).await?.concat();
-            let value = |at| CursorValue::parse(cutoff.value.column_type(), text(found.first()?, at));
-            seen.oldest = Some(Oldest { version: 0, column: cutoff.column.clone(), value: value(2) });
-            if sql::number(&found, 0) > 0 {
+            let value = |at| sql::cursor_value(&found, at, cutoff.value.column_type());
+            seen.oldest = Some(Oldest { version: 0, column: cutoff.column.clone(), value: value(2)? });
+            if sql::number(&found, 0)? > 0 {
                 let (columns, day) = (turn.columns(driver).await?, turn.plan.at.date());
-                archive = Some(Archive { cutoff: cutoff.clone(), oldest: value(1), columns, day, files: Vec::new() });
+                let loaded = turn.records.table.loaded.as_ref();
+                let (key, series) = (loaded.map(Loaded::row_key), loaded.map_or(0, |loaded| loaded.series));
+                archive = Some(Archive {
+                    cutoff: cutoff.clone(),
+                    oldest: value(1)?,
+                    columns,
+                    day,
+                    files: Vec::new(),
+                    key,
+                    series,
+                });
             }
         }
         let mut copies = due.by_calendar || (archive.is_some() && self.spec.deep_copy == DeepCopy::Auto);
         if due.may_be_unsorted && !copies {
             seen.unsorted_percent = match driver.query("unsorted", &[catalog::unsorted_query(table)]).await {
-                Ok(found) => Some(sql::number(&found.concat(), 0)),
+                // The view leaves out an empty table, and has NULL for one without a sort key.
+                Ok(found) => Some(match found.concat().as_slice() {
+                    [row] if row.first() != Some(&None) => sql::parsed(row, 0)?,
+                    _ => 0,
+                }),
                 // The view takes a grant. Without it, the loads' own counts decide.
                 Err(halt) => halt.refusal().map(|_| None)?,
             };
@@ -125,12 +155,17 @@ impl Keeper<'_> {
 
     async fn rewrite(&self, driver: &mut Driver<'_>, work: &OpenUpkeep) -> Result<Done, Halt> {
         let (turn, table, mut done) = (self.turn, &self.spec.table, Done::default());
-        let ending = turn.commit("upkeep").ending(work.commit_id());
+        let ending = turn.commit("upkeep").ending(OpenWrite::Upkeep(work).commit_id());
         if let Some(archive) = &work.archive {
-            let commit = turn.commit("archive");
-            let unload =
-                upkeep::archive(table, archive, &self.outbox(work).url(), &turn.context.settings.copy_role, &commit);
-            done.archived = check_archive(&driver.commit(&commit, unload).await?, &mut done.warnings)?;
+            let (Archive { columns, cutoff, .. }, url) = (archive, Archiver { turn }.outbox(work).url());
+            let (commit, role) = (turn.commit("archive"), &turn.context.settings.copy_role);
+            let mut unload = upkeep::archive(table, columns, cutoff, &url, role);
+            let mut check = upkeep::check_archive(table, columns, cutoff, &commit);
+            if fits_in_commit(unload.iter().flatten().chain(&check)) {
+                check = [std::mem::take(&mut unload).concat(), check].concat();
+            }
+            driver.work_aside(&turn.commit("unload").unless_ended(commit.id()), unload, &[]).await?;
+            done.archived = check_archive(&driver.commit(&commit, check).await?)?;
         }
         if work.copies {
             match self.copy(driver, work, done.archived, &ending).await? {
@@ -185,40 +220,11 @@ impl Keeper<'_> {
         Ok(try_swap(driver, &after.succession(live, &live.columns), ending, &account).await?.map(drop))
     }
 
-    fn outbox(&self, work: &OpenUpkeep) -> Outbox<'_> {
-        Outbox::new(self.turn.context, Shipment::Archive, &self.spec.table, BatchId { token: work.token, ordinal: 0 })
-    }
-
-    fn folder(&self, archive: &Archive) -> String {
-        Shipment::Archive.lake_partition(&self.spec.table, "archived_on", archive.day)
-    }
-
-    async fn deliver(&self, work: &OpenUpkeep, archived: u64) -> Result<(), Halt> {
-        let Some(archive) = work.archive.as_ref().filter(|_| archived > 0) else { return Ok(()) };
-        let outbox = self.outbox(work);
-        let files = outbox.deliver(&outbox.required_files().await?, &self.folder(archive), ExportFormat::Csv).await?;
-        let key = s3_keys::archive(&self.spec.table, work.token);
-        Ok(self.turn.context.bucket.store(&key, &Archive { files, ..archive.clone() }).await?)
-    }
-
-    fn count(&self, Records { table, outcome }: &mut Records, work: &OpenUpkeep, archived: u64) {
-        outcome.counts.archived += archived;
-        table.version += u64::from(archived > 0);
-        table.upkeep.rows = table.upkeep.rows.saturating_sub(archived);
-        if let Some(archive) = work.archive.as_ref().filter(|_| archived > 0) {
-            outcome.location = Some(self.turn.context.bucket.url(&self.folder(archive)));
-        }
-        // A table that cannot be swapped is not tried again until it is next due.
-        if work.copies {
-            (table.upkeep.sorted_at, table.upkeep.churn) = (Some(self.turn.plan.at.timestamp()), 0);
-        }
-    }
-
     fn record(&self, records: &mut Records, due: &Due, seen: &Seen, done: &Done) {
         if let Some(percent) = seen.unsorted_percent {
             records.table.upkeep.churn = records.table.upkeep.rows * percent / 100;
         }
-        seen.work.iter().for_each(|work| self.count(records, work, done.archived));
+        seen.work.iter().for_each(|work| Archiver { turn: self.turn }.count(records, work, done.archived));
         let Records { table, outcome } = records;
         (table.prepared, table.upkeep.open) = (true, None);
         table.upkeep.oldest = seen
@@ -233,18 +239,74 @@ impl Keeper<'_> {
     }
 }
 
+impl Archiver<'_> {
+    /// Ends what an earlier holder began.
+    async fn settle(&self, driver: &mut Driver<'_>, open: &OpenUpkeep) -> Result<(), Halt> {
+        let entry = abandon(self.turn, driver, OpenWrite::Upkeep(open)).await?;
+        let archived = entry.map(|entry| entry.get(Figure::Deleted));
+        self.deliver(open, archived.unwrap_or(0)).await?;
+        let settling = self.turn.as_holder(|records| {
+            match (records.table.upkeep.open.take_if(|stored| stored.token == open.token), archived) {
+                (Some(open), Some(archived)) => self.count(records, &open, archived),
+                (Some(open), None) => records.table.upkeep.floor = open.floor_before,
+                (None, _) => {}
+            }
+        });
+        settling.await?;
+        self.outbox(open).discard().await;
+        Ok(())
+    }
+
+    fn outbox(&self, work: &OpenUpkeep) -> Outbox<'_> {
+        Outbox::new(
+            self.turn.context,
+            Shipment::Archive,
+            self.turn.task.table(),
+            BatchId { token: work.token, ordinal: 0 },
+        )
+    }
+
+    fn folder(&self, archive: &Archive) -> String {
+        Shipment::Archive.lake_partition(self.turn.task.table(), "archived_on", archive.day)
+    }
+
+    async fn deliver(&self, work: &OpenUpkeep, archived: u64) -> Result<(), Halt> {
+        let Some(archive) = work.archive.as_ref().filter(|_| archived > 0) else { return Ok(()) };
+        let outbox = self.outbox(work);
+        let files = outbox.deliver(&outbox.required_files().await?, &self.folder(archive), ExportFormat::Csv).await?;
+        let key = s3_keys::archive(self.turn.task.table(), work.token);
+        Ok(self.turn.context.bucket.store(&key, &Archive { files, ..archive.clone() }).await?)
+    }
+
+    fn count(&self, Records { table, outcome }: &mut Records, work: &OpenUpkeep, archived: u64) {
+        let is_own = work.token == self.turn.job.token;
+        outcome.counts.archived += archived;
+        if let Some(archive) = work.archive.as_ref().filter(|_| archived > 0) {
+            table.upkeep.widen_gap(&archive.cutoff);
+            // Its rollups have counted these rows, and lack nothing for their going.
+            for journal in self.turn.journals().into_iter().filter(|_| is_own) {
+                table.journals.entry(journal.table).or_insert(table.version);
+            }
+            table.version += 1;
+            outcome.location = Some(self.turn.context.bucket.url(&self.folder(archive)));
+        }
+        table.upkeep.rows = table.upkeep.rows.saturating_sub(archived);
+        // A table that cannot be swapped is not tried again until it is next due.
+        if work.copies {
+            (table.upkeep.sorted_at, table.upkeep.churn) = (Some(self.turn.plan.at.timestamp()), 0);
+        }
+    }
+}
+
 /// Returns the count of the archived rows, if they read back as they are in the table.
-fn check_archive(entry: &Entry, warnings: &mut Vec<String>) -> Result<u64> {
-    let [expired, read_back, unequal, rounded] =
-        [Figure::Rows, Figure::Inserted, Figure::Clashes, Figure::Updated].map(|figure| entry.get(figure));
+fn check_archive(entry: &Entry) -> Result<u64> {
+    let [expired, read_back, unequal] =
+        [Figure::Rows, Figure::Inserted, Figure::Clashes].map(|figure| entry.get(figure));
     if read_back != expired || unequal > 0 {
         return Err(Kind::Data.because(format!(
             "the archive of {expired} expired rows read back as {read_back} rows, {unequal} of them different. \
              No row was removed. `nightshift resume` tries again"
         )));
-    }
-    if rounded > 0 {
-        warnings.push(format!("UNLOAD rounded floating-point values in {rounded} of the archived rows"));
     }
     Ok(expired)
 }

@@ -1,5 +1,6 @@
 //! The AWS side of Nightshift: S3, DynamoDB, the Redshift Data API, Step Functions and secrets.
 
+pub mod archives;
 pub mod bucket;
 pub mod error;
 pub mod executions;

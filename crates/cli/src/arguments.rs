@@ -75,12 +75,19 @@ pub enum Command {
     #[command(
         after_help = "Examples:\n  nightshift run\n  nightshift run --env prod --select orders --at 2026-12-24T02:00"
     )]
-    Run(RunOptions),
+    Run {
+        #[command(flatten)]
+        options: RunOptions,
+        #[command(flatten)]
+        consent: Consent,
+    },
     /// Do what a run left undone
     #[command(after_help = "Example:\n  nightshift resume --env prod")]
     Resume {
         /// [default: the latest run that did not succeed]
         run: Option<String>,
+        #[command(flatten)]
+        accept: Accept,
     },
     /// Read a range of the cursor again, leaving the watermark alone
     #[command(after_help = "Example:\n  nightshift backfill --from 2026-12-01 --to 2026-12-08 --select orders")]
@@ -96,9 +103,13 @@ pub enum Command {
     Export {
         #[arg(required = true, value_name = "NAME")]
         names: Vec<String>,
+        #[command(flatten)]
+        accept: Accept,
     },
-    /// Load archived rows into a table beside the original
-    #[command(after_help = "Example:\n  nightshift restore orders --from 2025-01-01 --to 2025-02-01")]
+    /// Load archived or removed rows into a table beside the original
+    #[command(
+        after_help = "Examples:\n  nightshift restore orders --from 2025-01-01 --to 2025-02-01\n  nightshift restore orders --removed"
+    )]
     Restore(RestoreOptions),
     /// Stop a run and free its tables
     Cancel {
@@ -162,6 +173,22 @@ pub enum LocalCommand {
 }
 
 #[derive(Args)]
+pub struct Accept {
+    /// Let this table, or this source's tables, pass the guards once
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    pub accept: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct Consent {
+    #[command(flatten)]
+    pub accept: Accept,
+    /// Let it remove rows of the named tables that the source cannot give again
+    #[arg(long)]
+    pub discard_history: bool,
+}
+
+#[derive(Args)]
 pub struct RunOptions {
     /// The run's logical time, such as 2026-12-25T02:00:00+09:00 [default: now]
     #[arg(long, value_name = "TIME")]
@@ -185,15 +212,16 @@ pub struct BackfillOptions {
     /// Only these tables, and what depends on them [default: every table with a cursor]
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     pub select: Vec<String>,
+    #[command(flatten)]
+    pub consent: Consent,
 }
 
 #[derive(Args)]
 pub struct ReloadOptions {
     #[arg(required = true, value_name = "TABLE")]
     pub tables: Vec<String>,
-    /// Allow it to drop what the source cannot give again: past snapshots, and the rows of files that are gone
-    #[arg(long)]
-    pub discard_history: bool,
+    #[command(flatten)]
+    pub consent: Consent,
 }
 
 #[derive(Args)]
@@ -207,17 +235,22 @@ pub struct VerifyOptions {
     /// Load the ranges that differ again, and rebuild what depends on them
     #[arg(long)]
     pub repair: bool,
+    #[command(flatten)]
+    pub accept: Accept,
 }
 
 #[derive(Args)]
 pub struct RestoreOptions {
     pub table: String,
     /// A date or a time, by the table's retention column
-    #[arg(long, value_name = "T")]
-    pub from: String,
+    #[arg(long, value_name = "T", required_unless_present = "removed")]
+    pub from: Option<String>,
     /// The end of the range, which is not included
-    #[arg(long, value_name = "T")]
-    pub to: String,
+    #[arg(long, value_name = "T", required_unless_present = "removed")]
+    pub to: Option<String>,
+    /// Instead, the rows that a run removed in the last 30 days [default: the latest that removed any]
+    #[arg(long, value_name = "RUN", conflicts_with_all = ["from", "to"])]
+    pub removed: Option<Option<String>>,
     /// The new table's name [default: TABLE_restored]
     #[arg(long, value_name = "NAME")]
     pub into: Option<String>,

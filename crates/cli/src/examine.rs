@@ -11,6 +11,9 @@ use nightshift_core::name::TableName;
 use nightshift_core::plan::{Plan, Work};
 use nightshift_core::register::reads_all;
 use nightshift_core::s3_keys;
+use nightshift_core::shape::Shape;
+use nightshift_core::source::drift::{Drift, Occasion};
+use nightshift_core::source::loaded::Loaded;
 use nightshift_core::spec::{LoadSpec, SourceSpec};
 use nightshift_core::state::TableState;
 use nightshift_extract::Source;
@@ -33,8 +36,12 @@ pub async fn databases(
         if let Work::Load(spec) = &task.work
             && spec.files.is_none()
         {
-            let empty =
-                || Inquiry { project: plan.project.clone(), snapshot_id: plan.snapshot_id(), tables: Vec::new() };
+            let empty = || Inquiry {
+                project: plan.project.clone(),
+                snapshot_id: plan.snapshot_id(),
+                now: plan.now(),
+                tables: Vec::new(),
+            };
             let state = states.get(&spec.table).cloned().unwrap_or_default();
             inquiries.entry(spec.source.name.clone()).or_insert_with(empty).tables.push((*spec.clone(), state));
         }
@@ -85,10 +92,22 @@ pub async fn files_due(
     spec: &LoadSpec,
     of: &FileSpec,
     state: &TableState,
+    now: &jiff::Zoned,
 ) -> Result<(usize, u64), Failure> {
     let (before, present) =
         (files::register(&stack.bucket, &spec.table, state).await?, files::present(&stack.bucket, of).await?);
     let new = before.choose(present.clone(), false);
-    let due = if reads_all(spec, state.loaded.as_ref(), new.register != before) { present } else { new.objects };
+    // A survey's own comparison, with the columns that the files are known to have.
+    let is_refilled = |loaded: &Loaded| -> Result<bool, Failure> {
+        let seen: Vec<_> = loaded.seen.iter().map(|(name, _)| name.clone()).collect();
+        let table = nightshift_extract::files::describe_known(spec, &seen);
+        let occasion = Occasion { lacks_rows: state.lacks_rows(spec, now), ..Occasion::nightly(Some(loaded)) };
+        Ok(Drift::since(&occasion, spec, &table, &Shape::resolve(spec, &table)?)?.refills)
+    };
+    let due = if reads_all(spec, new.register != before) || state.loaded.as_ref().map_or(Ok(true), is_refilled)? {
+        present
+    } else {
+        new.objects
+    };
     Ok((due.len(), due.iter().map(|object| object.size).sum()))
 }

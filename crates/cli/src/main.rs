@@ -52,11 +52,11 @@ async fn dispatch(global: &Global, command: Command) -> anyhow::Result<ExitCode>
         status, verify,
     };
     match command {
-        Command::Run(options) => return run::run(global, options).await,
-        Command::Resume { run } => return run::resume(global, run.as_deref()).await,
+        Command::Run { options, consent } => return run::run(global, options, consent).await,
+        Command::Resume { run, accept } => return run::resume(global, run.as_deref(), accept).await,
         Command::Backfill(options) => return run::backfill(global, options).await,
         Command::Reload(options) => return run::reload(global, options).await,
-        Command::Export { names } => return run::export(global, names).await,
+        Command::Export { names, accept } => return run::export(global, names, accept).await,
         Command::Verify(options) => return verify::verify(global, options).await,
         Command::Restore(options) => restore::restore(global, options).await?,
         Command::Init { example } => init::init(global, example)?,

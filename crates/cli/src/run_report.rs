@@ -1,5 +1,6 @@
 //! How a run stands, table by table. This is what `run --json` and `history` print.
 
+use std::collections::BTreeMap;
 use std::process::ExitCode;
 
 use jiff::Timestamp;
@@ -7,6 +8,7 @@ use nightshift_core::audit::Findings;
 use nightshift_core::cost::{Cost, Usage};
 use nightshift_core::history::{Chore, Counts, Outcome, RunRecord, Status, StepRecord, Subject};
 use nightshift_core::lake::Crawls;
+use nightshift_core::load::removal::Reason;
 use nightshift_core::name::TableName;
 use nightshift_core::payload::{PassId, Step};
 use nightshift_core::plan::Plan;
@@ -43,6 +45,8 @@ pub struct TableReport {
     pub reason: Option<String>,
     #[serde(flatten)]
     pub counts: Counts,
+    /// The removed rows, by reason.
+    pub removals: BTreeMap<Reason, u64>,
     pub rows: Option<u64>,
     pub unchanged: bool,
     pub inputs: Vec<TableName>,
@@ -89,6 +93,7 @@ impl TableReport {
             deep_copied: (subject.chore == Some(Chore::Upkeep)).then_some(outcome.deep_copied),
             started: (!steps.is_empty()).then_some(started),
             location: outcome.location,
+            removals: outcome.removals,
             findings: outcome.findings,
             subject,
             status,
@@ -112,11 +117,14 @@ impl TableReport {
         let counted = [
             (nulled, "bad values were set to NULL".to_owned()),
             (truncated, "bad values were truncated".to_owned()),
-            (expired, "rows were left out, as their time has been archived".to_owned()),
+            (expired, "rows were left out, as the archive has them".to_owned()),
             (archived, format!("expired rows were archived under {location}")),
         ];
         let mut notes: Vec<_> = self.warnings.iter().chain(&self.changes).cloned().collect();
         notes.extend(counted.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}")));
+        notes.extend(self.removals.iter().map(|(reason, count)| {
+            format!("{count} rows were removed, as {}. `restore --removed` has them for 30 days", reason.explanation())
+        }));
         notes.extend((self.deep_copied == Some(true)).then(|| "it was deep-copied".into()));
         notes.extend(self.location.iter().filter(|_| archived == 0).map(|location| format!("it is under {location}")));
         notes.extend(self.crawls.iter().filter(|crawls| crawls.crawls > 0).map(

@@ -77,17 +77,14 @@ impl Backfill {
         civil(self.from).zip(civil(self.until)).filter(|_| self.by_time)
     }
 
-    /// The rows of one window. `zone` is what the source's zone-less cursors mean.
-    pub fn scope(&self, window: u32, shape: &Shape, zone: &TimeZone) -> Result<Scope> {
+    /// The rows of one window. `zones` are what the source's zone-less cursors may mean.
+    pub fn scope(&self, window: u32, shape: &Shape, zones: &[TimeZone]) -> Result<Scope> {
         let edge =
             |window: u32| self.from.saturating_add_unsigned(self.step.saturating_mul(window.into())).min(self.until);
         let range = |&column: &usize| {
             let column_type = shape.columns[column].source.natural;
-            (column_type.is_time() == self.by_time).then(|| CursorRange {
-                column,
-                from: self.value(column_type, edge(window), zone, false),
-                until: self.value(column_type, edge(window + 1), zone, true),
-            })
+            let (from, until) = self.bounds(column_type, edge(window), edge(window + 1), zones).unzip();
+            (column_type.is_time() == self.by_time).then_some(CursorRange { column, from, until })
         };
         let ranges: Vec<_> = shape.cursor.iter().filter_map(range).collect();
         if ranges.is_empty() {
@@ -99,17 +96,34 @@ impl Backfill {
         Ok(Scope::Ranges { ranges, unstamped: false })
     }
 
-    fn value(&self, column_type: ColumnType, edge: i64, zone: &TimeZone, is_end: bool) -> Option<CursorValue> {
+    /// The lowest stamp that a row of the window can have, and one above its highest. Nothing past the calendar's end.
+    fn bounds(
+        &self,
+        kind: ColumnType,
+        from: i64,
+        until: i64,
+        zones: &[TimeZone],
+    ) -> Option<(CursorValue, CursorValue)> {
         if !self.by_time {
-            return Some(CursorValue::Integer(edge.into()));
+            return Some((CursorValue::Integer(from.into()), CursorValue::Integer(until.into())));
         }
-        let instant = Timestamp::from_microsecond(edge).ok()?;
-        let mut civil = zone.to_datetime(instant);
+        let (from, until) = (Timestamp::from_microsecond(from).ok()?, Timestamp::from_microsecond(until).ok()?);
+        let mut readings = Vec::new();
+        for zone in zones {
+            let (mut start, mut offset) = (from, zone.to_offset(from));
+            // Where clocks change inside the window, each stretch has its own ends.
+            for change in zone.following(from).take_while(|change| change.timestamp() < until) {
+                readings.extend([start, change.timestamp()].map(|instant| offset.to_datetime(instant)));
+                (start, offset) = (change.timestamp(), change.offset());
+            }
+            readings.extend([start, until].map(|instant| offset.to_datetime(instant)));
+        }
+        let (low, mut high) = (*readings.iter().min()?, *readings.iter().max()?);
         // A day that the window touches at all is read.
-        if is_end && column_type == ColumnType::Date && civil != civil.start_of_day() {
-            civil = civil.tomorrow().ok()?;
+        if kind == ColumnType::Date && high != high.start_of_day() {
+            high = high.tomorrow().ok()?;
         }
-        CursorValue::on_clock(column_type, instant, civil)
+        CursorValue::on_clock(kind, from, low).zip(CursorValue::on_clock(kind, until, high))
     }
 }
 

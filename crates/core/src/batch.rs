@@ -9,13 +9,14 @@ use serde::{Deserialize, Serialize};
 use crate::audit::{Audit, Sums, add_sum};
 use crate::cost::Usage;
 use crate::cursor::{Scope, Watermark};
-use crate::drift::Drift;
 use crate::echo::{Digests, Echo, Listening};
 use crate::files;
-use crate::name::Ident;
+use crate::name::{Ident, TableName};
 use crate::register::FileBatch;
 use crate::rollup::Journal;
-use crate::shape::Shape;
+use crate::s3_keys::Shipment;
+use crate::shape::{SNAPSHOT_ID, Shape, SourceTable};
+use crate::source::drift::Drift;
 use crate::spec::{BadValues, Deletes, LoadSpec, Mode};
 use crate::state::TableState;
 use crate::upkeep::Cutoff;
@@ -28,6 +29,13 @@ const MAX_BACKFILL_SLICES: u64 = 800;
 pub struct BatchId {
     pub token: u64,
     pub ordinal: u64,
+}
+
+impl BatchId {
+    /// Sorts after every earlier one's.
+    pub fn in_order(self) -> String {
+        format!("{:016}-{:06}", self.token, self.ordinal)
+    }
 }
 
 impl Display for BatchId {
@@ -50,6 +58,11 @@ pub enum Purpose {
 }
 
 impl Purpose {
+    /// Whether it leaves the watermark alone, and with it whatever the table is owed.
+    pub fn is_partial(self) -> bool {
+        matches!(self, Self::Backfill { .. } | Self::Verify)
+    }
+
     /// All of a backfill's windows share one execution's history, and so share its slices.
     pub fn max_slices(self) -> u64 {
         match self {
@@ -97,7 +110,7 @@ pub struct Survey {
     pub watermark: Watermark,
     pub slices: Vec<Slice>,
     pub warnings: Vec<String>,
-    /// Rows below it have been archived, and are not brought back.
+    /// Rows below it may be in the archive alone, so `verify` does not look for them.
     #[serde(default)]
     pub floor: Option<Cutoff>,
     /// Where the batch's changes are noted for rollups.
@@ -109,6 +122,9 @@ pub struct Survey {
     pub audit: Option<Audit>,
     #[serde(default)]
     pub listening: Option<Listening>,
+    /// The user has given up what this batch replaces.
+    #[serde(default)]
+    pub discards_history: bool,
 }
 
 impl Survey {
@@ -128,18 +144,16 @@ impl Survey {
             files: None,
             audit: None,
             listening: None,
+            discards_history: false,
         }
     }
 
-    /// Adds what the table's state settles. `settings` is the fingerprint of `spec`.
-    pub fn in_view_of(self, spec: &LoadSpec, state: &TableState, settings: &str) -> Self {
+    /// Adds what the table's state settles.
+    pub fn in_view_of(self, spec: &LoadSpec, state: &TableState) -> Self {
+        let settings = crate::identity::of_load(spec);
         let is_plain = self.purpose == Purpose::Changes && !self.drift.alters_table && !self.drift.refills;
         // A first load, a reload and a repair note nothing, and so have their rollups built anew.
-        // Nor does a load that may bring archived rows back, which the rollups have counted already.
-        let floor = state.upkeep.floor_for(spec);
-        let is_noted = state.loaded.is_some()
-            && floor == state.upkeep.floor.as_ref()
-            && matches!(self.purpose, Purpose::Changes | Purpose::Backfill { .. });
+        let is_noted = state.loaded.is_some() && matches!(self.purpose, Purpose::Changes | Purpose::Backfill { .. });
         let journal = |(rollup, columns)| Journal::new(rollup, &spec.table, columns, &self.drift.loaded).ok();
         let is_read =
             |journal: &Journal| journal.columns.iter().all(|(name, _)| self.shape.names().any(|read| read == name));
@@ -149,7 +163,7 @@ impl Survey {
         let is_expected =
             |echo: &Echo| is_plain && state.prepared && echo.settings == settings && echo.scope == self.scope;
         Self {
-            floor: floor.cloned(),
+            floor: state.upkeep.gap().cloned(),
             journals: spec.rollups.iter().filter(|_| is_noted).filter_map(journal).filter(is_read).collect(),
             listening: may_repeat.then(|| Listening {
                 expected: state.echo.clone().filter(is_expected),
@@ -182,30 +196,32 @@ impl Survey {
         [Part::Rows].into_iter().chain(has_keys.then_some(Part::Keys)).collect()
     }
 
+    /// Whether rows that are hashed with `key` match those that it has read.
+    pub fn is_hashed_with(&self, key: Option<&[u8]>) -> bool {
+        let surveyed = self.drift.loaded.settings.as_ref().and_then(|settings| settings.hash_key.as_ref());
+        surveyed.zip(key).is_none_or(|(surveyed, key)| *surveyed == crate::identity::of_hash_key(key))
+    }
+
+    /// Whether the source's table is still the one that was surveyed.
+    pub fn is_of(&self, table: &SourceTable) -> bool {
+        self.purpose.is_partial()
+            || self.drift.loaded.instance.is_none()
+            || self.drift.loaded.instance == table.instance
+    }
+
+    /// Where its changes go if the table has `lake: true`.
+    pub fn lake_folder(&self, table: &TableName) -> String {
+        let id = self.snapshot_id;
+        if self.drift.loaded.mode == Mode::Snapshot {
+            return Shipment::Batches.lake_partition(table, SNAPSHOT_ID, id);
+        }
+        let day = format!("{:04}-{:02}-{:02}", id / 10_000_000_000, id / 100_000_000 % 100, id / 1_000_000 % 100);
+        Shipment::Batches.lake_partition(table, "loaded_on", day)
+    }
+
     /// Whether it reads all that the source has, and so can make a table that is missing.
     pub fn is_whole(&self) -> bool {
-        self.drift.refills && (self.files.is_none() || self.scope == Scope::Whole)
-    }
-
-    pub fn replaces_table(&self) -> bool {
-        self.purpose == Purpose::Reload
-    }
-
-    /// The part that lists every row of the source, if rows missing from it are to go.
-    pub fn census(&self, spec: &LoadSpec) -> Option<Part> {
-        match self.purpose {
-            Purpose::Reload => Some(Part::Rows),
-            _ if self.files.as_ref().is_some_and(|files| files.is_empty && self.scope != Scope::Whole) => None,
-            Purpose::Changes if spec.mode == Mode::Replace || spec.deletes != Deletes::Ignore => self.parts().pop(),
-            Purpose::Changes | Purpose::Backfill { .. } | Purpose::Verify => None,
-        }
-    }
-
-    /// Whether the warehouse has to hear of a batch with this many rows.
-    pub fn reaches_warehouse(&self, spec: &LoadSpec, rows: u64) -> bool {
-        let may_remove_rows =
-            self.census(spec).is_some() || self.files.as_ref().is_some_and(|files| !files.overwritten.is_empty());
-        rows > 0 || self.drift.alters_table || may_remove_rows || spec.mode == Mode::Snapshot || self.audit.is_some()
+        self.drift.refills && self.scope == Scope::Whole
     }
 }
 

@@ -3,8 +3,6 @@
 //! A lookback reads the last rows again each night, and a table without a cursor reads all. Each
 //! load leaves a digest of just those rows, and the next one compares what it reads with that.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-
 use serde::{Deserialize, Serialize};
 
 use crate::cursor::Scope;
@@ -24,13 +22,6 @@ impl Digests {
         self.next_rows = self.next_rows.wrapping_add(other.next_rows);
         self.keys = self.keys.wrapping_add(other.keys);
     }
-}
-
-/// Another compiler may hash otherwise, which costs one needless COPY.
-pub fn hash(value: impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    hasher.finish()
 }
 
 /// What the next batch reads if nothing changes.

@@ -14,6 +14,8 @@ use crate::state::TableState;
 pub struct Inquiry {
     pub project: String,
     pub snapshot_id: i64,
+    /// The time by which rows have expired.
+    pub now: jiff::Zoned,
     pub tables: Vec<(LoadSpec, TableState)>,
 }
 

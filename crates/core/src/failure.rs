@@ -21,6 +21,8 @@ pub enum Kind {
     /// The source and the warehouse table no longer fit together.
     Schema,
     Warehouse,
+    /// A guard has stopped a write that the user has to allow.
+    Guard,
     /// A model or a mart did not pass its checks.
     Check,
     /// An AWS service refused for good, or holds something unreadable.
@@ -41,6 +43,7 @@ impl Kind {
             Self::Data => "BadData",
             Self::Schema => "SchemaChanged",
             Self::Warehouse => "WarehouseFailed",
+            Self::Guard => "GuardStopped",
             Self::Check => "CheckFailed",
             Self::Service => "ServiceRefused",
             Self::Locked => "TableLocked",

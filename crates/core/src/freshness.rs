@@ -6,7 +6,7 @@ use jiff::Zoned;
 use serde::{Deserialize, Serialize};
 
 use crate::failure::Result;
-use crate::fingerprint;
+use crate::identity;
 use crate::name::TableName;
 use crate::rollup::Feed;
 use crate::spec::{Body, DerivedSpec, Export};
@@ -45,7 +45,7 @@ impl Derivation {
             definitions.push(&view.definition);
             is_volatile |= view.is_volatile;
         }
-        let definition = fingerprint(&(DerivedSpec { export: None, ..spec.clone() }, definitions));
+        let definition = identity::of_definition(spec, &definitions);
         Self { spec: spec.clone(), roots, definition, is_volatile, is_forced }
     }
 
@@ -59,7 +59,11 @@ impl Derivation {
             }
             Body::View(_) | Body::Table(_) => None,
         };
-        Ok(Basis { stamp: fingerprint(&(&self.definition, &versions)), is_settled: !versions.contains(&None), feed })
+        Ok(Basis {
+            stamp: identity::of_build(&self.definition, &versions),
+            is_settled: !versions.contains(&None),
+            feed,
+        })
     }
 
     /// Whether there is nothing to build. A rollup's empty periods become final all the same.
@@ -90,7 +94,7 @@ pub struct Exportation {
 
 impl Exportation {
     pub fn stamp(&self, state: &TableState) -> String {
-        fingerprint(&(state.version, self.export))
+        identity::of_export(state.version, self.export)
     }
 
     pub fn is_up_to_date(&self, state: &TableState) -> bool {

@@ -7,8 +7,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::audit::Findings;
+use crate::backfill::Backfill;
 use crate::cost::Usage;
 use crate::lake::Crawls;
+use crate::load::removal::Reason;
 use crate::name::TableName;
 use crate::payload::{RunInput, Step};
 
@@ -53,6 +55,9 @@ pub struct RunRecord {
     pub reason: Option<String>,
     pub started: Timestamp,
     pub ended: Option<Timestamp>,
+    /// A backfill's windows as they were first cut, which no change of zone may move.
+    #[serde(default)]
+    pub backfill: Option<Backfill>,
 }
 
 impl RunRecord {
@@ -69,6 +74,7 @@ impl RunRecord {
             reason: None,
             started,
             ended: None,
+            backfill: None,
         }
     }
 
@@ -89,6 +95,7 @@ impl RunRecord {
             RunInput { backfill: Some(_), .. } => "backfill",
             RunInput { verify: Some(_), .. } => "verify",
             RunInput { export: true, .. } => "export",
+            RunInput { restore: Some(_), .. } => "restore",
             RunInput { arrival: true, .. } => "arrival",
             RunInput { scheduled: true, .. } => "scheduled",
             _ => "run",
@@ -101,12 +108,18 @@ pub struct Counts {
     pub extracted: u64,
     pub inserted: u64,
     pub updated: u64,
+    /// Rows that were removed or marked, and those of them that left the table.
     pub deleted: u64,
+    #[serde(default)]
+    pub removed: u64,
+    /// Rows of an appended table that were read with other values, and left as they are.
+    #[serde(default)]
+    pub ignored: u64,
     /// Values and rows that a `bad_values` policy applied to.
     pub nulled: u64,
     pub truncated: u64,
     pub skipped: u64,
-    /// Rows that were read but not loaded, because their time has been archived.
+    /// Rows that were read but not loaded, because the archive has them.
     #[serde(default)]
     pub expired: u64,
     /// Rows that upkeep moved to the archive.
@@ -129,6 +142,8 @@ impl std::ops::AddAssign for Counts {
         self.inserted += other.inserted;
         self.updated += other.updated;
         self.deleted += other.deleted;
+        self.removed += other.removed;
+        self.ignored += other.ignored;
         self.nulled += other.nulled;
         self.truncated += other.truncated;
         self.skipped += other.skipped;
@@ -194,6 +209,12 @@ pub struct Outcome {
     pub pass: String,
     pub holder: String,
     pub counts: Counts,
+    /// Why its rows were removed.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub removals: BTreeMap<Reason, u64>,
+    /// It has succeeded in this run before, under other settings.
+    #[serde(default)]
+    pub has_succeeded: bool,
     /// The size of a derived table.
     pub rows: Option<u64>,
     pub windows_done: u32,
@@ -238,6 +259,8 @@ impl Outcome {
             pass: String::new(),
             holder: String::new(),
             counts: Counts::default(),
+            removals: BTreeMap::new(),
+            has_succeeded: false,
             rows: None,
             windows_done: 0,
             warnings: Vec::new(),

@@ -11,14 +11,15 @@ pub mod cost;
 pub mod csv;
 pub mod cursor;
 pub mod digest;
-pub mod drift;
 pub mod echo;
 pub mod examination;
 pub mod failure;
 pub mod files;
 pub mod freshness;
 pub mod history;
+pub mod identity;
 pub mod lake;
+pub mod load;
 pub mod manifest;
 pub mod name;
 pub mod payload;
@@ -27,9 +28,12 @@ pub mod probes;
 pub mod project;
 pub mod register;
 pub mod request;
+pub mod retention;
 pub mod rollup;
+pub mod run;
 pub mod s3_keys;
 pub mod shape;
+pub mod source;
 pub mod spec;
 pub mod sql;
 pub mod state;
@@ -41,7 +45,7 @@ pub mod upkeep;
 use sha2::{Digest, Sha256};
 
 /// The version of every document that Nightshift stores in S3, DynamoDB and the ledgers.
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
 
 /// A stable 128-bit digest of a value, in hex.
 pub fn fingerprint(value: &impl serde::Serialize) -> String {

@@ -9,6 +9,8 @@ use crate::backfill::BackfillRequest;
 use crate::cost::Usage;
 use crate::failure::shorten;
 use crate::freshness::Basis;
+use crate::retention::restore::RestoreRequest;
+use crate::run::order::Deference;
 
 /// The input of an execution. `{}` runs the published project now.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -34,9 +36,15 @@ pub struct RunInput {
     /// Read the selected tables anew.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub reload: bool,
-    /// Let a reload drop past snapshots, and the rows of files that are gone.
+    /// Let it remove rows that the source cannot give again.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub discard_history: bool,
+    /// The tables and sources that may pass the guards, this once.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub accept: Vec<String>,
+    /// Load archived or removed rows of the selected table into one beside it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restore: Option<RestoreRequest>,
     /// Compare the selected tables with their sources.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub verify: Option<VerifyRequest>,
@@ -161,6 +169,8 @@ pub struct Job {
     /// What a derived table is built from, fixed when its lock is taken.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub basis: Option<Basis>,
+    #[serde(default)]
+    pub deference: Deference,
     /// What its steps have used, and the history does not have yet.
     #[serde(default)]
     pub usage: Usage,

@@ -10,7 +10,6 @@ use serde::{Deserialize, Serialize};
 use crate::audit::VerifyRequest;
 use crate::backfill::Backfill;
 use crate::failure::{Kind, Result};
-use crate::fingerprint;
 use crate::freshness::{Derivation, Exportation};
 use crate::history::{Chore, Outcome, Status, Subject};
 use crate::lake::LakeSpec;
@@ -18,11 +17,17 @@ use crate::name::{Ident, TableName, listed};
 use crate::payload::{RunInput, Stage, Step};
 use crate::project::{Concurrency, Project};
 use crate::request::unverifiable;
+use crate::retention::restore::Restore;
+use crate::run::order::Accepted;
 use crate::spec::{Body, LoadSpec};
 use crate::state::TableState;
 use crate::upkeep::Due;
+use crate::{fingerprint, identity};
 
 pub const MAX_ITEM_BYTES: usize = 30;
+
+/// They share a stage, and its history, with every table's upkeep. The rest wait a night.
+const MAX_SETTLED: usize = 50;
 
 pub type Outcomes = BTreeMap<Subject, Outcome>;
 
@@ -35,6 +40,9 @@ pub enum Work {
     Derive(Box<Derivation>),
     Export(Exportation),
     Crawl(LakeSpec),
+    Restore(Box<Restore>),
+    /// Ends the open writes of a table that has left the project.
+    Settle,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -55,7 +63,7 @@ impl Task {
     pub fn first_step(&self) -> Step {
         match self.work {
             Work::Load(_) => Step::Survey,
-            Work::Upkeep => Step::Upkeep,
+            Work::Upkeep | Work::Restore(_) | Work::Settle => Step::Upkeep,
             Work::Derive(_) => Step::Derive,
             Work::Export(_) => Step::Export,
             Work::Crawl(_) => Step::Crawl,
@@ -85,13 +93,26 @@ pub struct Plan {
     /// One of the short runs between nights. It waits for locks, and is waited for.
     pub is_brief: bool,
     pub tasks: Vec<Task>,
+    /// When the run first began, and when this pass was planned. Format 1 kept neither.
+    #[serde(default)]
+    pub started: Timestamp,
+    #[serde(default)]
+    pub planned: Timestamp,
+    #[serde(default)]
+    pub is_resumed: bool,
+    #[serde(default)]
+    pub accepted: Accepted,
 }
 
 impl Plan {
-    pub fn new(project: &Project, request: &RunInput, at: Timestamp) -> Result<Self> {
+    pub fn new(project: &Project, request: &RunInput, at: Timestamp, started: Timestamp) -> Result<Self> {
         let backfill =
             request.backfill.as_ref().map(|backfill| Backfill::new(backfill, &project.timezone)).transpose()?;
-        let tasks = tasks(project, request, request.named(project)?.as_ref());
+        let named = request.named(project)?;
+        let tasks = match request.restore.as_ref().zip(named.iter().flatten().next()) {
+            Some((asked, table)) => vec![restore_task(Restore::new(asked, project, table)?)],
+            None => tasks(project, request, named.as_ref()),
+        };
         if tasks.is_empty() && backfill.is_some() {
             return Err(Kind::Project.because(
                 "no table has a cursor, so there is nothing to backfill. `nightshift run` reads such tables whole",
@@ -114,11 +135,30 @@ impl Plan {
             verify: request.verify,
             is_brief: request.is_brief(),
             tasks,
+            started,
+            planned: started,
+            is_resumed: false,
+            accepted: Accepted { at_first: request.accepted(project)?, now: BTreeSet::new() },
         })
     }
 
+    /// Adds the tables that have left the project with a write open.
+    pub fn settle(&mut self, tables: impl IntoIterator<Item = TableName>) {
+        self.tasks.extend(tables.into_iter().take(MAX_SETTLED).map(|table| Task {
+            subject: Subject { table, chore: Some(Chore::Upkeep) },
+            work: Work::Settle,
+            inputs: Vec::new(),
+            fingerprint: "settle".into(),
+        }));
+    }
+
+    /// The time by which a load tells what has expired. A run of a past time brings no archived row back.
+    pub fn now(&self) -> Zoned {
+        self.at.timestamp().max(self.started).to_zoned(self.at.time_zone().clone())
+    }
+
     pub fn snapshot_id(&self) -> i64 {
-        crate::time::snapshot_id(self.at.datetime())
+        crate::time::snapshot_id(&self.at)
     }
 
     /// The task that a stage's item stands for.
@@ -147,7 +187,7 @@ impl Plan {
     /// Rollups come first, so that retention takes no row that they have not counted.
     pub fn upkeep_stage(&self, outcomes: &Outcomes) -> Stage {
         let rollups = self.undone(outcomes).filter(|(_, task)| self.precedes_upkeep(task));
-        let upkeep = self.undone(outcomes).filter(|(_, task)| task.work == Work::Upkeep);
+        let upkeep = self.undone(outcomes).filter(|(_, task)| task.first_step() == Step::Upkeep);
         stage(1, [rollups.collect(), upkeep.collect()])
     }
 
@@ -226,7 +266,8 @@ impl Plan {
                 Work::Load(spec) => spec.lake && outcome.counts.changed() > 0,
                 Work::Upkeep => outcome.counts.archived > 0,
                 Work::Export(exportation) => exportation.export.lake && outcome.rows > Some(0) && !outcome.unchanged,
-                Work::Derive(_) | Work::Crawl(_) => false,
+                Work::Settle => outcome.counts.changed() + outcome.counts.archived > 0,
+                Work::Derive(_) | Work::Crawl(_) | Work::Restore(_) => false,
             })
         };
         self.tasks.iter().filter_map(delivered_at).max()
@@ -246,6 +287,11 @@ fn stage<'a>(concurrency: u32, waves: impl IntoIterator<Item = Vec<(usize, &'a T
     Stage { concurrency, waves: waves.into_iter().filter(|wave| !wave.is_empty()).map(items).collect() }
 }
 
+fn restore_task(restore: Restore) -> Task {
+    let (subject, fingerprint) = ((&restore.into).into(), fingerprint(&restore));
+    Task { subject, work: Work::Restore(Box::new(restore)), inputs: Vec::new(), fingerprint }
+}
+
 fn tasks(project: &Project, request: &RunInput, named: Option<&BTreeSet<TableName>>) -> Vec<Task> {
     let is_named = |table: &TableName| named.is_some_and(|named| named.contains(table));
     let is_chosen = |table: &TableName| named.is_none() || is_named(table);
@@ -262,14 +308,14 @@ fn tasks(project: &Project, request: &RunInput, named: Option<&BTreeSet<TableNam
         if (is_backfill && spec.cursor.is_empty()) || (request.verify.is_some() && unverifiable(spec).is_some()) {
             continue;
         }
-        tasks.push(task(&spec.table, None, Work::Load(Box::new(spec.clone())), Vec::new(), spec.fingerprint()));
+        tasks.push(task(&spec.table, None, Work::Load(Box::new(spec.clone())), Vec::new(), identity::of_load(spec)));
         if request.verify.is_none_or(|verify| verify.repair) {
-            covered.insert(&spec.table, spec.fingerprint());
+            covered.insert(&spec.table, identity::of_load(spec));
         }
         // A deep copy is for the night, not for every file that arrives.
         if is_plain && !request.is_brief() {
             let rollups = spec.rollups.keys().filter(|_| spec.retain.is_some()).cloned().collect();
-            let settings = fingerprint(&(spec.fingerprint(), &spec.retain, spec.deep_copy, &spec.grants));
+            let settings = identity::of_upkeep(spec);
             tasks.push(task(&spec.table, Some(Chore::Upkeep), Work::Upkeep, rollups, settings));
         }
     }
@@ -282,7 +328,7 @@ fn tasks(project: &Project, request: &RunInput, named: Option<&BTreeSet<TableNam
         }
         let inputs: Vec<_> = spec.inputs.iter().filter_map(|input| covered.get(input)).collect();
         let is_covered = (is_plain && is_chosen(&spec.table)) || is_reopened || !inputs.is_empty();
-        let settings = fingerprint(&(&derivation.definition, inputs));
+        let settings = identity::of_derive_task(&derivation.definition, &inputs);
         if is_covered {
             covered.insert(&spec.table, settings.clone());
             tasks.push(task(
@@ -296,7 +342,7 @@ fn tasks(project: &Project, request: &RunInput, named: Option<&BTreeSet<TableNam
         if let Some(export) = spec.export.filter(|_| is_covered || (request.export && is_named(&spec.table))) {
             let work = Work::Export(Exportation { table: spec.table.clone(), export, is_forced: request.export });
             let inputs = vec![spec.table.clone()];
-            tasks.push(task(&spec.table, Some(Chore::Export), work, inputs, fingerprint(&(settings, export))));
+            tasks.push(task(&spec.table, Some(Chore::Export), work, inputs, identity::of_export(settings, export)));
         }
     }
     if let Some(lake) = project.lake.as_ref().filter(|_| is_plain && named.is_none()) {

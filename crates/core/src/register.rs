@@ -3,11 +3,12 @@
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::FORMAT;
-use crate::drift::Loaded;
 use crate::failure::{Kind, Result};
 use crate::files::{Object, Span};
 use crate::spec::{LoadSpec, Mode};
+
+/// Of the register's own bytes.
+const FORMAT: u32 = 1;
 
 /// Keeps a listing within a function's memory and time.
 pub const MAX_FILES: usize = 200_000;
@@ -15,9 +16,6 @@ pub const MAX_FILES: usize = 200_000;
 const MAX_OVERWRITTEN_BYTES: usize = 20_000;
 /// Opening a file takes about as long as reading this much of one.
 const BYTES_PER_OPENING: u64 = 1 << 20;
-
-/// Stands for all the files that were loaded and have gone since.
-const GONE: (u128, u64) = (0, 0);
 
 /// A digest of each file's key and of its ETag, in order.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -35,6 +33,15 @@ pub struct FileBatch {
     pub is_empty: bool,
     /// Some files are left for another batch.
     pub has_more: bool,
+    /// The overwritten files that now have no bytes.
+    #[serde(default)]
+    pub emptied: Vec<String>,
+    /// Rows from this position on are of files that are new or overwritten.
+    #[serde(default)]
+    pub fresh_from: u64,
+    /// Files that were loaded earlier are still there, and are not read.
+    #[serde(default)]
+    pub leaves_some_unread: bool,
 }
 
 pub struct Choice {
@@ -54,19 +61,14 @@ impl Register {
         self.0.binary_search(&entry(key, etag)).is_ok()
     }
 
-    /// Whether the table may hold rows that no file can give again.
-    pub fn has_lost_files(&self) -> bool {
-        self.0.first() == Some(&GONE)
-    }
-
-    /// The new and the overwritten among `present`, in their order, or with `again` all of them.
+    /// The new and the overwritten among `present`, in their order, and with `again` the others before them.
     pub fn choose(&self, mut present: Vec<Object>, again: bool) -> Choice {
         let (mut entries, mut overwritten, mut bytes, mut has_more) = (Vec::new(), Vec::new(), 0, false);
-        let mut remaining = 0;
+
         present.retain(|object| {
             let now = entry(&object.key, &object.etag);
             let before = self.0.binary_search_by_key(&now.0, |(key, _)| *key).ok().map(|at| self.0[at]);
-            remaining += usize::from(before.is_some());
+
             let is_overwritten = before.is_some_and(|before| before != now);
             // Once one file waits, all later ones do, so that later rows still win.
             has_more |= is_overwritten && bytes > MAX_OVERWRITTEN_BYTES && !again;
@@ -77,7 +79,7 @@ impl Register {
             }
             again || !(has_more || before == Some(now))
         });
-        entries.extend((remaining < self.0.len()).then_some(GONE));
+        present.sort_by_cached_key(|object| !self.has(&object.key, &object.etag));
         entries.sort_unstable();
         Choice { objects: present, register: Self(entries), overwritten, has_more }
     }
@@ -106,11 +108,9 @@ impl Register {
     }
 }
 
-/// Whether a load reads every file, and not only the new ones.
-pub fn reads_all(spec: &LoadSpec, loaded: Option<&Loaded>, has_changed: bool) -> bool {
-    loaded.is_none_or(|loaded| loaded.origin != spec.origin())
-        || spec.mode == Mode::Snapshot
-        || (spec.mode == Mode::Replace && has_changed)
+/// Whether its mode has a load read every file, and not only the new ones.
+pub fn reads_all(spec: &LoadSpec, has_changed: bool) -> bool {
+    spec.mode == Mode::Snapshot || (spec.mode == Mode::Replace && has_changed)
 }
 
 /// Deals spans, in order, into slices of about `slice_bytes`, or larger ones if that makes too many.

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp};
 
 use crate::failure::{Failure, Kind, Result};
 use crate::fingerprint;
@@ -18,6 +18,9 @@ pub const MAX_RUN_ID_BYTES: usize = 40;
 
 /// What EventBridge Scheduler replaces with the time that a run was due.
 pub const SCHEDULED_TIME: &str = "<aws.scheduler.scheduled-time>";
+
+/// A later time would have retention archive every row.
+const FURTHEST_AHEAD: SignedDuration = SignedDuration::from_hours(366 * 24);
 
 impl Project {
     /// The table that a user means by `orders` or `original.orders`.
@@ -66,6 +69,9 @@ fn objection(project: &Project, request: &RunInput, table: &TableName) -> Option
                 format!("{table} has no cursor to backfill by. `nightshift run --select {table}` brings it up to date")
             })
         }
+        None if request.restore.is_some() => {
+            Some(format!("{table} is not read from a source, so it has nothing to restore"))
+        }
         None if request.reload || request.verify.is_some() => {
             Some(format!("{table} is not read from a source. `nightshift run --select {table}` builds it again"))
         }
@@ -97,12 +103,18 @@ impl RunInput {
 
     /// The tables that it names. Nothing if it is for the whole project.
     pub fn named(&self, project: &Project) -> Result<Option<BTreeSet<TableName>>> {
-        let kinds = [self.reload, self.backfill.is_some(), self.verify.is_some(), self.export];
+        let kinds = [self.reload, self.backfill.is_some(), self.verify.is_some(), self.export, self.restore.is_some()];
         if kinds.into_iter().filter(|is_asked| *is_asked).count() > 1 {
-            return Err(wrong("a run is at most one of `reload`, `backfill`, `verify` and `export`".into()));
+            return Err(wrong("a run is at most one of `reload`, `backfill`, `verify`, `export` and `restore`".into()));
         }
         if (self.reload || self.export) && self.select.is_empty() {
             return Err(wrong("a reload or an export names its tables in `select`".into()));
+        }
+        if self.restore.is_some() && self.select.len() != 1 {
+            return Err(wrong("a restore names one table in `select`".into()));
+        }
+        if self.discard_history && self.select.is_empty() {
+            return Err(wrong("--discard-history takes the tables by name. Add --select".into()));
         }
         let mut named = self.select.iter().map(|name| project.find(name).cloned()).collect::<Result<BTreeSet<_>>>()?;
         if let Some(why) = named.iter().find_map(|table| objection(project, self, table)) {
@@ -113,11 +125,32 @@ impl RunInput {
         Ok((self.cadence.is_some() || !named.is_empty()).then_some(named))
     }
 
+    /// The tables that `accept` names, by themselves or by their source.
+    pub fn accepted(&self, project: &Project) -> Result<BTreeSet<TableName>> {
+        let mut accepted = BTreeSet::new();
+        for name in &self.accept {
+            let of_source = project.loads.iter().filter(|spec| spec.source.name.eq_ignore_ascii_case(name));
+            let of_source: Vec<_> = of_source.map(|spec| spec.table.clone()).collect();
+            match project.find(name) {
+                Ok(table) if of_source.iter().any(|other| other != table) => {
+                    return Err(wrong(format!("`{name}` is a source and a table. For the table, write {table}")));
+                }
+                Ok(table) => drop(accepted.insert(table.clone())),
+                Err(unknown) if of_source.is_empty() => return Err(unknown),
+                Err(_) => accepted.extend(of_source),
+            }
+        }
+        Ok(accepted)
+    }
+
     pub fn logical_time(&self, started: Timestamp, zone: &TimeZone) -> Result<Timestamp> {
         match self.at.as_deref() {
             // The local emulator's scheduler leaves its placeholder as it is.
             None | Some(SCHEDULED_TIME) => Ok(started),
-            Some(at) => parse_time(at, zone),
+            Some(at) => match parse_time(at, zone)? {
+                time if started.duration_until(time) <= FURTHEST_AHEAD => Ok(time),
+                _ => Err(wrong(format!("{at} is over a year ahead, and retention would go by it. Check the year"))),
+            },
         }
     }
 

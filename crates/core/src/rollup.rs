@@ -12,11 +12,11 @@ use jiff::{SignedDuration, Timestamp, Zoned};
 use serde::{Deserialize, Serialize};
 
 use crate::cursor::CursorValue;
-use crate::drift::Loaded;
 use crate::failure::{Failure, Kind, Result};
-use crate::fingerprint;
+use crate::identity;
 use crate::name::{Ident, TableName, did_you_mean};
-use crate::spec::{Body, Deletes, DerivedSpec};
+use crate::source::loaded::Loaded;
+use crate::spec::{Body, DerivedSpec};
 use crate::sql::ledger;
 use crate::state::TableState;
 use crate::time::{Length, Period};
@@ -94,7 +94,7 @@ impl Journal {
             found.map(|column| (name.clone(), column.column_type)).ok_or(name)
         };
         let columns = columns.iter().map(typed).collect::<Result<Vec<_>, _>>()?;
-        let role = format!("journal_{}", &fingerprint(&(source, &columns))[..8]);
+        let role = format!("journal_{}", identity::of_journal(source, &columns));
         Ok(Self { table: rollup.companion(&Ident::fixed(ledger::SCHEMA), &role), columns })
     }
 
@@ -150,7 +150,7 @@ impl Feed {
             version: source.version,
             noted_since: source.journals.get(&journal.table).copied(),
             intact_from: floor.map(|floor| spec.grain.first_period_from(floor.value)).transpose()?,
-            marks_deletes: loaded.deletes == Deletes::Mark,
+            marks_deletes: loaded.has_marks(),
             journal,
         })
     }

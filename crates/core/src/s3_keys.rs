@@ -61,8 +61,21 @@ pub fn archive(table: &TableName, token: u64) -> String {
     format!("{}{token}.json", archives(table))
 }
 
-pub fn restore_manifest(id: &str) -> String {
-    format!("work/restores/{}.manifest", segment(id))
+/// Lists what commits have removed from a table. All of `removed/` expires.
+pub fn removals(table: &TableName) -> String {
+    format!("removed/{}/index/", table_segment(table))
+}
+
+pub fn removal(table: &TableName, batch: BatchId) -> String {
+    format!("{}{}.json", removals(table), batch.in_order())
+}
+
+pub fn removed_rows(table: &TableName, batch: BatchId) -> String {
+    format!("removed/{}/rows/{}/", table_segment(table), batch.in_order())
+}
+
+pub fn restore_manifests(table: &TableName, token: u64) -> String {
+    format!("work/restores/{}/{token}", table_segment(table))
 }
 
 /// The question about a source, and the answer.
@@ -113,7 +126,8 @@ impl Shipment {
         let full = format!("{}_{}", table.schema, table.name);
         let plain: String = full.chars().filter(|c| c.is_ascii_alphanumeric() || *c == '_').take(100).collect();
         let plain = plain.trim_start_matches('_');
-        let digest = if plain == full { String::new() } else { format!("t{}_", &crate::fingerprint(table)[..8]) };
+        let digest =
+            if plain == full { String::new() } else { format!("t{}_", crate::identity::of_name(&table.to_string())) };
         // The shipment's name stays last, where the functions' permissions and the crawl look for it.
         let variant = variant.map(|variant| format!("__{variant}")).unwrap_or_default();
         format!("{LAKE}{digest}{plain}{variant}_{}/", self.name())
@@ -141,6 +155,16 @@ impl BatchKeys {
 
     pub fn findings(&self) -> String {
         format!("{}findings.json", self.prefix)
+    }
+
+    /// What the holder of `token` found when it compared the batch with its table.
+    pub fn staged(&self, token: u64) -> String {
+        format!("{}staged/{token}.json", self.prefix)
+    }
+
+    /// The stem of the manifests of the archives that this holder reads back.
+    pub fn recalled(&self, token: u64) -> String {
+        format!("{}recalled/{token}", self.prefix)
     }
 
     pub fn manifest(&self, part: Part) -> String {

@@ -15,6 +15,8 @@ use crate::types::ColumnType;
 pub const MAX_COLUMNS: usize = 1000;
 pub const SNAPSHOT_ID: &str = "snapshot_id";
 pub const DELETED_AT: &str = "_deleted_at";
+/// Begins the names of the columns that Nightshift's own SQL adds.
+const OWN_PREFIX: &str = "_nightshift_";
 /// Redshift's system columns, and ours.
 pub const BANNED_NAMES: [&str; 8] = ["oid", "tableoid", "xmin", "xmax", "cmin", "cmax", "ctid", DELETED_AT];
 
@@ -36,6 +38,10 @@ pub struct SourceTable {
     pub is_view: bool,
     pub columns: Vec<SourceColumn>,
     pub primary_key: Vec<String>,
+    /// Changes when the table is made again, emptied at once, or rewritten.
+    pub instance: Option<String>,
+    /// Whether the server is known to keep its clock in UTC.
+    pub server_is_utc: Option<bool>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -99,6 +105,10 @@ impl Shape {
 
     pub fn key_names(&self) -> Vec<Ident> {
         self.at(&self.key).map(|column| column.name.clone()).collect()
+    }
+
+    pub fn typed_key(&self) -> Vec<(Ident, ColumnType)> {
+        self.at(&self.key).map(|column| (column.name.clone(), column.column_type)).collect()
     }
 
     /// The same table narrowed to what finding deleted rows needs.
@@ -208,7 +218,7 @@ fn columns(spec: &LoadSpec, source: &SourceTable) -> Result<Vec<Column>> {
         let name = column.name.as_str();
         let is_added = (spec.mode == Mode::Snapshot && name == SNAPSHOT_ID)
             || (spec.files.is_some() && [files::FILE_COLUMN, files::POSITION_COLUMN].contains(&name));
-        if BANNED_NAMES.contains(&name) || is_added {
+        if BANNED_NAMES.contains(&name) || is_added || name.starts_with(OWN_PREFIX) {
             return Err(needs_rename(&column.source, &format!("the name `{name}` is reserved in the warehouse")));
         }
         if !taken.insert(name) {

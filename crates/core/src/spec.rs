@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::checks::Check;
 use crate::cursor::Lookback;
 use crate::files::FileSpec;
+use crate::load::guards::MaxShrink;
 use crate::name::{Ident, TableName, literal};
 use crate::rollup::RollupSpec;
 use crate::types::ColumnType;
@@ -193,6 +194,8 @@ pub struct LoadSpec {
     pub deletes: Deletes,
     pub bad_values: BadValues,
     pub allow_empty: bool,
+    #[serde(default)]
+    pub max_shrink: MaxShrink,
     pub layout: Layout,
     pub chunk_rows: u64,
     pub slice_rows: u64,
@@ -208,19 +211,6 @@ pub struct LoadSpec {
 }
 
 impl LoadSpec {
-    /// Covers the settings that decide what a batch holds. Tuning may change under an open batch.
-    pub fn fingerprint(&self) -> String {
-        let contents = (&self.key, &self.cursor, &self.columns, self.mode, self.deletes, self.bad_values);
-        let reading = self.files.as_ref().map(|files| (&files.reading, files.max_skipped));
-        crate::fingerprint(&(self.origin(), contents, &self.source.timezone, &self.layout, reading))
-    }
-
-    /// Covers which rows the table mirrors. A watermark means nothing once this changes.
-    pub fn origin(&self) -> String {
-        let filter = self.files.as_ref().map_or(&self.filter, |files| &files.pattern);
-        crate::fingerprint(&(&self.source.name, self.source.engine, &self.from, filter))
-    }
-
     pub fn hashes(&self) -> bool {
         self.columns.listed.iter().any(|column| column.policy == Policy::Hash)
     }
@@ -275,7 +265,7 @@ impl Query {
             Fragment::RunAt => cast(format!("{}+00", at.timestamp().strftime(SECONDS)), "TIMESTAMPTZ"),
             Fragment::RunTime => cast(at.strftime(SECONDS).to_string(), "TIMESTAMP"),
             Fragment::RunDate => cast(at.date().to_string(), "DATE"),
-            Fragment::SnapshotId => format!("CAST({} AS BIGINT)", crate::time::snapshot_id(at.datetime())),
+            Fragment::SnapshotId => format!("CAST({} AS BIGINT)", crate::time::snapshot_id(at)),
         };
         self.0.iter().map(render).collect()
     }

@@ -20,10 +20,16 @@ pub fn parse_time(text: &str, zone: &TimeZone) -> Result<Timestamp> {
     })
 }
 
-/// `YYYYMMDDHHMMSS`.
-pub fn snapshot_id(time: DateTime) -> i64 {
+/// `YYYYMMDDHHMMSS`. When clocks go back, a time that comes again is a second later, so that both have an id.
+pub fn snapshot_id(at: &Zoned) -> i64 {
+    let is_repeat = at.time_zone().to_timestamp(at.datetime()).is_ok_and(|first| first < at.timestamp());
+    let time = at.datetime().saturating_add(i64::from(is_repeat).seconds());
     let rest = [time.month(), time.day(), time.hour(), time.minute(), time.second()];
     rest.into_iter().fold(time.year().into(), |id, part| id * 100 + i64::from(part))
+}
+
+pub fn of_snapshot_id(id: i64, zone: &TimeZone) -> Option<Timestamp> {
+    zone.to_timestamp(DateTime::strptime("%Y%m%d%H%M%S", format!("{id:014}")).ok()?).ok()
 }
 
 /// Such as `400d` or `13mo`.

@@ -8,11 +8,16 @@ use jiff::{SignedDuration, Timestamp};
 use crate::audit::Findings;
 use crate::batch::{BatchId, Purpose, Survey};
 use crate::cost::Usage;
+use crate::cursor::Scope;
 use crate::echo::Echo;
 use crate::failure::{Failure, Kind, Result};
 use crate::history::{Counts, Outcome, Status};
+use crate::load::removal::Reason;
 use crate::payload::{Job, Step};
+use crate::plan::Plan;
+use crate::run::order::Deference;
 use crate::state::{LEASE, Lock, OpenBatch, TableState};
+use crate::upkeep::Cutoff;
 
 /// Slices poll together, and would only contend if each one wrote.
 const RENEW_AFTER: SignedDuration = SignedDuration::from_mins(1);
@@ -32,6 +37,8 @@ pub enum Acquired {
     AlreadyDone,
     /// Someone else has it, under this token.
     Busy(u64, Lock),
+    /// A later run has written the table, so the job has to be weighed again.
+    Defer(Deference),
 }
 
 /// How a batch ended.
@@ -49,8 +56,11 @@ pub struct Closing<'a> {
     pub echo: Option<Echo>,
     /// What its reading and this invocation used.
     pub usage: Usage,
-    /// The run's logical time.
-    pub at: Timestamp,
+    pub plan: &'a Plan,
+    /// Why it removed rows, where that is still known.
+    pub reason: Option<Reason>,
+    /// What had expired when it was compared with its table.
+    pub expired: Option<Cutoff>,
 }
 
 impl Records {
@@ -83,6 +93,9 @@ impl Records {
                     expires: now + LEASE,
                     is_brief,
                 });
+                if !self.table.is_written() {
+                    self.table.project = Some(job.id.project.clone());
+                }
                 self.adopt_outcome(job, fingerprint, now);
             }
         }
@@ -102,11 +115,18 @@ impl Records {
     }
 
     /// Makes the surveyed batch the table's open one, unless an earlier attempt has.
-    pub fn open(&mut self, job: &Job, purpose: Purpose, settings: &str) -> Result<Option<Job>> {
+    pub fn open(&mut self, job: &Job, purpose: Purpose, settings: &str, lake: Option<&str>) -> Result<Option<Job>> {
         let answer = self.answer_if_overtaken(job)?;
         if answer.is_none() && self.table.open.is_none() {
             let (id, run) = (BatchId { token: job.token, ordinal: job.ordinal }, job.id.run.clone());
-            self.table.open = Some(OpenBatch { id, run, purpose, settings: settings.to_owned(), doomed: false });
+            self.table.open = Some(OpenBatch {
+                id,
+                run,
+                purpose,
+                settings: settings.to_owned(),
+                doomed: false,
+                lake: lake.map(str::to_owned),
+            });
         }
         Ok(answer)
     }
@@ -119,7 +139,7 @@ impl Records {
     }
 
     /// Closes the batch, counts it and moves the watermark. Frees the table if the job is done.
-    pub fn close(&mut self, job: &Job, fingerprint: &str, closing: &Closing, now: Timestamp) -> Result<Job> {
+    pub fn close(&mut self, job: &Job, settings: &str, closing: &Closing, now: Timestamp) -> Result<Job> {
         if let Some(answer) = self.answer_if_overtaken(job)? {
             return Ok(answer);
         }
@@ -132,6 +152,9 @@ impl Records {
         let mut completes_job = false;
         if let Some(counts) = closing.counts {
             self.outcome.counts += counts;
+            if let Some(reason) = closing.reason.filter(|_| counts.removed > 0) {
+                *self.outcome.removals.entry(reason).or_default() += counts.removed;
+            }
             self.outcome.count_step(Step::Extract, counts.extracted);
             self.outcome.count_step(Step::Copy, counts.extracted.saturating_sub(counts.skipped));
             self.outcome.count_step(Step::Upsert, counts.changed());
@@ -140,7 +163,7 @@ impl Records {
                 self.take_in(survey, closing);
             }
             // Another run's batch, or one of other settings, leaves this run's own still to read.
-            if batch.run == job.id.run && batch.settings == fingerprint {
+            if batch.run == job.id.run && batch.settings == settings {
                 completes_job = match batch.purpose {
                     Purpose::Backfill { window, windows } => {
                         self.outcome.windows_done = window + 1;
@@ -154,6 +177,9 @@ impl Records {
             }
         }
         if completes_job {
+            if batch.purpose != Purpose::Verify {
+                self.table.note_run(job, closing.plan);
+            }
             self.succeed(now);
             return Ok(job.then(Step::Done));
         }
@@ -232,6 +258,7 @@ impl Records {
         if outcome.fingerprint != fingerprint {
             (outcome.windows_done, outcome.findings) = (0, None);
         }
+        outcome.has_succeeded |= outcome.status == Status::Succeeded;
         outcome.unchanged = false;
         (outcome.status, outcome.reason, outcome.ended) = (Status::Running, None, None);
         (outcome.fingerprint, outcome.pass, outcome.holder) =
@@ -253,13 +280,10 @@ impl Records {
             table.echo = closing.echo.clone();
         }
         let upkeep = &mut table.upkeep;
+        upkeep.rows = (upkeep.rows + counts.inserted).saturating_sub(counts.removed);
+        upkeep.churn += counts.inserted + counts.updated;
         if is_anew {
-            (upkeep.sorted_at, upkeep.rows, upkeep.churn, upkeep.granted) =
-                (Some(closing.at), counts.inserted, 0, None);
-            upkeep.floor.take_if(|_| closing.survey.is_some_and(|survey| survey.floor.is_none()));
-        } else {
-            upkeep.rows = (upkeep.rows + counts.inserted).saturating_sub(counts.deleted);
-            upkeep.churn += counts.inserted + counts.updated;
+            (upkeep.sorted_at, upkeep.churn, upkeep.granted) = (Some(closing.plan.at.timestamp()), 0, None);
         }
     }
 
@@ -267,8 +291,18 @@ impl Records {
         self.table.loaded = Some(survey.drift.loaded.clone());
         self.table.watermark = survey.watermark.clone();
         self.table.register = survey.files.as_ref().and_then(|files| files.register.clone());
+        if survey.scope == Scope::Whole && !survey.purpose.is_partial() {
+            self.table.owes_whole_read = false;
+            self.table.upkeep.narrow_gap(closing.expired.as_ref());
+        }
         if survey.purpose == Purpose::Changes {
             self.table.last_bytes = Some(closing.bytes);
+        }
+        if let Some(ignored @ 1..) = closing.counts.map(|counts| counts.ignored) {
+            self.outcome.warn([format!(
+                "{ignored} rows were read with other values than the table has under their keys. \
+                 `append` leaves such rows as they are; `mode: upsert` would update them"
+            )]);
         }
         self.outcome.changes.extend(survey.drift.changes.iter().cloned());
         self.outcome.warn(survey.warnings.iter().chain(&closing.warnings));

@@ -8,9 +8,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::cursor::CursorValue;
 use crate::failure::{Kind, Result};
-use crate::fingerprint;
+use crate::identity;
 use crate::name::{Ident, did_you_mean};
 use crate::shape::SNAPSHOT_ID;
+use crate::source::loaded::Loaded;
 use crate::spec::{LoadSpec, Mode};
 use crate::sql::table::ExistingColumn;
 use crate::state::TableState;
@@ -48,6 +49,24 @@ pub struct Cutoff {
 }
 
 impl Cutoff {
+    /// Whether the two values compare.
+    pub fn is_like(&self, other: &Self) -> bool {
+        self.column == other.column && self.value.column_type() == other.value.column_type()
+    }
+
+    /// Whether every row that has expired by `other` has by this.
+    fn covers(&self, other: &Self) -> bool {
+        self.is_like(other) && self.value >= other.value
+    }
+
+    /// A value of the column, in the form that is read back from a result.
+    pub fn printed(&self, value: &str) -> String {
+        match self.value.column_type() {
+            ColumnType::Timestamptz => format!("{value} AT TIME ZONE 'UTC'"),
+            _ => value.to_owned(),
+        }
+    }
+
     pub fn is_expired(&self) -> String {
         format!("{} < {}", self.column.sql(), self.value.sql())
     }
@@ -73,6 +92,11 @@ pub struct Archive {
     pub columns: Vec<ExistingColumn>,
     pub day: jiff::civil::Date,
     pub files: Vec<String>,
+    /// What tells one of its rows from all others. Format 1 did not keep it.
+    #[serde(default)]
+    pub key: Option<Vec<Ident>>,
+    #[serde(default)]
+    pub series: u64,
 }
 
 /// Upkeep that has begun to write. The next holder settles it before doing its own.
@@ -85,11 +109,15 @@ pub struct OpenUpkeep {
     pub floor_before: Option<Cutoff>,
 }
 
-impl OpenUpkeep {
-    /// The commit that ends it, which is either its change to the table or its abandonment.
-    pub fn commit_id(&self) -> String {
-        format!("{}_upkeep", self.token)
-    }
+/// Which rows the table may lack because they are archived.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Gap {
+    #[default]
+    BelowFloor,
+    /// A whole read has brought back the others.
+    Below(Cutoff),
+    Closed,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -100,8 +128,9 @@ pub struct Upkeep {
     /// By the loads' own counts: the table's rows, and those written since it was last in order.
     pub rows: u64,
     pub churn: u64,
-    /// What has been archived, or is about to be. Loads bring back no row below it.
+    /// No row has been archived, or is about to be, but those below it.
     pub floor: Option<Cutoff>,
+    pub gap: Gap,
     pub oldest: Option<Oldest>,
     pub open: Option<OpenUpkeep>,
     /// The fingerprint of the declared grants that the table has been given.
@@ -109,19 +138,35 @@ pub struct Upkeep {
 }
 
 impl Upkeep {
-    /// The floor that loads keep to. Without `retain`, archived rows may come back.
-    pub fn floor_for(&self, spec: &LoadSpec) -> Option<&Cutoff> {
-        self.floor.as_ref().filter(|floor| spec.retain.as_ref().is_some_and(|retain| retain.column == floor.column))
+    /// The table may lack rows below this, and no others.
+    pub fn gap(&self) -> Option<&Cutoff> {
+        match &self.gap {
+            Gap::BelowFloor => self.floor.as_ref(),
+            Gap::Below(cutoff) => Some(cutoff),
+            Gap::Closed => None,
+        }
     }
 
-    /// Whether rows below the floor may be in the table and in no archive.
-    pub fn is_archiving(&self) -> bool {
-        self.open.as_ref().is_some_and(|open| open.archive.is_some())
+    /// Whether archived rows are in date again, as when `keep` is longer or `retain` is gone.
+    pub fn lacks_rows(&self, expired: Option<&Cutoff>) -> bool {
+        self.gap().is_some_and(|gap| !expired.is_some_and(|expired| expired.covers(gap)))
+    }
+
+    /// After a whole read, which left out only rows below `expired`.
+    pub fn narrow_gap(&mut self, expired: Option<&Cutoff>) {
+        if self.lacks_rows(expired) {
+            self.gap = expired.cloned().map_or(Gap::Closed, Gap::Below);
+        }
+    }
+
+    pub fn widen_gap(&mut self, archived: &Cutoff) {
+        if self.gap != Gap::BelowFloor && !self.gap().is_some_and(|gap| gap.covers(archived)) {
+            self.gap = Gap::Below(archived.clone());
+        }
     }
 
     pub fn raise_floor(&mut self, cutoff: &Cutoff) {
-        let kind = |cutoff: &Cutoff| (cutoff.column.clone(), cutoff.value.column_type());
-        if !self.floor.as_ref().is_some_and(|floor| kind(floor) == kind(cutoff) && floor.value > cutoff.value) {
+        if !self.floor.as_ref().is_some_and(|floor| floor.covers(cutoff)) {
             self.floor = Some(cutoff.clone());
         }
     }
@@ -138,9 +183,7 @@ pub struct Due {
 
 impl Due {
     pub fn of(spec: &LoadSpec, state: &TableState, at: &Zoned) -> Result<Self> {
-        if state.loaded.is_none() {
-            return Ok(Self::default());
-        }
+        let Some(loaded) = &state.loaded else { return Ok(Self::default()) };
         let upkeep = &state.upkeep;
         let by_calendar = matches!(spec.deep_copy, DeepCopy::Every(period) if upkeep
             .sorted_at
@@ -153,23 +196,33 @@ impl Due {
             })
         };
         let waits_for_calendar = matches!(spec.deep_copy, DeepCopy::Every(_)) && !by_calendar;
-        let grants = (!spec.grants.is_empty()).then(|| fingerprint(&spec.grants));
+        let grants = (!spec.grants.is_empty()).then(|| identity::of_grants(&spec.grants));
         Ok(Self {
             by_calendar,
             may_be_unsorted: spec.deep_copy == DeepCopy::Auto && is_churned,
-            may_have_expired: cutoff(spec, state, at)?
+            may_have_expired: cutoff(spec, loaded, at)?
                 .filter(|cutoff| !waits_for_calendar && !is_known_in_date(cutoff)),
-            grants: grants.filter(|_| upkeep.granted != Some(fingerprint(&spec.grants))),
+            grants: grants.filter(|grants| upkeep.granted.as_ref() != Some(grants)),
         })
     }
 }
 
-fn cutoff(spec: &LoadSpec, state: &TableState, at: &Zoned) -> Result<Option<Cutoff>> {
+/// What a load takes as expired. A `retain` that does not fit fails upkeep, and brings no archived row back.
+pub fn expired_for_load(spec: &LoadSpec, state: &TableState, at: &Zoned) -> Option<Cutoff> {
+    cutoff(spec, state.loaded.as_ref()?, at).unwrap_or_else(|_| state.upkeep.gap().cloned())
+}
+
+fn cutoff(spec: &LoadSpec, loaded: &Loaded, at: &Zoned) -> Result<Option<Cutoff>> {
     let Some(Retain { column, keep }) = &spec.retain else { return Ok(None) };
     let Some(time) = keep.before(at) else { return Ok(None) };
-    let columns = || state.loaded.iter().flat_map(|loaded| &loaded.columns);
-    let column_type = match columns().find(|found| found.name == *column) {
+    let column_type = match loaded.column(column) {
         _ if spec.mode == Mode::Snapshot && column.as_str() == SNAPSHOT_ID => ColumnType::BigInt,
+        Some(found) if found.retired => {
+            return Err(Kind::Project.because(format!(
+                "`retain` goes by the column `{column}`, which is no longer loaded, so new rows would never expire. \
+                 Name another column, or remove `retain`"
+            )));
+        }
         Some(found) if found.column_type.is_time() => found.column_type,
         Some(found) => {
             let found = found.column_type;
@@ -178,19 +231,20 @@ fn cutoff(spec: &LoadSpec, state: &TableState, at: &Zoned) -> Result<Option<Cuto
             );
         }
         None => {
-            let hint = did_you_mean(column.as_str(), columns().map(|found| &found.name));
+            let hint = did_you_mean(column.as_str(), loaded.columns.iter().map(|found| &found.name));
             return Err(
                 Kind::Project.because(format!("`retain` names the column `{column}`, which the table lacks.{hint}"))
             );
         }
     };
-    Ok(value_at(column_type, &time, spec.source.zone().as_ref()).map(|value| Cutoff { column: column.clone(), value }))
+    Ok(value_at(column_type, &time, spec.source.zone().or_else(|| loaded.zone()).as_ref())
+        .map(|value| Cutoff { column: column.clone(), value }))
 }
 
 /// `time` as a value of a retention column. One that is a number is a snapshot id.
 pub fn value_at(column_type: ColumnType, time: &Zoned, source_zone: Option<&TimeZone>) -> Option<CursorValue> {
     let civil = match (column_type, source_zone) {
-        (ColumnType::BigInt, _) => return Some(CursorValue::Integer(snapshot_id(time.datetime()).into())),
+        (ColumnType::BigInt, _) => return Some(CursorValue::Integer(snapshot_id(time).into())),
         (ColumnType::Timestamp, Some(zone)) => zone.to_datetime(time.timestamp()),
         _ => time.datetime(),
     };

@@ -108,6 +108,8 @@ pub struct Listed {
     pub is_incidental: bool,
     /// Why it cannot be read as things are.
     pub obstacle: Option<String>,
+    /// Changes when it is made again.
+    pub instance: Option<String>,
 }
 
 impl Listed {
@@ -121,6 +123,7 @@ impl Listed {
             bytes: record.number(4).unwrap_or(0),
             is_incidental: record.flag(5),
             obstacle: record.get(6).map(String::from),
+            instance: record.get(7).map(String::from),
         }
     }
 
@@ -144,6 +147,11 @@ pub fn zone(record: &Record) -> TimeZone {
     let name = record.text(0);
     let offset = record.number(1).and_then(|seconds| Offset::from_seconds(seconds).ok()).unwrap_or(Offset::UTC);
     TimeZone::get(&name).or_else(|_| TimeZone::posix(&name)).unwrap_or(TimeZone::fixed(offset))
+}
+
+/// Whether a zone has never been off UTC, in winter or in summer.
+pub fn is_utc(zone: &TimeZone) -> bool {
+    zone.to_offset(Timestamp::UNIX_EPOCH) == Offset::UTC && zone.following(Timestamp::UNIX_EPOCH).next().is_none()
 }
 
 pub struct Estimate {

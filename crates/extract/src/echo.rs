@@ -2,7 +2,8 @@
 
 use nightshift_core::batch::Part;
 use nightshift_core::cursor::{CursorValue, Scope};
-use nightshift_core::echo::{Digests, Listening, hash};
+use nightshift_core::echo::{Digests, Listening};
+use nightshift_core::identity::{of_key_part, of_line};
 use nightshift_core::shape::Shape;
 use nightshift_core::spec::Policy;
 
@@ -46,13 +47,16 @@ impl<'a> Listener<'a> {
         let mut heard = Digests::default();
         if self.listening.to_keys {
             let is_plain = self.shape.at(&self.shape.key).all(|column| column.policy == Policy::Keep);
-            heard.keys =
-                if is_plain { self.shape.key.iter().fold(0, |sum, &at| hash((sum, row.get(at)))) } else { hash(line) };
+            heard.keys = if is_plain {
+                self.shape.key.iter().fold(0, |sum, &at| of_key_part(sum, row.get(at)))
+            } else {
+                of_line(line)
+            };
         }
         if self.part == Part::Rows {
             let is_next = self.is_read_next(row);
             if is_next || self.listening.expected.is_some() {
-                heard.rows = hash(line);
+                heard.rows = of_line(line);
                 heard.next_rows = if is_next { heard.rows } else { 0 };
             }
         }

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use nightshift_core::batch::Purpose;
 use nightshift_core::examination::{Examined, Inquiry};
 use nightshift_core::failure::Result;
 use nightshift_core::name::TableName;
+use nightshift_core::source::drift::Occasion;
 use nightshift_core::spec::LoadSpec;
 use nightshift_core::state::TableState;
 
@@ -20,25 +20,27 @@ impl Source {
     pub async fn examine(mut self, inquiry: &Inquiry) -> BTreeMap<TableName, Result<Examined, String>> {
         let mut tables = BTreeMap::new();
         for (spec, state) in &inquiry.tables {
-            let examined = self.examine_table(spec, state, inquiry.snapshot_id).await;
+            let examined = self.examine_table(spec, state, inquiry).await;
             tables.insert(spec.table.clone(), examined.map_err(|failure| failure.message));
         }
         self.close().await;
         tables
     }
 
-    async fn examine_table(&mut self, spec: &LoadSpec, state: &TableState, snapshot_id: i64) -> Result<Examined> {
+    async fn examine_table(&mut self, spec: &LoadSpec, state: &TableState, inquiry: &Inquiry) -> Result<Examined> {
         let request = SurveyRequest {
             spec,
-            purpose: Purpose::Changes,
+            occasion: Occasion {
+                lacks_rows: state.lacks_rows(spec, &inquiry.now),
+                ..Occasion::nightly(state.loaded.as_ref())
+            },
             backfill: None,
-            snapshot_id,
-            loaded: state.loaded.as_ref(),
+            snapshot_id: inquiry.snapshot_id,
             watermark: &state.watermark,
             patience: PATIENCE,
             suspects: None,
         };
-        let survey = self.survey(&request).await?.in_view_of(spec, state, &spec.fingerprint());
+        let survey = self.survey(&request).await?.in_view_of(spec, state);
         let (shape, dialect) = (&survey.shape, self.database.dialect());
         // A survey may read no column at all, and so miss that the user may not.
         let outputs = nightshift_core::name::listed(shape.columns.iter().map(|column| dialect.output(column)));

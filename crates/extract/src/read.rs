@@ -13,7 +13,7 @@ use nightshift_core::failure::{Failure, Kind, Result};
 use nightshift_core::name::listed;
 use nightshift_core::shape::Shape;
 use nightshift_core::spec::LoadSpec;
-use nightshift_core::upkeep::Cutoff;
+
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
@@ -34,8 +34,7 @@ pub struct ReadRequest {
     pub resume_after: Option<Vec<String>>,
     pub hash_key: Option<Vec<u8>>,
     pub pause: Option<Pause>,
-    /// Rows below it are not read.
-    pub floor: Option<Cutoff>,
+
     pub sifting: Option<Sifting>,
     pub listening: Option<Listening>,
 }
@@ -68,7 +67,7 @@ impl ReadRequest {
             resume_after: None,
             hash_key: None,
             pause: None,
-            floor: None,
+
             sifting: None,
             listening: None,
         }
@@ -84,10 +83,6 @@ impl ReadRequest {
         let names: Vec<_> = order.iter().map(|column| dialect.column(column)).collect();
         let misfit = || Kind::Project.because("the slice or checkpoint does not fit the table's key");
         let mut conditions = dialect.conditions(spec, shape, &self.scope);
-        conditions.extend(self.floor.as_ref().and_then(|floor| {
-            let column = dialect.column(shape.columns.iter().find(|column| column.name == floor.column)?);
-            Some(format!("({column} >= {} OR {column} IS NULL)", dialect.cursor_value(floor.value)))
-        }));
         conditions.extend(self.sifting.as_ref().and_then(|sifting| sifting.condition(shape, dialect)));
         // A checkpoint lies inside the slice. Left with one lower bound, the index scan starts there.
         let from = slice.from.as_ref().filter(|_| self.resume_after.is_none());

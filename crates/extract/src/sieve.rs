@@ -6,9 +6,11 @@ use std::ops::Range;
 
 use csv_core::ReadFieldResult;
 use nightshift_core::audit::{Audit, IDS_IN_A_ROW, Ranging, add_sum};
+use nightshift_core::cursor::CursorValue;
 use nightshift_core::digest::{Digester, place_in_round};
 use nightshift_core::failure::Result;
 use nightshift_core::shape::Shape;
+use nightshift_core::upkeep::Cutoff;
 
 use crate::chunk::Chunk;
 use crate::database::unreadable;
@@ -23,6 +25,8 @@ const MAX_RANGES_IN_SQL: usize = 200;
 pub struct Sifting {
     pub audit: Audit,
     pub only_sums: bool,
+    /// Rows below it are left out. That goes by the value as it is stored, which a policy may have changed.
+    pub floor: Option<Cutoff>,
 }
 
 impl Sifting {
@@ -40,6 +44,8 @@ impl Sifting {
 pub struct Sieve<'a> {
     sifting: &'a Sifting,
     digester: Digester<'a>,
+    /// The retention column, and the lowest value that is read.
+    floor: Option<(usize, CursorValue)>,
     reader: csv_core::Reader,
     /// The row in hand: its line, and its fields unquoted.
     line: Chunk,
@@ -52,7 +58,16 @@ impl<'a> Sieve<'a> {
         let (digester, mut reader) = (Digester::new(shape, &sifting.audit), csv_core::Reader::new());
         // Past its first byte, the reader no longer takes a value's own U+FEFF for a byte order mark.
         reader.read_field(b"\n", &mut [0]);
-        Self { sifting, digester, reader, line: Chunk::new(&[], 0), text: Vec::new(), fields: Vec::new() }
+        let place = |floor: &Cutoff| Some((shape.names().position(|name| *name == floor.column)?, floor.value));
+        Self {
+            sifting,
+            digester,
+            floor: sifting.floor.as_ref().and_then(place),
+            reader,
+            line: Chunk::new(&[], 0),
+            text: Vec::new(),
+            fields: Vec::new(),
+        }
     }
 
     pub fn sift(&mut self, encoder: &mut Encoder, row: &Row, chunk: &mut Chunk) -> Result<()> {
@@ -65,6 +80,13 @@ impl<'a> Sieve<'a> {
         self.split();
         let text = simdutf8::basic::from_utf8(&self.text).map_err(|_| unreadable())?;
         let field = |at: usize| self.fields.get(at).and_then(|field| text.get(field.clone())).unwrap_or_default();
+        // NULL is no time, and is below nothing.
+        let is_below = |(at, floor): (usize, CursorValue)| {
+            CursorValue::parse(floor.column_type(), field(at)).is_some_and(|value| value < floor)
+        };
+        if self.floor.is_some_and(is_below) {
+            return Ok(());
+        }
         let range = self.digester.range(field);
         if self.sifting.only_sums {
             add_sum(&mut chunk.tally.sums, range, (1, self.digester.checksum(field)));

@@ -6,13 +6,10 @@ use aws_config::SdkConfig;
 use aws_sdk_redshiftdata::Client;
 use aws_sdk_redshiftdata::types::{Field, StatusString};
 use nightshift_core::failure::{Kind, Result};
-use nightshift_core::sql::Row;
+use nightshift_core::sql::{MAX_SQL_BYTES, MAX_STATEMENTS, Row};
 
 use crate::error::failure;
 
-pub const MAX_STATEMENTS: usize = 40;
-/// The limit is on each statement or on each batch; AWS does not say which.
-pub(super) const MAX_SQL_BYTES: usize = 200_000;
 const LONGEST_POLL_SECONDS: u64 = 20;
 
 /// Where statements go. All run as the secret's user, so that one user owns every table.

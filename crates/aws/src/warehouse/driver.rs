@@ -9,11 +9,11 @@ use std::time::Instant;
 use nightshift_core::failure::{Failure, Kind};
 use nightshift_core::fingerprint;
 use nightshift_core::payload::Submitted;
-use nightshift_core::sql::Row;
 use nightshift_core::sql::ledger::{Commit, Entry, Verdict};
+use nightshift_core::sql::{MAX_SQL_BYTES, MAX_STATEMENTS, Row, into_commits};
 use nightshift_core::transitions::lock_lost;
 
-use super::api::{Answer, MAX_SQL_BYTES, MAX_STATEMENTS, Progress, Warehouse};
+use super::api::{Answer, Progress, Warehouse};
 use crate::back_off;
 
 const MAX_ATTEMPTS: u32 = 6;
@@ -92,11 +92,6 @@ impl<'a> Driver<'a> {
         Ok(())
     }
 
-    /// Runs one transaction that must not be repeated, even after a failure that may have committed.
-    pub async fn execute_once(&mut self, name: &str, statements: &[String]) -> Result<(), Halt> {
-        self.retrying(name, statements, |_| false).await.map(drop)
-    }
-
     /// Runs CREATE ... IF NOT EXISTS, which can still lose a race with another table's.
     pub async fn create_missing(&mut self, name: &str, statements: &[String]) -> Result<(), Halt> {
         let may_pass =
@@ -129,12 +124,54 @@ impl<'a> Driver<'a> {
 
     /// For another way of making a commit that has failed. At most one of them goes in.
     pub async fn commit_as(&mut self, way: &str, commit: &Commit, work: Vec<String>) -> Result<Entry, Halt> {
-        let statements = commit.around(work);
+        Ok(self.commit_asking(way, commit, work, &[]).await?.0)
+    }
+
+    /// Runs work that no reader sees, in as few commits as will hold its groups, and then answers `queries`.
+    /// Nothing if the commit that makes it pointless is in the ledger.
+    pub async fn work_aside(
+        &mut self,
+        commit: &Commit,
+        groups: impl IntoIterator<Item = Vec<String>>,
+        queries: &[String],
+    ) -> Result<Option<Vec<Vec<Row>>>, Halt> {
+        let parts = into_commits(groups.into_iter().chain([queries.to_vec()]));
+        let (last, mut answers) = (parts.len().saturating_sub(1), None);
+        for (number, mut work) in parts.into_iter().enumerate() {
+            let (part, way) = (commit.part(number), format!("{} {number}", commit.operation()));
+            let asked = if number == last { queries } else { &[] };
+            work.truncate(work.len() - asked.len());
+            let entry;
+            (entry, answers) = self.commit_asking(&way, &part, work, asked).await?;
+            if entry.id != part.id() {
+                return Ok(None);
+            }
+        }
+        match answers {
+            Some(answers) => Ok(Some(answers)),
+            None => self.query(&format!("{} answers", commit.operation()), queries).await.map(Some),
+        }
+    }
+
+    /// The answers come only with the submission that made the commit.
+    async fn commit_asking(
+        &mut self,
+        way: &str,
+        commit: &Commit,
+        work: Vec<String>,
+        queries: &[String],
+    ) -> Result<(Entry, Option<Vec<Vec<Row>>>), Halt> {
+        let statements = commit.around([work.as_slice(), queries].concat());
         let mut attempt = 0;
         loop {
             let name = format!("{way} {attempt}");
+            let mut answers = None;
             let (rows, error) = match self.run(&name, &statements).await? {
                 Ok(Finished { id, .. }) => {
+                    let answers = answers.insert(Vec::new());
+                    for position in statements.len() - queries.len()..statements.len() {
+                        answers.push(self.warehouse.fetch(&format!("{id}:{position}")).await?.rows);
+                    }
                     (self.warehouse.fetch(&format!("{id}:{}", statements.len())).await?.rows, String::new())
                 }
                 Err(error) => match self.query(&format!("{name} verdict"), &[commit.lookup()]).await {
@@ -143,8 +180,13 @@ impl<'a> Driver<'a> {
                     Err(halt) => return Err(halt),
                 },
             };
-            match commit.verdict(&rows) {
-                Verdict::Committed(entry) => return Ok(entry),
+            match commit.verdict(&rows)? {
+                Verdict::Committed(entry) => return Ok((entry, answers)),
+                Verdict::Claimed(owner) => {
+                    let taken =
+                        format!("{owner} has taken the table over. Nothing was changed. `--accept` takes it back");
+                    return Err(Kind::Guard.because(taken).into());
+                }
                 Verdict::Fenced(run) => return Err(lock_lost(Some(&run)).into()),
                 Verdict::Absent => self.pause_or_give_up(&mut attempt, &error, is_transient).await?,
             }

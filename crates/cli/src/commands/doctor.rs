@@ -85,8 +85,8 @@ async fn check_sources(
     project: &Project,
     findings: &mut Findings,
 ) -> anyhow::Result<()> {
-    let (plan, states) =
-        (Plan::new(project, &RunInput::default(), jiff::Timestamp::now())?, stack.state.tables().await?);
+    let now = jiff::Timestamp::now();
+    let (plan, states) = (Plan::new(project, &RunInput::default(), now, now)?, stack.state.tables().await?);
     for (source, examination) in examine::databases(global, stack, &plan, &states).await? {
         let tables = examination.clone().unwrap_or_default();
         let unreadable: Vec<_> =
@@ -105,8 +105,9 @@ async fn check_sources(
         warned.into_iter().for_each(|(warning, tables)| findings.add(listed(tables), Verdict::Warning, Some(warning)));
     }
     for (spec, files) in project.loads.iter().filter_map(|spec| Some((spec, spec.files.as_ref()?))) {
-        let listed =
-            examine::files_due(stack, spec, files, &Default::default()).await.map_err(|failure| failure.message);
+        let listed = examine::files_due(stack, spec, files, &Default::default(), &plan.now())
+            .await
+            .map_err(|failure| failure.message);
         findings.judge(format!("the files of {} can be listed", spec.table), listed.map(drop));
     }
     Ok(())

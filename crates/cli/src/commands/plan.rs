@@ -6,11 +6,11 @@ use nightshift_core::batch::Survey;
 use nightshift_core::cursor::Scope;
 use nightshift_core::examination::Examination;
 use nightshift_core::freshness::Derivation;
+use nightshift_core::load::preview::{self, Places};
 use nightshift_core::name::{TableName, listed};
 use nightshift_core::payload::RunInput;
 use nightshift_core::plan::{Plan, Task, Work};
 use nightshift_core::spec::LoadSpec;
-use nightshift_core::sql::preview;
 use nightshift_core::state::TableState;
 use nightshift_core::upkeep::Due;
 use serde::Serialize;
@@ -45,7 +45,8 @@ pub async fn plan(global: &Global, options: PlanOptions) -> anyhow::Result<()> {
     let project = stack.current_project(global).await?;
     let RunOptions { at, select } = options.run;
     let input = RunInput { at, select, ..RunInput::default() };
-    let plan = Plan::new(&project, &input, input.logical_time(jiff::Timestamp::now(), &project.timezone)?)?;
+    let now = jiff::Timestamp::now();
+    let plan = Plan::new(&project, &input, input.logical_time(now, &project.timezone)?, now)?;
     let states = stack.state.tables().await?;
     let examinations = examine::databases(global, &stack, &plan, &states).await?;
     let mut planner = Planner { stack: &stack, plan: &plan, states, examinations, certain: BTreeSet::new() };
@@ -93,6 +94,7 @@ impl Planner<'_> {
             }
             Work::Export(_) => to("export it"),
             Work::Crawl(_) => to("crawl it if anything is new"),
+            Work::Restore(_) | Work::Settle => return None,
         })
     }
 
@@ -103,17 +105,19 @@ impl Planner<'_> {
             .map(|batch| format!("settle the batch of run {}, then ", batch.run))
             .unwrap_or_default();
         if let Some(files) = &spec.files {
-            let (count, bytes) =
-                examine::files_due(self.stack, spec, files, state).await.map_err(|failure| failure.message)?;
+            let (count, bytes) = examine::files_due(self.stack, spec, files, state, &self.plan.now())
+                .await
+                .map_err(|failure| failure.message)?;
             return Ok(to(format!("{first}read {count} files, of {bytes} bytes")));
         }
         let tables = self.examinations.get(&spec.source.name).ok_or("its source was not looked at")?.as_ref()?;
         let survey = &tables.get(&spec.table).ok_or("it was not looked at")?.as_ref()?.survey;
         let (bucket, role) = (self.stack.bucket.url(""), &self.stack.outputs.copy_role);
+        let places = Places { staging: &self.plan.staging, bucket_url: &bucket, role };
         Ok(Intention {
             changes: survey.drift.changes.clone(),
             warnings: survey.warnings.clone(),
-            sql: preview::load(spec, survey, state, &self.plan.staging, &bucket, role),
+            sql: preview::load(spec, survey, state.loaded.as_ref(), &places).map_err(|failure| failure.message)?,
             ..to(format!("{first}read {}", range(survey)))
         })
     }

@@ -13,34 +13,42 @@ use nightshift_core::plan::Plan;
 use nightshift_core::project::Project;
 use nightshift_core::request::run_id;
 
-use crate::arguments::{BackfillOptions, Global, ReloadOptions, RunOptions};
+use crate::arguments::{Accept, BackfillOptions, Consent, Global, ReloadOptions, RunOptions};
 use crate::folder::Folder;
 use crate::follow::follow;
 use crate::run_report::Report;
 use crate::stack::Stack;
 use crate::{Usage, output};
 
-pub async fn run(global: &Global, RunOptions { at, select }: RunOptions) -> anyhow::Result<ExitCode> {
-    start(global, RunInput { at, select, ..RunInput::default() }).await
+impl From<Accept> for RunInput {
+    fn from(Accept { accept }: Accept) -> Self {
+        Self { accept, ..Self::default() }
+    }
+}
+
+impl From<Consent> for RunInput {
+    fn from(Consent { accept, discard_history }: Consent) -> Self {
+        Self { discard_history, ..accept.into() }
+    }
+}
+
+pub async fn run(global: &Global, RunOptions { at, select }: RunOptions, consent: Consent) -> anyhow::Result<ExitCode> {
+    start(global, RunInput { at, select, ..consent.into() }).await
 }
 
 pub async fn backfill(
     global: &Global,
-    BackfillOptions { from, to, window, select }: BackfillOptions,
+    BackfillOptions { from, to, window, select, consent }: BackfillOptions,
 ) -> anyhow::Result<ExitCode> {
-    start(global, RunInput { select, backfill: Some(BackfillRequest { from, to, window }), ..RunInput::default() })
-        .await
+    start(global, RunInput { select, backfill: Some(BackfillRequest { from, to, window }), ..consent.into() }).await
 }
 
-pub async fn reload(
-    global: &Global,
-    ReloadOptions { tables, discard_history }: ReloadOptions,
-) -> anyhow::Result<ExitCode> {
-    start(global, RunInput { select: tables, reload: true, discard_history, ..RunInput::default() }).await
+pub async fn reload(global: &Global, ReloadOptions { tables, consent }: ReloadOptions) -> anyhow::Result<ExitCode> {
+    start(global, RunInput { select: tables, reload: true, ..consent.into() }).await
 }
 
-pub async fn export(global: &Global, select: Vec<String>) -> anyhow::Result<ExitCode> {
-    start(global, RunInput { select, export: true, ..RunInput::default() }).await
+pub async fn export(global: &Global, select: Vec<String>, accept: Accept) -> anyhow::Result<ExitCode> {
+    start(global, RunInput { select, export: true, ..accept.into() }).await
 }
 
 async fn start(global: &Global, input: RunInput) -> anyhow::Result<ExitCode> {
@@ -66,7 +74,7 @@ pub async fn launch(global: &Global, stack: &Stack, input: RunInput) -> anyhow::
     };
     let now = Timestamp::now();
     // A request that the plan function would refuse is refused here, before anything starts.
-    Plan::new(&project, &input, input.logical_time(now, &project.timezone)?)?;
+    Plan::new(&project, &input, input.logical_time(now, &project.timezone)?, now)?;
     let run = run_id(now, &crate::random::suffix());
     let input = RunInput { project: Some(project.name.clone()), run: Some(run.clone()), ..input };
     let execution = stack.executions.start(&stack.outputs.state_machine, &run, &input).await?;
@@ -74,7 +82,7 @@ pub async fn launch(global: &Global, stack: &Stack, input: RunInput) -> anyhow::
     Ok((project, follow(stack, &run, &execution).await?))
 }
 
-pub async fn resume(global: &Global, run: Option<&str>) -> anyhow::Result<ExitCode> {
+pub async fn resume(global: &Global, run: Option<&str>, Accept { accept }: Accept) -> anyhow::Result<ExitCode> {
     let stack = Stack::open(global).await?;
     let record = match run {
         Some(run) => stack.run(run).await?,
@@ -96,7 +104,8 @@ pub async fn resume(global: &Global, run: Option<&str>) -> anyhow::Result<ExitCo
     let can_redrive = execution.is_some_and(|execution| {
         execution.is_redrivable && (execution.status == ExecutionStatus::Failed || is_current)
     });
-    if can_redrive && redrive(&stack, &record).await? {
+    // A redrive keeps its execution's input, which could not say what is accepted now.
+    if can_redrive && accept.is_empty() && redrive(&stack, &record).await? {
         eprintln!("Redrove run {run}");
         return conclude(global, &stack, &follow(&stack, run, record.execution()).await?);
     }
@@ -104,8 +113,12 @@ pub async fn resume(global: &Global, run: Option<&str>) -> anyhow::Result<ExitCo
         project: Some(stack.project.name.clone()),
         run: Some(run.clone()),
         resume: true,
+        accept,
         ..RunInput::default()
     };
+    if !input.accept.is_empty() {
+        input.accepted(&stack.current_project(global).await?)?;
+    }
     let execution = stack
         .executions
         .start(&stack.outputs.state_machine, &format!("{run}-resume-{}", crate::random::suffix()), &input)

@@ -16,13 +16,12 @@ use crate::stack::Stack;
 
 pub async fn verify(
     global: &Global,
-    VerifyOptions { tables, select, repair }: VerifyOptions,
+    VerifyOptions { tables, select, repair, accept }: VerifyOptions,
 ) -> anyhow::Result<ExitCode> {
     let select = [tables, select].concat();
     let (stack, is_for_all) = (Stack::open(global).await?, select.is_empty());
     let (project, mut report) =
-        launch(global, &stack, RunInput { select, verify: Some(VerifyRequest { repair }), ..RunInput::default() })
-            .await?;
+        launch(global, &stack, RunInput { select, verify: Some(VerifyRequest { repair }), ..accept.into() }).await?;
     for spec in project.loads.iter().filter(|_| is_for_all) {
         unverifiable(spec).iter().for_each(|why| eprintln!("{} is not verified: {why}", spec.table));
     }

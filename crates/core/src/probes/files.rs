@@ -16,7 +16,7 @@ use crate::sql::table::ExistingColumn;
 use crate::sql::unload::Unload;
 use crate::sql::{drop_table, upkeep};
 use crate::types::ColumnType;
-use crate::upkeep::{Archive, Cutoff};
+use crate::upkeep::Cutoff;
 
 const ID: &str = "id";
 const BENT: &str = "loads of such values fail, or store them changed";
@@ -130,22 +130,18 @@ impl Sample {
     fn archived(&self, bench: &Bench, probe: Probe) -> Probe {
         let (table, rows) = (bench.table(self.name), self.fields.len());
         let cutoff = Cutoff { column: Ident::fixed(ID), value: CursorValue::Integer(100) };
-        let archive = Archive {
-            cutoff,
-            oldest: None,
-            columns: self.columns(),
-            day: jiff::civil::Date::default(),
-            files: Vec::new(),
-        };
-        let commit = Commit::once_per_holder(&table, 1, "doctor", "probe", 0);
-        let work =
-            upkeep::archive(&table, &archive, &format!("{}{}/", bench.output_url, self.name), &bench.role, &commit);
+        let (commit, columns) = (Commit::once_per_holder(&table, 1, "doctor", "probe", 0), self.columns());
+        let unload =
+            upkeep::archive(&table, &columns, &cutoff, &format!("{}{}/", bench.output_url, self.name), &bench.role);
+        let work = [unload.concat(), upkeep::check_archive(&table, &columns, &cutoff, &commit)].concat();
         let (name, mut statements) = (self.name, [ledger::prepare(&table, None), commit.around(work)].concat());
         statements.push(drop_table(&ledger::table_for(&table)));
         probe.judged(statements, move |answers| {
             let [.., found, _] = answers else { return Err("it gave no answer".into()) };
-            let Verdict::Committed(entry) = commit.verdict(found) else { return Err("it left no ledger row".into()) };
-            let unequal = entry.get(Figure::Clashes) + entry.get(Figure::Updated);
+            let Ok(Verdict::Committed(entry)) = commit.verdict(found) else {
+                return Err("it left no ledger row".into());
+            };
+            let unequal = entry.get(Figure::Clashes);
             same(
                 &format!("{} {name}, {unequal} changed", entry.get(Figure::Inserted)),
                 &format!("{rows} {name}, 0 changed"),
@@ -162,7 +158,7 @@ pub fn probes(bench: &Bench) -> Vec<Probe> {
         (
             floats,
             "UNLOAD writes floats with all their digits",
-            "archives and exports round floats; retention warns of it",
+            "exports round floats, and retention fails for tables that have them",
         ),
     ] {
         probes.push(samples.iter().fold(Probe::new(claim, consequence), |probe, sample| sample.archived(bench, probe)));

@@ -67,7 +67,7 @@ fn columns(check: &mut Checker, names: &Spanned<Names>) -> Vec<Ident> {
 }
 
 /// A bare number could be a share or a count of rows, so the sign is required.
-fn hundredths_of_percent(check: &mut Checker, setting: &Spanned<String>) -> u64 {
+pub(super) fn hundredths_of_percent(check: &mut Checker, setting: &Spanned<String>) -> u64 {
     let number = setting.value.trim().strip_suffix('%').map(str::trim).unwrap_or_default();
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
     let hundredths =

@@ -6,12 +6,14 @@ use serde::Deserialize;
 use sqlparser::dialect::GenericDialect;
 use sqlparser::tokenizer::{Token, Tokenizer};
 
+use super::checks::hundredths_of_percent;
 use super::columns::{self, ColumnsYaml};
 use super::files::FileYaml;
 use super::settings::is_plain_name;
 use super::yaml::{Checker, Entries, Names, Setting, Spanned, line};
 use super::{File, Files, MAX_TABLES, Problems};
 use crate::csv::DEFAULT_CHUNK_ROWS;
+use crate::load::guards::MaxShrink;
 use crate::name::{Ident, TableName};
 use crate::shape::SNAPSHOT_ID;
 use crate::spec::{BadValues, Deletes, Engine, LoadSpec, Mode, Relation, SourceSpec};
@@ -73,6 +75,7 @@ struct TableYaml {
     deletes: Setting<String>,
     bad_values: Setting<String>,
     allow_empty: Option<bool>,
+    max_shrink: Setting<String>,
     distribution: Setting<String>,
     sort: Setting<Names>,
     chunk_rows: Setting<u64>,
@@ -250,6 +253,10 @@ fn load(
         deletes: check.choice("deletes", deletes, &DELETES).unwrap_or_default(),
         bad_values: check.choice("bad_values", setting!(bad_values), &BAD_VALUES).unwrap_or_default(),
         allow_empty: setting!(allow_empty).unwrap_or(false),
+        max_shrink: setting!(max_shrink)
+            .as_ref()
+            .map(|share| MaxShrink(hundredths_of_percent(check, share)))
+            .unwrap_or_default(),
         layout: check.layout(setting!(distribution), setting!(sort)),
         chunk_rows: check.number("chunk_rows", setting!(chunk_rows), 1..=10_000_000, DEFAULT_CHUNK_ROWS),
         slice_rows: check.number("slice_rows", setting!(slice_rows), 1..=10_000_000_000, DEFAULT_SLICE_ROWS),

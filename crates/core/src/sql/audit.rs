@@ -1,13 +1,14 @@
 //! The warehouse's side of `verify`: checksums by range, and the rows that differ.
 
-use super::merge::is_same;
-use super::{Row, join_on, text};
+use super::{Row, parsed, text};
 use crate::audit::{Audit, Difference, Findings, MAX_NAMED_ROWS, NamedRow, Sums};
 use crate::batch::Survey;
 use crate::cursor::CursorValue;
 use crate::digest::Digester;
+use crate::failure::{Kind, Result};
 use crate::name::{Ident, TableName, listed};
-use crate::shape::DELETED_AT;
+
+use crate::shape::{Column, DELETED_AT};
 use crate::spec::{Deletes, LoadSpec, Mode};
 use crate::types::ColumnType;
 
@@ -46,20 +47,22 @@ impl Comparison<'_> {
         );
         vec![
             format!("CREATE TEMP TABLE {DIFFERENCES} AS {differences}"),
-            format!("SELECT _difference, _range, COUNT(*) FROM {DIFFERENCES} GROUP BY 1, 2"),
+            format!("SELECT _nightshift_difference, _nightshift_range, COUNT(*) FROM {DIFFERENCES} GROUP BY 1, 2"),
             format!(
-                "SELECT _difference, {names} FROM {DIFFERENCES} WHERE _difference <> '{NOT_YET_DUE}' ORDER BY {names} LIMIT {MAX_NAMED_ROWS}"
+                "SELECT _nightshift_difference, {names} FROM {DIFFERENCES} WHERE _nightshift_difference <> '{NOT_YET_DUE}' ORDER BY {names} LIMIT {MAX_NAMED_ROWS}"
             ),
             sums,
         ]
     }
 
     /// Reads the answers. `suspects` then has the ranges of the rows that differ.
-    pub fn read(&self, answers: &[Vec<Row>]) -> (Findings, Sums) {
-        let [.., counts, rows, sums] = answers else { return Default::default() };
-        let number = |row: &Row, at| text(row, at).parse::<u64>().unwrap_or(0);
-        let range = |row: &Row, at| text(row, at).parse::<u32>().unwrap_or(0);
-        let count = |name: &str| counts.iter().filter(|row| text(row, 0) == name).map(|row| number(row, 2)).sum();
+    pub fn read(&self, answers: &[Vec<Row>]) -> Result<(Findings, Sums)> {
+        let [.., counts, rows, sums] = answers else {
+            return Err(Kind::Service.because("the comparison gave no answer"));
+        };
+        let counts = counts.iter().map(|row| Ok((text(row, 0), parsed(row, 1)?, parsed(row, 2)?)));
+        let counts: Vec<(&str, u32, u64)> = counts.collect::<Result<_>>()?;
+        let count = |name: &str| counts.iter().filter(|(found, ..)| *found == name).map(|(.., rows)| rows).sum();
         let [missing, changed, extra, doubled] = Difference::ALL.map(|difference| count(difference.name()));
         let named = |row: &Row| {
             let difference = Difference::ALL.into_iter().find(|difference| difference.name() == text(row, 0))?;
@@ -77,39 +80,25 @@ impl Comparison<'_> {
             doubled,
             not_yet_due: count(NOT_YET_DUE),
             rows: rows.iter().filter_map(named).collect(),
-            suspects: counts.iter().filter(|row| text(row, 0) != NOT_YET_DUE).map(|row| range(row, 1)).collect(),
+            suspects: counts.iter().filter(|(name, ..)| *name != NOT_YET_DUE).map(|(_, range, _)| *range).collect(),
             ..Findings::default()
         };
-        let wrapped = |row: &Row| u64::try_from(text(row, 2).parse::<u128>().unwrap_or(0) % (1 << 64)).unwrap_or(0);
-        (findings, sums.iter().map(|row| (range(row, 0), (number(row, 1), wrapped(row)))).collect())
+        let wrapped = |sum: u128| u64::try_from(sum % (1 << 64)).unwrap_or_default();
+        let sums = sums.iter().map(|row| Ok((parsed(row, 0)?, (parsed(row, 1)?, wrapped(parsed(row, 2)?)))));
+        Ok((findings, sums.collect::<Result<_>>()?))
     }
 
-    /// The rows of the table itself that a repair may replace or remove.
-    pub fn repairable(&self) -> String {
-        let table = self.spec.table.sql();
-        if self.spec.mode == Mode::Append && self.survey.shape.key.is_empty() {
-            let digester = self.digester();
-            return format!(
-                "{} IN (SELECT {} FROM {} AS s)",
-                digester.digest_sql(&table),
-                digester.digest_sql("s"),
-                self.staged.sql()
-            );
-        }
-        let in_date = self.survey.floor.iter().map(|floor| format!(" AND {}", floor.is_in_date()));
-        self.is_suspect(&table) + &in_date.collect::<String>()
+    /// What the source has purged from an appended table is its history.
+    fn seeks_extra_rows(&self) -> bool {
+        self.audit.suspects.is_some()
+            && (self.spec.deletes == Deletes::Mark || !self.survey.drift.loaded.holds_history())
     }
 
-    /// Removes every copy of a doubled row, which the merge then puts in once.
-    pub fn remove_doubles(&self) -> String {
-        let (table, key) = (self.spec.table.sql(), self.survey.shape.key_names());
-        let names = crate::name::quoted_list(&key);
-        format!(
-            "DELETE FROM {table} WHERE EXISTS (SELECT 1 FROM (SELECT {names} FROM {table} GROUP BY {names} HAVING COUNT(*) > 1) AS d \
-             JOIN {} AS s ON {} WHERE {})",
-            self.staged.sql(),
-            join_on("s", "d", &key),
-            join_on("d", &table, &key)
+    /// Rows that may be in the archive alone are not missed.
+    fn is_due_in_table(&self) -> String {
+        self.survey.floor.as_ref().map_or_else(
+            || "1 = 1".into(),
+            |floor| format!("(s.{0} >= {1} OR s.{0} IS NULL)", floor.column.sql(), floor.value.sql()),
         )
     }
 
@@ -124,14 +113,14 @@ impl Comparison<'_> {
     fn row_of(&self, alias: &str, difference: &str) -> String {
         let names = listed(self.naming().map(|name| format!("{alias}.{}", name.sql())));
         format!(
-            "SELECT CAST({difference} AS VARCHAR(20)) AS _difference, {} AS _range, {names}",
+            "SELECT CAST({difference} AS VARCHAR(20)) AS _nightshift_difference, {} AS _nightshift_range, {names}",
             self.digester().range_sql(alias)
         )
     }
 
     /// The table without the rows that are marked as deleted, or about to be archived.
     fn live(&self) -> String {
-        let unmarked = (self.spec.deletes == Deletes::Mark).then(|| format!("{DELETED_AT} IS NULL"));
+        let unmarked = self.survey.drift.loaded.has_marks().then(|| format!("{DELETED_AT} IS NULL"));
         let conditions: Vec<_> =
             unmarked.into_iter().chain(self.survey.floor.iter().map(|floor| floor.is_in_date())).collect();
         match conditions.as_slice() {
@@ -148,10 +137,10 @@ impl Comparison<'_> {
     }
 
     fn is_absent_from(&self, table: &TableName) -> String {
-        let (key, digester) = (self.survey.shape.key_names(), self.digester());
+        let (key, digester) = (self.survey.shape.typed_key(), self.digester());
         let alike = match key.as_slice() {
             [] => format!("{} = {}", digester.digest_sql("s"), digester.digest_sql("t")),
-            _ => join_on("s", "t", &key),
+            _ => super::same_key("s", "t", &key),
         };
         format!("NOT EXISTS (SELECT 1 FROM {} AS s WHERE {alike})", table.sql())
     }
@@ -165,8 +154,9 @@ impl Comparison<'_> {
     }
 
     fn by_key(&self) -> String {
-        let (shape, live, key) = (&self.survey.shape, self.live(), self.survey.shape.key_names());
-        let is_new = format!("t.{} IS NULL", key[0].sql());
+        let (shape, live, key) = (&self.survey.shape, self.live(), self.survey.shape.typed_key());
+        let is_new = format!("t.{} IS NULL", key[0].0.sql());
+        let is_due = self.is_due_in_table();
         let all_same = shape.columns.iter().map(is_same).collect::<Vec<_>>().join(" AND ");
         // A row whose stamp is the one that was loaded has not been changed since. A day cannot tell.
         let has_stamp = shape.at(&shape.cursor).filter(|column| column.column_type != ColumnType::Date);
@@ -184,21 +174,20 @@ impl Comparison<'_> {
             "CASE WHEN NOT {is_new} AND {is_as_loaded}{is_appended} THEN '{CHANGED}' WHEN {} THEN '{NOT_YET_DUE}' WHEN {is_new} THEN '{MISSING}' ELSE '{CHANGED}' END",
             self.is_recent()
         );
-        let keys = listed(key.iter().map(|name| format!("t.{}", name.sql())));
+        let keys = listed(key.iter().map(|(name, _)| format!("t.{}", name.sql())));
         let mut parts = vec![
             format!(
-                "{} FROM {} AS s LEFT JOIN {live} AS t ON {} WHERE CASE WHEN {all_same} THEN 0 ELSE 1 END = 1",
+                "{} FROM {} AS s LEFT JOIN {live} AS t ON {} WHERE CASE WHEN {all_same} THEN 0 ELSE 1 END = 1 AND (NOT {is_new} OR {is_due})",
                 self.row_of("s", &difference),
                 self.staged.sql(),
-                join_on("s", "t", &key)
+                super::same_key("s", "t", &key)
             ),
             format!(
                 "{} FROM (SELECT {keys} FROM {live} AS t GROUP BY {keys} HAVING COUNT(*) > 1) AS t",
                 self.row_of("t", &crate::name::literal(Difference::Doubled.name()))
             ),
         ];
-        // What the source has purged from an appended table is its history.
-        if self.spec.mode != Mode::Append && self.audit.suspects.is_some() {
+        if self.seeks_extra_rows() {
             let (is_suspect, is_absent) = (self.is_suspect("t"), self.is_absent_from(self.census));
             parts.push(format!(
                 "{} FROM {live} AS t WHERE {is_suspect} AND {is_absent}",
@@ -213,23 +202,29 @@ impl Comparison<'_> {
         let digest = self.digester().digest_sql("x");
         let numbered = |rows: String| {
             format!(
-                "(SELECT x.*, {digest} AS _digest, ROW_NUMBER() OVER (PARTITION BY {digest}) AS _nth FROM {rows} AS x)"
+                "(SELECT x.*, {digest} AS _nightshift_digest, ROW_NUMBER() OVER (PARTITION BY {digest}) AS _nightshift_nth FROM {rows} AS x)"
             )
         };
         let (staged, live) = (numbered(self.staged.sql()), numbered(self.live()));
-        let alike = "s._digest = t._digest AND s._nth = t._nth";
+        let alike = "s._nightshift_digest = t._nightshift_digest AND s._nightshift_nth = t._nightshift_nth";
         let difference = format!("CASE WHEN {} THEN '{NOT_YET_DUE}' ELSE '{MISSING}' END", self.is_recent());
         let mut parts = vec![format!(
-            "{} FROM {staged} AS s LEFT JOIN {live} AS t ON {alike} WHERE t._nth IS NULL",
-            self.row_of("s", &difference)
+            "{} FROM {staged} AS s LEFT JOIN {live} AS t ON {alike} WHERE t._nightshift_nth IS NULL AND {}",
+            self.row_of("s", &difference),
+            self.is_due_in_table()
         )];
-        if self.spec.mode != Mode::Append && self.audit.suspects.is_some() {
+        if self.seeks_extra_rows() {
             let (row, is_suspect) =
                 (self.row_of("t", &crate::name::literal(Difference::Extra.name())), self.is_suspect("t"));
             parts.push(format!(
-                "{row} FROM {live} AS t LEFT JOIN {staged} AS s ON {alike} WHERE s._nth IS NULL AND {is_suspect}"
+                "{row} FROM {live} AS t LEFT JOIN {staged} AS s ON {alike} WHERE s._nightshift_nth IS NULL AND {is_suspect}"
             ));
         }
         parts.join(" UNION ALL ")
     }
+}
+
+fn is_same(column: &Column) -> String {
+    let [staged, stored] = ["s", "t"].map(|of| format!("{of}.{}", column.name.sql()));
+    super::is_same(&staged, &stored, column.column_type)
 }

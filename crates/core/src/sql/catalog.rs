@@ -47,6 +47,10 @@ pub(super) fn name_at(row: &Row, position: usize) -> TableName {
     TableName { schema: Ident::verbatim(text(row, position)), name: Ident::verbatim(text(row, position + 1)) }
 }
 
+pub fn exists_query(table: &TableName) -> String {
+    format!("SELECT COUNT(*) FROM {RELATIONS} WHERE {}", is_relation(table))
+}
+
 pub fn columns_query(table: &TableName) -> String {
     format!(
         "SELECT column_name, data_type, character_maximum_length, numeric_precision, numeric_scale FROM svv_columns \

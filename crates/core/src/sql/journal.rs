@@ -15,7 +15,7 @@ pub fn create(journal: &Journal) -> String {
 }
 
 /// `added` and `removed` follow FROM. A row that goes and comes back the same to the rollup is no change.
-pub(super) fn note(journal: &Journal, added: &str, removed: &str) -> String {
+pub(crate) fn note(journal: &Journal, added: &str, removed: &str) -> String {
     let names = quoted_list(journal.columns.iter().map(|(name, _)| name));
     format!(
         "INSERT INTO {} ({names}, {SIGN}) SELECT {names}, {SIGN} FROM (SELECT {names}, {SIGN}, SUM({SIGN}) OVER (PARTITION BY {names}) AS _net \

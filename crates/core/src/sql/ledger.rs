@@ -5,13 +5,51 @@
 //! NULL column if its commit id or a higher token is there. Each target has a ledger of its own,
 //! since a shared one would make loads wait for each other.
 
-use super::{Row, text};
+use super::{Row, parsed, text};
 use crate::FORMAT;
+use crate::failure::{Failure, Kind, Result};
 use crate::name::{Ident, TableName, listed, literal};
 
 pub const SCHEMA: &str = "nightshift";
 /// The operation of a commit that takes the id of another, so that the other can never go in.
 pub const ABANDON: &str = "abandon";
+
+/// The operations of the one row that says whose the table is: made by its owner, or taken over.
+pub const CLAIM: &str = "claim";
+pub const ADOPT: &str = "adopt";
+
+/// A project in an environment.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Owner {
+    pub project: String,
+    pub environment: String,
+}
+
+impl Owner {
+    pub fn id(&self) -> String {
+        format!("owner {} {}", self.project, self.environment)
+    }
+}
+
+pub(crate) fn is_claim() -> String {
+    format!("operation IN ('{CLAIM}', '{ADOPT}')")
+}
+
+/// Puts a claim in the place of any other, whose owner's commits are refused from then on.
+pub(crate) fn claim(target: &TableName, owner: &Owner, token: u64, operation: &str) -> Vec<String> {
+    let (ledger, name) = (table_for(target).sql(), format!("project {} ({})", owner.project, owner.environment));
+    vec![
+        format!("LOCK {ledger}"),
+        format!("DELETE FROM {ledger} WHERE {} AND lock_token <= {token}", is_claim()),
+        format!(
+            "INSERT INTO {ledger} ({COLUMNS}) VALUES ({FORMAT}, {}, {token}, {}, '{operation}', GETDATE())",
+            literal(owner.id()),
+            literal(name)
+        ),
+    ]
+}
+
+const COLUMNS: &str = "format_version, commit_id, lock_token, run_id, operation, committed_at";
 
 /// What a ledger row records beside the commit itself.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -37,6 +75,12 @@ impl Figure {
             Self::Clashes => "clashes",
         }
     }
+}
+
+/// Whether Redshift's refusal is that of [`Commit::record_if`].
+pub fn is_failed_assertion(failure: &Failure) -> bool {
+    let message = failure.message.to_lowercase();
+    failure.kind == Kind::Warehouse && message.contains("null value") && message.contains("operation")
 }
 
 pub fn table_for(target: &TableName) -> TableName {
@@ -66,12 +110,15 @@ pub struct Commit {
     id: String,
     /// A later commit that makes this one pointless.
     settled_by: Option<String>,
+    owner: Option<Owner>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Entry {
     pub id: String,
     pub operation: String,
+    pub run: String,
+    pub token: u64,
     figures: [u64; 5],
 }
 
@@ -87,6 +134,8 @@ pub enum Verdict {
     Committed(Entry),
     /// The run of a later holder, which has claimed the table.
     Fenced(String),
+    /// Another project or environment, which has taken the table over.
+    Claimed(String),
     Absent,
 }
 
@@ -94,7 +143,7 @@ impl Commit {
     /// A commit that each holder of the lock may make once.
     pub fn once_per_holder(target: &TableName, token: u64, run: &str, operation: &'static str, ordinal: u64) -> Self {
         let id = format!("{token}_{ordinal}_{operation}");
-        Self { ledger: table_for(target), token, run: run.to_owned(), operation, id, settled_by: None }
+        Self { ledger: table_for(target), token, run: run.to_owned(), operation, id, settled_by: None, owner: None }
     }
 
     /// Makes it the commit that ends a batch, which all holders together may make once.
@@ -104,6 +153,16 @@ impl Commit {
 
     pub fn unless_ended(self, batch: impl ToString) -> Self {
         Self { settled_by: Some(batch.to_string()), ..self }
+    }
+
+    /// Has it refused if the table is another's by then.
+    pub fn owned_by(self, owner: Option<Owner>) -> Self {
+        Self { owner, ..self }
+    }
+
+    /// One of the transactions that come before this one, where its work is too long for one.
+    pub fn part(&self, number: usize) -> Self {
+        Self { id: format!("{}_{number}", self.id), ..self.clone() }
     }
 
     pub fn id(&self) -> &str {
@@ -118,7 +177,7 @@ impl Commit {
     pub fn around(&self, work: Vec<String>) -> Vec<String> {
         let ledger = self.ledger.sql();
         let guard = format!(
-            "INSERT INTO {ledger} (format_version, commit_id, lock_token, run_id, operation, committed_at) \
+            "INSERT INTO {ledger} ({COLUMNS}) \
              SELECT {FORMAT}, CASE WHEN COUNT(*) = 0 THEN {} END, {}, {}, {}, GETDATE() FROM {ledger} WHERE {}",
             literal(&self.id),
             self.token,
@@ -140,6 +199,11 @@ impl Commit {
         self.update(figures, Some(format!("operation = CASE WHEN {condition} THEN operation END")))
     }
 
+    /// Fails the transaction unless `condition` holds.
+    pub fn assert(&self, condition: &str) -> String {
+        self.record_if(condition, &[])
+    }
+
     fn update(&self, figures: &[(Figure, String)], also: Option<String>) -> String {
         let assignments = figures.iter().map(|(figure, query)| format!("{} = ({query})", figure.column())).chain(also);
         format!("UPDATE {} SET {} WHERE commit_id = {}", self.ledger.sql(), listed(assignments), literal(&self.id))
@@ -147,7 +211,7 @@ impl Commit {
 
     pub fn lookup(&self) -> String {
         format!(
-            "SELECT commit_id, run_id, operation, {} FROM {} WHERE {} ORDER BY CASE WHEN commit_id IN ({}) THEN 0 ELSE 1 END, lock_token DESC LIMIT 2",
+            "SELECT commit_id, run_id, operation, lock_token, {} FROM {} WHERE {} ORDER BY CASE WHEN commit_id IN ({}) THEN 0 ELSE 1 END, lock_token DESC LIMIT 2",
             Figure::ALL.map(Figure::column).join(", "),
             self.ledger.sql(),
             self.obstacles(),
@@ -155,21 +219,32 @@ impl Commit {
         )
     }
 
-    pub fn verdict(&self, rows: &[Row]) -> Verdict {
+    pub fn verdict(&self, rows: &[Row]) -> Result<Verdict> {
         let row_of = |id: &String| rows.iter().find(|row| text(row, 0) == id);
-        match (self.settled_by.iter().chain([&self.id]).find_map(row_of), rows.first()) {
-            (Some(row), _) => Verdict::Committed(Entry {
-                id: text(row, 0).to_owned(),
-                operation: text(row, 2).to_owned(),
-                figures: std::array::from_fn(|position| text(row, 3 + position).parse().unwrap_or(0)),
-            }),
+        let is_others_claim = |row: &Row| {
+            [CLAIM, ADOPT].contains(&text(row, 2))
+                && self.owner.as_ref().is_some_and(|owner| text(row, 0) != owner.id())
+        };
+        if let Some(row) = self.settled_by.iter().chain([&self.id]).find_map(row_of) {
+            let mut figures = [0; 5];
+            for (position, figure) in (4..).zip(&mut figures) {
+                // A commit records only the figures that it has.
+                *figure = if row.get(position) == Some(&None) { 0 } else { parsed(row, position)? };
+            }
+            let [id, run, operation] = [0, 1, 2].map(|position| text(row, position).to_owned());
+            return Ok(Verdict::Committed(Entry { id, operation, run, token: parsed(row, 3)?, figures }));
+        }
+        Ok(match (rows.iter().find(|row| is_others_claim(row)), rows.first()) {
+            (Some(claim), _) => Verdict::Claimed(text(claim, 1).to_owned()),
             (None, Some(successor)) => Verdict::Fenced(text(successor, 1).to_owned()),
             (None, None) => Verdict::Absent,
-        }
+        })
     }
 
     fn obstacles(&self) -> String {
-        format!("lock_token > {} OR commit_id IN ({})", self.token, self.own_ids())
+        let claimed =
+            self.owner.iter().map(|owner| format!(" OR {} AND commit_id <> {}", is_claim(), literal(owner.id())));
+        format!("lock_token > {} OR commit_id IN ({}){}", self.token, self.own_ids(), claimed.collect::<String>())
     }
 
     fn own_ids(&self) -> String {

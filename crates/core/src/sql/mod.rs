@@ -8,10 +8,7 @@ pub mod catalog;
 pub mod checks;
 pub mod journal;
 pub mod ledger;
-pub mod merge;
-pub mod preview;
 pub mod publish;
-pub mod restore;
 pub mod rollup;
 pub mod staging;
 pub mod table;
@@ -19,32 +16,77 @@ pub mod unload;
 pub mod upkeep;
 pub mod views;
 
-use crate::name::{Ident, TableName, listed, literal, quoted_list};
+use crate::cursor::CursorValue;
+use crate::failure::{Failure, Kind, Result};
+use crate::name::{Ident, TableName, listed, literal};
 use crate::types::ColumnType;
 
 /// A result row, with every value as text.
 pub type Row = Vec<Option<String>>;
 
-/// `left."a" = right."a" AND ...`
-fn join_on<'a>(left: &str, right: &str, columns: impl IntoIterator<Item = &'a Ident>) -> String {
-    let equal = columns.into_iter().map(|column| format!("{left}.{0} = {right}.{0}", column.sql()));
+pub const MAX_STATEMENTS: usize = 40;
+/// The Data API's limit is on each statement or on each batch; AWS does not say which.
+pub const MAX_SQL_BYTES: usize = 200_000;
+/// Room for what the ledger adds to a transaction.
+pub const LEDGER_BYTES: usize = 3000;
+const LEDGER_STATEMENTS: usize = 3;
+
+pub fn fits_in_commit<'a>(statements: impl Iterator<Item = &'a String> + Clone) -> bool {
+    statements.clone().count() + LEDGER_STATEMENTS <= MAX_STATEMENTS
+        && statements.map(String::len).sum::<usize>() + LEDGER_BYTES <= MAX_SQL_BYTES
+}
+
+/// As few commits as will hold the groups, none of which is split.
+pub fn into_commits(groups: impl IntoIterator<Item = Vec<String>>) -> Vec<Vec<String>> {
+    let mut commits: Vec<Vec<String>> = Vec::new();
+    for group in groups.into_iter().filter(|group| !group.is_empty()) {
+        match commits.last_mut().filter(|last| fits_in_commit(last.iter().chain(&group))) {
+            Some(last) => last.extend(group),
+            None => commits.push(group),
+        }
+    }
+    commits
+}
+
+/// Each statement as a group of its own.
+pub fn singly(statements: Vec<String>) -> impl Iterator<Item = Vec<String>> {
+    statements.into_iter().map(|statement| vec![statement])
+}
+
+/// `left."a" = right."a" AND ...`, with trailing spaces counting.
+pub(crate) fn same_key(left: &str, right: &str, key: &[(Ident, ColumnType)]) -> String {
+    let equal = key.iter().map(|(name, kind)| {
+        let [left, right] = [left, right].map(|of| format!("{of}.{}", name.sql()));
+        let length =
+            if kind.is_text() { format!(" AND OCTET_LENGTH({left}) = OCTET_LENGTH({right})") } else { String::new() };
+        format!("{left} = {right}{length}")
+    });
     equal.collect::<Vec<_>>().join(" AND ")
+}
+
+/// `=` alone would miss a change of trailing spaces, or of a zero's sign.
+pub(crate) fn is_same(left: &str, right: &str, kind: ColumnType) -> String {
+    let exactly = if kind.is_text() {
+        format!(" AND OCTET_LENGTH({left}) = OCTET_LENGTH({right})")
+    } else if kind.is_float() {
+        format!(" AND ({left} <> 0 OR CAST({left} AS VARCHAR(40)) = CAST({right} AS VARCHAR(40)))")
+    } else {
+        String::new()
+    };
+    format!("({left} = {right}{exactly} OR {left} IS NULL AND {right} IS NULL)")
+}
+
+/// What to group by, so that rows which [`is_same`] tells apart stay apart.
+pub(crate) fn exactly(columns: &[(Ident, ColumnType)]) -> String {
+    listed_with(columns, |(name, kind)| match name.sql() {
+        name if kind.is_text() => format!("{name}, OCTET_LENGTH({name})"),
+        name if kind.is_float() => format!("{name}, CASE WHEN {name} = 0 THEN CAST({name} AS VARCHAR(40)) END"),
+        name => name,
+    })
 }
 
 fn listed_with<T>(items: &[T], each: impl Fn(&T) -> String) -> String {
     listed(items.iter().map(each))
-}
-
-/// For each distinct row, by how many more times it is in `added` than in `removed`. Both follow FROM.
-fn surplus<'a>(columns: impl Iterator<Item = (&'a Ident, ColumnType)> + Clone, added: &str, removed: &str) -> String {
-    let names = quoted_list(columns.clone().map(|(name, _)| name));
-    // Grouping alone would miss a change of trailing spaces.
-    let lengths = columns.filter(|(_, kind)| kind.is_text()).map(|(name, _)| format!(", OCTET_LENGTH({})", name.sql()));
-    format!(
-        "SELECT SUM(_side) AS surplus FROM (SELECT {names}, 1 AS _side FROM {added} \
-         UNION ALL SELECT {names}, -1 AS _side FROM {removed}) AS sides GROUP BY {names}{}",
-        lengths.collect::<String>()
-    )
 }
 
 /// Lets Redshift Spectrum read the lake's catalog.
@@ -54,8 +96,25 @@ pub fn create_external_schema(schema: &Ident, database: &str, role: &str) -> Str
 }
 
 /// The count in a result's first row.
-pub fn number(rows: &[Row], position: usize) -> u64 {
-    rows.first().and_then(|row| text(row, position).parse().ok()).unwrap_or(0)
+pub fn number(rows: &[Row], position: usize) -> Result<u64> {
+    parsed(rows.first().ok_or_else(|| unreadable("no row", "a count"))?, position)
+}
+
+/// A number that the warehouse has worked out. It is never taken for 0 if it is missing.
+pub fn parsed<T: std::str::FromStr>(row: &Row, position: usize) -> Result<T> {
+    text(row, position).parse().map_err(|_| unreadable(&format!("{:?}", text(row, position)), "a count"))
+}
+
+/// A time or an id in a result's first row. Nothing for NULL.
+pub fn cursor_value(rows: &[Row], position: usize, kind: ColumnType) -> Result<Option<CursorValue>> {
+    let value = rows.first().and_then(|row| row.get(position)).ok_or_else(|| unreadable("no row", "a time"))?;
+    let parse =
+        |text: &String| CursorValue::parse(kind, text).ok_or_else(|| unreadable(&format!("{text:?}"), "a time"));
+    value.as_ref().map(parse).transpose()
+}
+
+fn unreadable(found: &str, wanted: &str) -> Failure {
+    Kind::Service.because(format!("the warehouse gave {found} where {wanted} was due, so the step went no further"))
 }
 
 pub fn count_rows(table: &TableName) -> String {

@@ -2,22 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use super::drop_table;
 use super::table::attributes;
-use crate::batch::{BatchId, Part};
+
 use crate::csv;
-use crate::files::{FILE_COLUMN, POSITION_COLUMN};
-use crate::name::{Ident, TableName, listed, literal, quoted_list};
+
+use crate::name::{Ident, TableName, literal, quoted_list};
 use crate::shape::{Column, Shape};
 use crate::spec::{Distribution, Layout};
+use crate::types::ColumnType;
 
-pub fn table_for(staging: &Ident, target: &TableName, batch: BatchId, part: Part) -> TableName {
-    target.companion(staging, &format!("{batch}{}", if part == Part::Keys { "k" } else { "" }))
-}
-
-pub fn drop_all(staging: &Ident, target: &TableName, batch: BatchId) -> Vec<String> {
-    [Part::Rows, Part::Keys].map(|part| drop_table(&table_for(staging, target, batch, part))).into()
-}
+/// So many of the longest names fit one statement.
+const UNESCAPED_AT_ONCE: usize = 200;
 
 /// Where files of the standard CSV are listed, and the role that Redshift reads them as.
 pub struct Files<'a> {
@@ -33,6 +28,13 @@ pub(super) fn copy<'a>(table: &str, columns: impl IntoIterator<Item = &'a Ident>
     )
 }
 
+/// Spread as the target is, so that joining the two moves no rows.
+pub fn layout(shape: &Shape) -> Layout {
+    let is_staged_key =
+        |style: &Distribution| matches!(style, Distribution::Key(key) if shape.names().any(|name| name == key));
+    Layout { distribution: shape.layout.distribution.clone().filter(is_staged_key), sort: None }
+}
+
 /// Without a `source` the table stays empty: what COPY makes of an empty manifest is unconfirmed.
 pub fn fill(table: &TableName, shape: &Shape, source: Option<Files>, escaped: &BTreeSet<Ident>) -> Vec<String> {
     let staged_type = |column: &Column| {
@@ -40,38 +42,19 @@ pub fn fill(table: &TableName, shape: &Shape, source: Option<Files>, escaped: &B
     };
     let columns: Vec<_> =
         shape.columns.iter().map(|column| format!("{} {}", column.name.sql(), staged_type(column))).collect();
-    // Spread as the target is, so that joining the two moves no rows.
-    let is_staged_key =
-        |style: &Distribution| matches!(style, Distribution::Key(key) if shape.names().any(|name| name == key));
-    let layout = Layout { distribution: shape.layout.distribution.clone().filter(is_staged_key), sort: None };
     let name = table.sql();
-    let mut statements =
-        vec![drop_table(table), format!("CREATE TABLE {name} ({}){}", columns.join(", "), attributes(&layout))];
+    let mut statements = vec![format!("CREATE TABLE {name} ({}){}", columns.join(", "), attributes(&layout(shape)))];
     statements.extend(source.map(|files| copy(&name, shape.names(), &files)));
-    let restore =
-        |column: &Column| format!("{} = {}", column.name.sql(), csv::unescape_sql(&column.name, column.column_type));
-    let restored: Vec<_> = shape.columns.iter().filter(|column| escaped.contains(&column.name)).map(restore).collect();
-    if !restored.is_empty() {
-        statements.push(format!("UPDATE {name} SET {}", restored.join(", ")));
-    }
+    let columns = shape.columns.iter().filter(|column| escaped.contains(&column.name));
+    statements.extend(unescape(table, columns.map(|column| (&column.name, column.column_type))));
     statements
 }
 
-/// Takes out the rows of files that were skipped part-way, and all but the last row of each key.
-pub fn sift_files(table: &TableName, shape: &Shape, skipped: &BTreeSet<String>) -> Vec<String> {
-    let name = table.sql();
-    let skip = format!("DELETE FROM {name} WHERE {FILE_COLUMN} IN ({})", listed(skipped.iter().map(literal)));
-    // Keys that differ by trailing spaces both stay, to be found as a clash.
-    let group = |column: &Column| match column.column_type.is_text() {
-        true => format!("{0}, OCTET_LENGTH({0})", column.name.sql()),
-        false => column.name.sql(),
-    };
-    let last =
-        format!("SELECT MAX({POSITION_COLUMN}) FROM {name} GROUP BY {}", listed(shape.at(&shape.key).map(group)));
-    let supersede = format!(
-        "DELETE FROM {name} WHERE NOT EXISTS (SELECT 1 FROM ({last}) AS latest (place) WHERE latest.place = {name}.{POSITION_COLUMN})"
-    );
-    (!skipped.is_empty()).then_some(skip).into_iter().chain((!shape.key.is_empty()).then_some(supersede)).collect()
+/// Undoes the CSV's escapes in a table that it was copied into.
+pub(super) fn unescape<'a>(table: &TableName, columns: impl Iterator<Item = (&'a Ident, ColumnType)>) -> Vec<String> {
+    let restored: Vec<_> =
+        columns.map(|(name, kind)| format!("{} = {}", name.sql(), csv::unescape_sql(name, kind))).collect();
+    restored.chunks(UNESCAPED_AT_ONCE).map(|some| format!("UPDATE {} SET {}", table.sql(), some.join(", "))).collect()
 }
 
 /// Counts the keys that stand twice in the batch, or that differ from one in `target` only by

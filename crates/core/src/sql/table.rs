@@ -1,10 +1,11 @@
 //! Table definitions, and how a table follows its source.
 
-use crate::drift::widest;
 use crate::failure::Result;
+use crate::load::plan::{LoadPlan, Typed};
 use crate::name::{Ident, TableName, quoted_list};
 use crate::shape::{DELETED_AT, SNAPSHOT_ID, Shape};
-use crate::spec::{Deletes, Distribution, Layout, LoadSpec, Mode};
+use crate::source::drift::widest;
+use crate::spec::{Distribution, Layout};
 use crate::types::ColumnType;
 
 /// A column of a table that exists. Its type is as the catalogue spells it.
@@ -16,6 +17,19 @@ pub struct ExistingColumn {
 }
 
 impl ExistingColumn {
+    pub fn new(name: Ident, column_type: ColumnType) -> Self {
+        Self { name, type_sql: column_type.to_string() }
+    }
+
+    pub fn declaration(&self) -> String {
+        format!("{} {}", self.name.sql(), self.type_sql)
+    }
+
+    /// Whether it is this column, in a type that holds the other or that the other holds.
+    pub fn compares_with(&self, (name, other): &Typed) -> bool {
+        self.name == *name && self.kind().is_some_and(|own| own.holds(*other) || other.holds(own))
+    }
+
     /// Nothing for a type that Nightshift does not create itself.
     pub fn kind(&self) -> Option<ColumnType> {
         self.type_sql.parse().ok()
@@ -39,15 +53,14 @@ pub struct Alteration {
 }
 
 impl Definition {
-    pub fn of(spec: &LoadSpec, shape: &Shape) -> Self {
-        let mut columns: Vec<_> =
-            shape.columns.iter().map(|column| (column.name.clone(), column.column_type.to_string())).collect();
+    pub fn of(plan: &LoadPlan, shape: &Shape) -> Self {
+        let mut columns: Vec<_> = plan.columns.iter().map(|(name, kind)| (name.clone(), kind.to_string())).collect();
         let mut key = shape.key_names();
-        if spec.mode == Mode::Snapshot {
+        if plan.snapshot_id.is_some() {
             columns.push((Ident::fixed(SNAPSHOT_ID), ColumnType::BigInt.to_string()));
             key.extend((!key.is_empty()).then(|| Ident::fixed(SNAPSHOT_ID)));
         }
-        if spec.deletes == Deletes::Mark {
+        if plan.has_marks {
             columns.push((Ident::fixed(DELETED_AT), ColumnType::Timestamptz.to_string()));
         }
         Self { columns, key, layout: shape.layout.clone() }

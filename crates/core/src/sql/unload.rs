@@ -1,9 +1,10 @@
 //! Writes rows to S3, and reads an archive back.
 
+use super::drop_table;
 use super::staging::{self, Files};
 use super::table::ExistingColumn;
 use crate::csv;
-use crate::name::literal;
+use crate::name::{TableName, listed, literal};
 use crate::spec::ExportFormat;
 use crate::types::ColumnType;
 
@@ -25,8 +26,20 @@ impl Unload<'_> {
 
     /// A transaction that is tried again overwrites its own files, and its manifest lists only the new.
     pub fn statements(&self) -> Vec<String> {
+        self.writing(|column| self.output(column))
+    }
+
+    /// For rows that are to be read back. Redshift prints a REAL with too few digits for that, but not a DOUBLE.
+    pub fn exact_statements(&self) -> Vec<String> {
+        self.writing(|column| match column.kind() {
+            Some(ColumnType::Real) => format!("CAST({} AS {})", column.name.sql(), ColumnType::Double),
+            _ => self.output(column),
+        })
+    }
+
+    fn writing(&self, output: impl Fn(&ExistingColumn) -> String) -> Vec<String> {
         let outputs: Vec<_> =
-            self.columns.iter().map(|column| format!("{} AS {}", self.output(column), column.name.sql())).collect();
+            self.columns.iter().map(|column| format!("{} AS {}", output(column), column.name.sql())).collect();
         let options = match self.format {
             ExportFormat::Csv => csv::unload_options(),
             ExportFormat::Jsonl => "FORMAT AS JSON GZIP".into(),
@@ -55,22 +68,19 @@ impl Unload<'_> {
     }
 }
 
-/// Copies files of the standard CSV into a temporary table. Also returns a query for the values as they were.
-pub fn read_back(temporary: &str, columns: &[ExistingColumn], files: &Files) -> (Vec<String>, String) {
-    let declare = |column: &ExistingColumn| {
-        let room = column.kind().map_or_else(|| column.type_sql.clone(), |kind| csv::escaped_type(kind).to_string());
-        format!("{} {room}", column.name.sql())
+/// Makes `table` anew from files of the standard CSV, with the values as they were.
+pub fn read_back(table: &TableName, columns: &[ExistingColumn], files: &Files) -> Vec<String> {
+    let declare = |column: &ExistingColumn| match column.kind() {
+        Some(kind) => format!("{} {}", column.name.sql(), csv::escaped_type(kind)),
+        None => column.declaration(),
     };
-    let value = |column: &ExistingColumn| match column.kind() {
-        Some(kind @ (ColumnType::Varchar(_) | ColumnType::Varbyte(_))) => {
-            format!("{} AS {}", csv::unescape_sql(&column.name, kind), column.name.sql())
-        }
-        _ => column.name.sql(),
-    };
-    let list = |each: &dyn Fn(&ExistingColumn) -> String| columns.iter().map(each).collect::<Vec<_>>().join(", ");
-    let statements = vec![
-        format!("CREATE TEMP TABLE {temporary} ({})", list(&declare)),
-        staging::copy(temporary, columns.iter().map(|column| &column.name), files),
+    let mut statements = vec![
+        drop_table(table),
+        format!("CREATE TABLE {} ({})", table.sql(), listed(columns.iter().map(declare))),
+        staging::copy(&table.sql(), columns.iter().map(|column| &column.name), files),
     ];
-    (statements, format!("SELECT {} FROM {temporary}", list(&value)))
+    let typed = columns.iter().filter_map(|column| Some((&column.name, column.kind()?)));
+    let escaped = typed.filter(|(_, kind)| matches!(kind, ColumnType::Varchar(_) | ColumnType::Varbyte(_)));
+    statements.extend(staging::unescape(table, escaped));
+    statements
 }

@@ -5,19 +5,16 @@ use super::ledger::{Commit, Figure};
 use super::staging::Files;
 use super::table::ExistingColumn;
 use super::unload::{self, Unload};
-use super::{count_rows, publish, surplus};
-use crate::name::TableName;
+use super::{count_rows, drop_table, exactly, publish, singly};
+use crate::name::{TableName, quoted_list};
 use crate::spec::ExportFormat;
-use crate::types::ColumnType;
-use crate::upkeep::{Archive, Cutoff};
+
+use crate::upkeep::Cutoff;
 
 /// One row: how many have expired, the lowest value of all, and the lowest that stays.
 pub fn look(table: &TableName, cutoff: &Cutoff) -> String {
     let (column, is_expired) = (cutoff.column.sql(), cutoff.is_expired());
-    let print = |value: String| match cutoff.value.column_type() {
-        ColumnType::Timestamptz => format!("{value} AT TIME ZONE 'UTC'"),
-        _ => value,
-    };
+    let print = |value: String| cutoff.printed(&value);
     format!(
         "SELECT COUNT(CASE WHEN {is_expired} THEN 1 END) AS expired, {} AS lowest, {} AS lowest_kept FROM {}",
         print(format!("MIN({column})")),
@@ -30,31 +27,55 @@ fn expired_rows(table: &TableName, cutoff: &Cutoff) -> String {
     format!("{} WHERE {}", table.sql(), cutoff.is_expired())
 }
 
-/// Unloads the expired rows, reads the files back and compares the two.
-///
-/// Records the rows as `Rows`, those read back as `Inserted`, those that differ as `Clashes`, and
-/// those that differ once floats are compared too as `Updated`.
-pub fn archive(table: &TableName, archive: &Archive, url: &str, role: &str, commit: &Commit) -> Vec<String> {
-    const READ_BACK: &str = "_nightshift_read_back";
-    let (rows, columns) = (expired_rows(table, &archive.cutoff), archive.columns.as_slice());
-    let unload = Unload { columns, rows: &rows, format: ExportFormat::Csv, url, role };
+pub fn read_back_table(table: &TableName) -> TableName {
+    table.companion(&table.schema, "read_back")
+}
+
+/// Unloads the expired rows and reads the files back. Each inner list is one transaction's.
+pub fn archive(
+    table: &TableName,
+    columns: &[ExistingColumn],
+    cutoff: &Cutoff,
+    url: &str,
+    role: &str,
+) -> Vec<Vec<String>> {
+    archive_rows(table, columns, &expired_rows(table, cutoff), url, role)
+}
+
+fn archive_rows(table: &TableName, columns: &[ExistingColumn], rows: &str, url: &str, role: &str) -> Vec<Vec<String>> {
+    let unload = Unload { columns, rows, format: ExportFormat::Csv, url, role };
     let files = Files { manifest_url: &format!("{url}{}", Unload::MANIFEST), role };
-    let (copy, read_back) = unload::read_back(READ_BACK, columns, &files);
-    let count_unequal = |compared: &dyn Fn(ColumnType) -> bool| {
-        let columns =
-            columns.iter().filter_map(|column| Some((&column.name, column.kind().filter(|kind| compared(*kind))?)));
-        let sides = surplus(columns, &rows, &format!("({read_back}) AS read_back"));
-        format!("SELECT COALESCE(SUM(surplus), 0) FROM ({sides}) AS compared WHERE surplus > 0")
-    };
-    let mut figures = vec![
+    let read_back = unload::read_back(&read_back_table(table), columns, &files);
+    [unload.exact_statements()].into_iter().chain(singly(read_back)).collect()
+}
+
+/// Records the expired rows as `Rows`, those read back as `Inserted`, and those that differ as `Clashes`.
+pub fn check_archive(table: &TableName, columns: &[ExistingColumn], cutoff: &Cutoff, commit: &Commit) -> Vec<String> {
+    let (rows, read_back) = (expired_rows(table, cutoff), read_back_table(table));
+    let figures = [
         (Figure::Rows, format!("SELECT COUNT(*) FROM {rows}")),
-        (Figure::Inserted, format!("SELECT COUNT(*) FROM {READ_BACK}")),
-        (Figure::Clashes, count_unequal(&|kind| !kind.is_float())),
+        (Figure::Inserted, count_rows(&read_back)),
+        (Figure::Clashes, count_unequal(columns, &rows, &read_back)),
     ];
-    if columns.iter().filter_map(ExistingColumn::kind).any(ColumnType::is_float) {
-        figures.push((Figure::Updated, count_unequal(&|_| true)));
-    }
-    [unload.statements(), copy, vec![commit.record(&figures)]].concat()
+    vec![commit.record(&figures), drop_table(&read_back)]
+}
+
+fn count_unequal(columns: &[ExistingColumn], rows: &str, read_back: &TableName) -> String {
+    let typed: Vec<_> = columns.iter().filter_map(|column| Some((column.name.clone(), column.kind()?))).collect();
+    let names = quoted_list(typed.iter().map(|(name, _)| name));
+    format!(
+        "SELECT COALESCE(SUM(surplus), 0) FROM (SELECT SUM(_nightshift_side) AS surplus FROM (SELECT {names}, 1 AS _nightshift_side \
+         FROM {rows} UNION ALL SELECT {names}, -1 FROM {}) AS sides GROUP BY {}) AS compared WHERE surplus > 0",
+        read_back.sql(),
+        exactly(&typed)
+    )
+}
+
+/// Those of an archive that grow with the table's columns.
+pub fn longest_statements(table: &TableName, columns: &[ExistingColumn]) -> Vec<String> {
+    let mut statements = archive_rows(table, columns, &table.sql(), "", "").concat();
+    statements.push(count_unequal(columns, &table.sql(), table));
+    statements
 }
 
 /// LIKE brings the encodings, the defaults, the distribution and the sort key. Keys are added again.

@@ -19,7 +19,7 @@ fn plan(model: &str, input: &RunInput) -> Plan {
         ("marts/top.sql", "SELECT * FROM model.m"),
         ("marts/apart.sql", "SELECT * FROM original.items"),
     ];
-    Plan::new(&parse(&files).unwrap(), input, Timestamp::UNIX_EPOCH).unwrap()
+    Plan::new(&parse(&files).unwrap(), input, Timestamp::UNIX_EPOCH, Timestamp::UNIX_EPOCH).unwrap()
 }
 
 fn waves(plan: &Plan, outcomes: &Outcomes) -> String {
@@ -46,7 +46,7 @@ fn a_selection_takes_what_depends_on_it() {
 fn finished_work_is_done_again_only_where_its_definition_or_an_inputs_changed() {
     let before = plan("SELECT * FROM original.orders", &RunInput::default());
     let succeeded = before.tasks.iter().map(|task| {
-        let outcome = Outcome::new(&task.subject, Timestamp::UNIX_EPOCH);
+        let outcome = Outcome::new(&task.subject, Timestamp::UNIX_EPOCH, Timestamp::UNIX_EPOCH);
         (task.subject.clone(), Outcome { status: Status::Succeeded, fingerprint: task.fingerprint.clone(), ..outcome })
     });
     let outcomes = succeeded.collect();
@@ -61,7 +61,7 @@ fn a_cadence_runs_its_own_tables_without_upkeep_or_a_crawl() {
     let project = parse(&[("sources/s.yaml", &source), ("marts/m.sql", "SELECT * FROM original.hourly")]).unwrap();
     let subjects = |cadence: Option<&str>| {
         let input = RunInput { cadence: cadence.map(str::to_owned), ..RunInput::default() };
-        let plan = Plan::new(&project, &input, Timestamp::UNIX_EPOCH).unwrap();
+        let plan = Plan::new(&project, &input, Timestamp::UNIX_EPOCH, Timestamp::UNIX_EPOCH).unwrap();
         plan.tasks.iter().map(|task| task.subject.to_string()).collect::<Vec<_>>().join(", ")
     };
     assert_eq!(subjects(Some("rate(1 hour)")), "original.hourly, mart.m");
@@ -76,10 +76,11 @@ fn only_work_that_wrote_to_the_lake_is_a_delivery() {
         ("marts/m.sql", "SELECT 1"),
         ("marts/m.yaml", "export: {lake: true}"),
     ];
-    let plan = Plan::new(&parse(&files).unwrap(), &RunInput::default(), Timestamp::UNIX_EPOCH).unwrap();
+    let plan =
+        Plan::new(&parse(&files).unwrap(), &RunInput::default(), Timestamp::UNIX_EPOCH, Timestamp::UNIX_EPOCH).unwrap();
     let delivers = |subject: &str, work: fn(&mut Outcome)| {
         let task = plan.tasks.iter().find(|task| task.subject.to_string() == subject).unwrap();
-        let mut outcome = Outcome::new(&task.subject, Timestamp::UNIX_EPOCH);
+        let mut outcome = Outcome::new(&task.subject, Timestamp::UNIX_EPOCH, Timestamp::UNIX_EPOCH);
         outcome.end(Status::Succeeded, None, Timestamp::MAX);
         work(&mut outcome);
         plan.last_delivery_to_lake(&[(task.subject.clone(), outcome)].into()) == Some(Timestamp::MAX)

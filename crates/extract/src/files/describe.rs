@@ -27,19 +27,8 @@ pub fn describe(
     objects: &[Object],
     seen: &[String],
 ) -> Result<SourceTable> {
-    let mut found = Found::default();
-    let listed = &spec.columns.listed;
-    for column in listed {
-        if found.columns.iter().all(|earlier| earlier.name != column.from) {
-            // A field that loads twice, in two ways, starts as text for both.
-            let mut twins = listed.iter().filter(|other| other.from == column.from);
-            let is_agreed = twins.all(|other| type_of(other) == type_of(column));
-            found.names.insert(folded(&column.from));
-            found.push(&column.from, if is_agreed { type_of(column) } else { ColumnType::TEXT });
-        }
-    }
+    let mut found = Found::known(spec, seen);
     if spec.columns.keep_others {
-        seen.iter().for_each(|name| found.add(name));
         let mut first_failure = None;
         for object in objects {
             match found.add_file(store, spec, reading, object) {
@@ -53,7 +42,12 @@ pub fn describe(
             return Err(failure);
         }
     }
-    Ok(SourceTable { relation: spec.from.clone(), is_view: false, columns: found.columns, primary_key: Vec::new() })
+    Ok(found.into_table(spec))
+}
+
+/// The same without a look at any file.
+pub fn describe_known(spec: &LoadSpec, seen: &[String]) -> SourceTable {
+    Found::known(spec, seen).into_table(spec)
 }
 
 fn type_of(column: &ColumnSpec) -> ColumnType {
@@ -67,6 +61,33 @@ struct Found {
 }
 
 impl Found {
+    fn known(spec: &LoadSpec, seen: &[String]) -> Self {
+        let mut found = Self::default();
+        let listed = &spec.columns.listed;
+        for column in listed {
+            if found.columns.iter().all(|earlier| earlier.name != column.from) {
+                // A field that loads twice, in two ways, starts as text for both.
+                let mut twins = listed.iter().filter(|other| other.from == column.from);
+                let is_agreed = twins.all(|other| type_of(other) == type_of(column));
+                found.names.insert(folded(&column.from));
+                found.push(&column.from, if is_agreed { type_of(column) } else { ColumnType::TEXT });
+            }
+        }
+        seen.iter().filter(|_| spec.columns.keep_others).for_each(|name| found.add(name));
+        found
+    }
+
+    fn into_table(self, spec: &LoadSpec) -> SourceTable {
+        SourceTable {
+            relation: spec.from.clone(),
+            is_view: false,
+            columns: self.columns,
+            primary_key: Vec::new(),
+            instance: None,
+            server_is_utc: None,
+        }
+    }
+
     fn push(&mut self, name: &str, natural: ColumnType) {
         let (name, native) = (name.to_owned(), natural.to_string());
         self.columns.push(SourceColumn { name, native, natural, nullable: true, orderable: false });

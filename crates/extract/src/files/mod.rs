@@ -29,7 +29,7 @@ use nightshift_core::shape::Shape;
 use nightshift_core::spec::LoadSpec;
 
 pub use self::cuts::cuts;
-pub use self::describe::describe;
+pub use self::describe::{describe, describe_known};
 pub use self::stream::read;
 use crate::read::Pause;
 

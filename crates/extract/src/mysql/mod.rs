@@ -22,7 +22,7 @@ use self::dialect::MysqlDialect as Sql;
 use self::rows::ResultRows;
 use self::wire::Wire;
 use crate::address::Address;
-use crate::database::{Activity, Database, Estimate, Listed, Record, Sampling, only, zone};
+use crate::database::{Activity, Database, Estimate, Listed, Record, Sampling, is_utc, only, zone};
 use crate::dialect::{Dialect, fill};
 use crate::read::Reader;
 
@@ -124,7 +124,15 @@ impl Database for Mysql {
         self.find_json(table, &mut columns).await?;
         let key = self.about(include_str!("primary_key.sql"), table).await?;
         let primary_key = key.iter().map(|record| record.text(0)).collect();
-        Ok(SourceTable { relation: table.relation(), is_view: table.is_view, columns, primary_key })
+        let (instance, server_is_utc) = (table.instance.clone(), Some(is_utc(&self.server_zone)));
+        Ok(SourceTable {
+            relation: table.relation(),
+            is_view: table.is_view,
+            columns,
+            primary_key,
+            instance,
+            server_is_utc,
+        })
     }
 
     async fn indexed_columns(&mut self, table: &Listed) -> Result<Vec<String>> {

@@ -5,7 +5,9 @@ SELECT
     CAST(table_schema AS BINARY) = CAST(DATABASE() AS BINARY),
     table_type IN ('VIEW', 'SYSTEM VIEW'),
     data_length,
-    CAST(table_schema AS BINARY) <> CAST(DATABASE() AS BINARY)
+    CAST(table_schema AS BINARY) <> CAST(DATABASE() AS BINARY),
+    NULL,
+    create_time
 FROM information_schema.tables
 WHERE table_schema NOT IN ('mysql', 'performance_schema', 'sys')
   AND table_type IN ('BASE TABLE', 'SYSTEM VERSIONED', 'VIEW', 'SYSTEM VIEW')

@@ -25,7 +25,7 @@ use self::error::explain;
 use self::session::Session;
 use crate::APPLICATION_NAME;
 use crate::database::{
-    Activity, Database, Estimate, HAS_PREPARED, IS_REPLICA, Listed, Record, Sampling, only, unreadable,
+    Activity, Database, Estimate, HAS_PREPARED, IS_REPLICA, Listed, Record, Sampling, is_utc, only, unreadable,
 };
 use crate::dialect::{Dialect, fill, where_all};
 use crate::read::Reader;
@@ -106,6 +106,8 @@ impl Database for Postgres {
             is_view: table.is_view,
             columns: records.iter().map(types::column).collect(),
             primary_key: key.into_iter().map(|(_, name)| name).collect(),
+            instance: table.instance.clone(),
+            server_is_utc: Some(is_utc(&self.server_zone)),
         })
     }
 

@@ -1,6 +1,6 @@
 -- Takes an array of names, or NULL for every table.
 WITH RECURSIVE wanted AS (
-    SELECT c.oid, c.relnamespace, n.nspname, c.relname, c.relkind, c.relispopulated
+    SELECT c.oid, c.relnamespace, n.nspname, c.relname, c.relkind, c.relispopulated, c.relfilenode
     FROM pg_catalog.pg_class c
     JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
     CROSS JOIN (SELECT $1::text[] AS names) asked
@@ -44,7 +44,8 @@ SELECT
             THEN 'the source user may not read all of it'
         WHEN row_security_active(oid) THEN 'row security would hide rows from the source user'
         WHEN NOT relispopulated THEN 'it has not been populated'
-    END
+    END,
+    oid || ' ' || relfilenode
 FROM wanted
 LEFT JOIN sizes ON sizes.root = wanted.oid
 ORDER BY nspname, relname

@@ -10,10 +10,10 @@ use nightshift_core::audit::{Audit, Ranging};
 use nightshift_core::backfill::Backfill;
 use nightshift_core::batch::{Purpose, Survey};
 use nightshift_core::cursor::{Scope, Watermark};
-use nightshift_core::drift::{Drift, Loaded};
 use nightshift_core::failure::{Kind, Result};
 use nightshift_core::name::listed;
 use nightshift_core::shape::Shape;
+use nightshift_core::source::drift::{Drift, Occasion};
 use nightshift_core::spec::LoadSpec;
 
 use crate::database::{self, Database};
@@ -21,10 +21,10 @@ use crate::encode::null_key;
 
 pub struct SurveyRequest<'a> {
     pub spec: &'a LoadSpec,
-    pub purpose: Purpose,
+    pub occasion: Occasion<'a>,
     pub backfill: Option<&'a Backfill>,
     pub snapshot_id: i64,
-    pub loaded: Option<&'a Loaded>,
+
     pub watermark: &'a Watermark,
     /// How long each query may take that the survey can do without.
     pub patience: Duration,
@@ -41,17 +41,15 @@ struct Surveyor<'a> {
 }
 
 pub async fn survey(database: &mut dyn Database, request: &SurveyRequest<'_>) -> Result<Survey> {
-    let SurveyRequest { spec, purpose, snapshot_id, .. } = *request;
+    let (spec, snapshot_id, purpose) = (request.spec, request.snapshot_id, request.occasion.purpose);
     let table = database::describe(database, &spec.from).await?;
     let shape = Shape::resolve(spec, &table)?;
-    let drift = Drift::since(request.loaded.filter(|_| purpose != Purpose::Reload), spec, &table, &shape)?;
+    let drift = Drift::since(&request.occasion, spec, &table, &shape)?;
     let audit = (purpose == Purpose::Verify).then(|| audit(request, &shape, &drift)).transpose()?;
     let mut surveyor = Surveyor { database, request, shape: &shape, warnings: Vec::new() };
     let looking = async {
         let scope = surveyor.scope(&drift).await?;
         let watermark = match purpose {
-            // A backfill moves no mark, yet it uses up the drift. Without marks the next run reads all.
-            Purpose::Backfill { .. } if drift.refills => Watermark::new(),
             Purpose::Backfill { .. } | Purpose::Verify => request.watermark.clone(),
             Purpose::Changes | Purpose::Reload => surveyor.next_watermark(&scope).await?,
         };
@@ -84,14 +82,14 @@ fn audit(request: &SurveyRequest, shape: &Shape, drift: &Drift) -> Result<Audit>
 impl Surveyor<'_> {
     async fn scope(&mut self, drift: &Drift) -> Result<Scope> {
         let request = self.request;
-        match request.purpose {
+        match request.occasion.purpose {
             Purpose::Backfill { window, .. } => {
                 let backfill = request.backfill.ok_or_else(|| Kind::Project.because("the backfill has no range"))?;
-                let zone = match request.spec.source.zone() {
-                    Some(zone) => zone,
-                    None => self.database.activity().await?.horizon.server_zone,
+                let zones = match request.spec.source.zone() {
+                    Some(zone) => vec![zone],
+                    None => self.database.activity().await?.horizon.zones(None),
                 };
-                backfill.scope(window, self.shape, &zone)
+                backfill.scope(window, self.shape, &zones)
             }
             Purpose::Changes if !drift.refills => {
                 Ok(Scope::since(self.shape, request.watermark, request.spec.lookback))

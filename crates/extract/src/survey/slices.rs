@@ -10,8 +10,8 @@ use crate::database::Sampling;
 
 impl Surveyor<'_> {
     pub(super) async fn slices(&mut self, scope: &Scope) -> Result<Vec<Slice>> {
-        let most = self.request.purpose.max_slices();
-        let second_part = match self.request.purpose {
+        let most = self.request.occasion.purpose.max_slices();
+        let second_part = match self.request.occasion.purpose {
             Purpose::Verify if self.request.suspects.is_none() => Part::Sums,
             purpose if reads_keys(self.request.spec, purpose, scope) => Part::Keys,
             _ => return Ok(Slice::between(Part::Rows, &self.cuts(scope, most).await?)),

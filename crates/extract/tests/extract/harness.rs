@@ -8,9 +8,10 @@ use futures_util::TryStreamExt;
 use nightshift_core::batch::{Part, Purpose, Slice, Survey, Tally};
 use nightshift_core::csv::NULL_MARKER;
 use nightshift_core::cursor::{Scope, Watermark};
-use nightshift_core::drift::Loaded;
 use nightshift_core::failure::{Failure, Kind, Result};
 use nightshift_core::project::{Files, Project};
+use nightshift_core::source::drift::Occasion;
+use nightshift_core::source::loaded::Loaded;
 use nightshift_core::spec::{Engine, LoadSpec};
 use nightshift_extract::{Pause, Piece, ReadRequest, Source, SurveyRequest};
 use tokio_postgres::{Client, NoTls, SimpleQueryMessage};
@@ -201,17 +202,21 @@ impl Table {
 
     pub fn survey_request(&self) -> SurveyRequest<'_> {
         let Self { spec, loaded, watermark, .. } = self;
-        let (purpose, loaded) = (Purpose::Changes, loaded.as_ref());
+
         SurveyRequest {
             spec,
-            purpose,
+            occasion: Occasion::nightly(loaded.as_ref()),
             backfill: None,
             snapshot_id: 1,
-            loaded,
             watermark,
             patience: LONG,
             suspects: None,
         }
+    }
+
+    pub fn request_for(&self, purpose: Purpose) -> SurveyRequest<'_> {
+        let request = self.survey_request();
+        SurveyRequest { occasion: Occasion { purpose, ..request.occasion }, ..request }
     }
 
     pub async fn survey_with(&self, request: SurveyRequest<'_>) -> Result<Survey> {
@@ -224,7 +229,6 @@ impl Table {
 
     pub fn request(&self, survey: &Survey, slice: &Slice) -> ReadRequest {
         ReadRequest {
-            floor: None,
             sifting: None,
             listening: None,
             spec: self.spec.clone(),

@@ -123,7 +123,7 @@ async fn columns_are_followed_by_name(mut db: Db) {
 
     db.run(db.pick("ALTER TABLE t ALTER v TYPE int USING v::int", "ALTER TABLE t MODIFY v int")).await;
     table.fails(Kind::Schema, &["nightshift reload"]).await;
-    let reload = table.survey_with(SurveyRequest { purpose: Purpose::Reload, ..table.survey_request() }).await;
+    let reload = table.survey_with(table.request_for(Purpose::Reload)).await;
     assert_eq!(reload.unwrap().scope, Scope::Whole);
 }
 

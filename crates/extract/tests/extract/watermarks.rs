@@ -178,7 +178,7 @@ async fn a_backfill_reads_its_window_and_leaves_the_mark(mut db: Db) {
     let backfill = Backfill::new(&range, &TimeZone::UTC).unwrap();
     let second_day = async |table: &Table| {
         let purpose = Purpose::Backfill { window: 1, windows: 2 };
-        let request = SurveyRequest { purpose, backfill: Some(&backfill), ..table.survey_request() };
+        let request = SurveyRequest { backfill: Some(&backfill), ..table.request_for(purpose) };
         let survey = table.survey_with(request).await.unwrap();
         (table.read_all(&survey, Part::Rows).await.unwrap().ids(), survey.watermark)
     };

@@ -1,17 +1,23 @@
 //! What DynamoDB holds about a table: its lock, watermark and open batch, its upkeep, and its last build and export.
 
+pub mod open_write;
+pub mod ownership;
+
 use std::collections::BTreeMap;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::{SignedDuration, Timestamp, Zoned};
 use serde::{Deserialize, Serialize};
 
+use self::open_write::OpenBuild;
 use crate::batch::{BatchId, Purpose};
 use crate::cursor::Watermark;
-use crate::drift::Loaded;
 use crate::echo::Echo;
 use crate::name::TableName;
 use crate::rollup::Rolled;
-use crate::upkeep::Upkeep;
+use crate::run::order::Latest;
+use crate::source::loaded::Loaded;
+use crate::spec::{LoadSpec, Mode};
+use crate::upkeep::{Upkeep, expired_for_load};
 
 /// Longer than a function can run, with the longest wait between two calls.
 pub const LEASE: SignedDuration = SignedDuration::from_mins(30);
@@ -41,6 +47,9 @@ pub struct OpenBatch {
     pub settings: String,
     /// It cannot be loaded, and is to be abandoned.
     pub doomed: bool,
+    /// The folder of the lake that its changes go to.
+    #[serde(default)]
+    pub lake: Option<String>,
 }
 
 /// A model or a mart as it was last published.
@@ -81,12 +90,30 @@ pub struct TableState {
     pub exported: Option<String>,
     /// For the lake: a crawl has begun, and none has succeeded since.
     pub owes_crawl: bool,
+    pub building: Option<OpenBuild>,
+    /// A batch of some files has found that only all of them can say which row a key has.
+    pub owes_whole_read: bool,
+    /// The project that last wrote it, and whether its ledger is known to say so.
+    pub project: Option<String>,
+    pub claimed: bool,
+    pub latest: Option<Latest>,
 }
 
 impl TableState {
     /// Nothing while a change may have committed that the version does not show yet.
     pub fn settled_version(&self) -> Option<u64> {
         let is_building = self.built.as_ref().is_some_and(|built| built.stamp.is_none());
-        (self.open.is_none() && self.upkeep.open.is_none() && !is_building).then_some(self.version)
+        (!self.has_open_write() && !is_building).then_some(self.version)
+    }
+
+    /// Whether Nightshift has made the table.
+    pub fn is_written(&self) -> bool {
+        self.loaded.is_some() || self.built.is_some()
+    }
+
+    /// Whether only a whole read can bring rows that the table should have.
+    pub fn lacks_rows(&self, spec: &LoadSpec, now: &Zoned) -> bool {
+        self.owes_whole_read
+            || (spec.mode != Mode::Snapshot && self.upkeep.lacks_rows(expired_for_load(spec, self, now).as_ref()))
     }
 }

@@ -1,0 +1,142 @@
+//! Every digest that outlives a release: names of ledgers and journals, and what says "unchanged".
+//!
+//! Another value would orphan a ledger or read a table again. So each input is spelt out here, and
+//! does not follow the shape of a type. Tests pin them all to the values that release 1 stored.
+
+use std::hash::Hasher;
+
+use serde_json::{Value, json};
+use siphasher::sip::SipHasher13;
+
+use crate::checks::Check;
+use crate::files::Reading;
+use crate::fingerprint;
+use crate::name::{Ident, TableName};
+use crate::rollup::{Grain, Measure, RollupSpec};
+use crate::spec::{Body, ColumnSpec, Columns, DerivedSpec, Export, Grantee, Layout, LoadSpec, Relation};
+use crate::types::ColumnType;
+use crate::upkeep::Retain;
+
+/// Keeps names apart that had to be cut.
+pub fn of_name(name: &str) -> String {
+    fingerprint(&name)[..8].to_owned()
+}
+
+pub fn of_journal(source: &TableName, columns: &[(Ident, ColumnType)]) -> String {
+    fingerprint(&json!([source, columns]))[..8].to_owned()
+}
+
+/// Which rows a table mirrors.
+pub fn of_origin(spec: &LoadSpec) -> String {
+    let Relation { schema, name } = &spec.from;
+    let filter = spec.files.as_ref().map_or(&spec.filter, |files| &files.pattern);
+    fingerprint(&json!([spec.source.name, spec.source.engine, {"schema": schema, "name": name}, filter]))
+}
+
+/// The settings that decide what a batch holds. Tuning may change under an open batch.
+pub fn of_load(spec: &LoadSpec) -> String {
+    let Columns { listed, keep_others } = &spec.columns;
+    let column = |ColumnSpec { name, from, column_type, policy }: &ColumnSpec| json!({"name": name, "from": from, "column_type": column_type, "policy": policy});
+    let columns = json!({"listed": listed.iter().map(column).collect::<Value>(), "keep_others": keep_others});
+    let contents = json!([spec.key, spec.cursor, columns, spec.mode, spec.deletes, spec.bad_values]);
+    let files = spec.files.as_ref().map(|files| json!([reading(&files.reading), files.max_skipped]));
+    fingerprint(&json!([of_origin(spec), contents, spec.source.timezone, layout(&spec.layout), files]))
+}
+
+pub fn of_upkeep(spec: &LoadSpec) -> String {
+    let retain = spec.retain.as_ref().map(|Retain { column, keep }| json!({"column": column, "keep": keep}));
+    fingerprint(&json!([of_load(spec), retain, spec.deep_copy, spec.grants]))
+}
+
+pub fn of_grants(grants: &[Grantee]) -> String {
+    fingerprint(&grants)
+}
+
+/// A model or a mart, with the definitions of the views that it reads.
+pub fn of_definition(spec: &DerivedSpec, views: &[&String]) -> String {
+    let DerivedSpec { table, file, body, layout: storage, inputs, is_volatile, checks, grants, export: _ } = spec;
+    let body = match body {
+        Body::View(query) => json!({"view": query}),
+        Body::Table(query) => json!({"table": query}),
+        Body::Rollup(spec) => json!({"rollup": rollup(spec)}),
+    };
+    let check = |Check { rule, name, warns }: &Check| json!({"rule": rule, "name": name, "warns": warns});
+    let own = json!({
+        "table": table, "file": file, "body": body, "layout": layout(storage), "inputs": inputs,
+        "is_volatile": is_volatile, "checks": checks.iter().map(check).collect::<Value>(), "grants": grants,
+        "export": null,
+    });
+    fingerprint(&json!([own, views]))
+}
+
+/// All that calls for a rollup to be made anew.
+pub fn of_rollup(spec: &RollupSpec, storage: &Layout, grants: &[Grantee]) -> String {
+    fingerprint(&json!([rollup(spec), layout(storage), grants]))
+}
+
+/// A definition, with the versions of the tables that its rows come from.
+pub fn of_build(definition: &str, versions: &[Option<u64>]) -> String {
+    fingerprint(&json!([definition, versions]))
+}
+
+/// A definition, with the fingerprints of its inputs in one run.
+pub fn of_derive_task(definition: &str, inputs: &[&String]) -> String {
+    fingerprint(&json!([definition, inputs]))
+}
+
+/// `of` is the table's version, or its task's fingerprint.
+pub fn of_export(of: impl Into<Value>, Export { format, lake }: Export) -> String {
+    fingerprint(&json!([of.into(), {"format": format, "lake": lake}]))
+}
+
+/// Tells one key for `hash` from another. The key is random, so this gives nothing of it away.
+pub fn of_hash_key(key: &[u8]) -> String {
+    fingerprint(&json!(["hash key", hex::encode(key)]))[..16].to_owned()
+}
+
+/// A row's part in the digest by which an unchanged batch is known.
+#[inline]
+pub fn of_line(line: &[u8]) -> u64 {
+    let mut hasher = SipHasher13::new();
+    write_bytes(&mut hasher, line);
+    hasher.finish()
+}
+
+/// The same for its key, one column after another from 0.
+#[inline]
+pub fn of_key_part(so_far: u64, value: Option<&[u8]>) -> u64 {
+    let mut hasher = SipHasher13::new();
+    hasher.write_u64(so_far);
+    hasher.write_u64(value.is_some().into());
+    value.iter().for_each(|value| write_bytes(&mut hasher, value));
+    hasher.finish()
+}
+
+#[inline]
+fn write_bytes(hasher: &mut SipHasher13, bytes: &[u8]) {
+    hasher.write_u64(bytes.len() as u64);
+    hasher.write(bytes);
+}
+
+fn layout(Layout { distribution, sort }: &Layout) -> Value {
+    json!({"distribution": distribution, "sort": sort})
+}
+
+fn reading(reading: &Reading) -> Value {
+    let Reading { format, encoding, delimiter, header_line, date_order, decimal_mark, null_values, bad_rows } = reading;
+    json!({
+        "format": format, "encoding": encoding, "delimiter": delimiter, "header_line": header_line,
+        "date_order": date_order, "decimal_mark": decimal_mark, "null_values": null_values, "bad_rows": bad_rows,
+    })
+}
+
+fn rollup(RollupSpec { grain, measures, final_after }: &RollupSpec) -> Value {
+    let Grain { from, time, every, by, zone, source_zone } = grain;
+    let measure =
+        |Measure { name, aggregate, column }: &Measure| json!({"name": name, "aggregate": aggregate, "column": column});
+    json!({
+        "grain": {"from": from, "time": time, "every": every, "by": by, "zone": zone, "source_zone": source_zone},
+        "measures": measures.iter().map(measure).collect::<Value>(),
+        "final_after": final_after,
+    })
+}

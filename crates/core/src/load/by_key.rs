@@ -1,0 +1,248 @@
+//! Compares and merges by a key. A row that is read again unchanged is not written.
+
+use super::figures::Figures;
+use super::merge::{Merge, flag, null};
+use super::plan::{Destination, Matching, Typed, Updates};
+use super::work::{CHANGE, Change, IS_HISTORY, IS_IGNORED, LEAVES, exact_file};
+use crate::files::{FILE_COLUMN, POSITION_COLUMN};
+use crate::name::{TableName, listed, quoted_list};
+use crate::shape::DELETED_AT;
+use crate::sql::{drop_table, exactly, is_same, same_key};
+use crate::upkeep::Cutoff;
+
+const IS_NEW: &str = "_nightshift_is_new";
+/// It differs in a column that an update writes, or in one that stays.
+const IS_STALE: &str = "_nightshift_is_stale";
+const IS_OTHER: &str = "_nightshift_is_other";
+const MAY_UPDATE: &str = "_nightshift_may_update";
+const VERDICT: &str = "_nightshift_verdict";
+/// Beside a table that a statement changes, which takes no alias and may have any other name.
+const OTHER: &str = "_nightshift_other";
+
+pub(super) struct ByKey<'a> {
+    pub merge: Merge<'a>,
+    pub key: &'a [Typed],
+    pub updates: Updates,
+    pub mends_doubles: bool,
+}
+
+impl ByKey<'_> {
+    pub fn changes(&self) -> String {
+        let (plan, is_new) = (self.merge.plan, format!("t.{} IS NULL", self.key[0].0.sql()));
+        let (written, fixed) = (self.written(), self.fixed());
+        let is_stale = match plan.destination {
+            Destination::Anew => "1".into(),
+            Destination::Table | Destination::Copy => differs(&written, plan.holds(DELETED_AT)),
+        };
+        // What is noted for rollups and the lake must be the row as it will stand.
+        let value = |column @ (name, _): &Typed| match fixed.contains(&column) {
+            true => format!("CASE WHEN {is_new} THEN s.{0} ELSE t.{0} END AS {0}", name.sql()),
+            false => format!("s.{}", name.sql()),
+        };
+        let values =
+            if written.is_empty() || fixed.is_empty() { "s.*".into() } else { listed(plan.columns.iter().map(value)) };
+        let flagged = format!(
+            "SELECT {values}, {} AS {IS_NEW}, {is_stale} AS {IS_STALE}, {} AS {IS_OTHER}, {} AS {MAY_UPDATE} \
+             FROM {} AS s LEFT JOIN {} AS t ON {}{}",
+            flag(&is_new),
+            differs(&fixed, false),
+            flag(&self.may_update()),
+            self.merge.tables.rows.sql(),
+            self.stored(),
+            same_key("s", "t", self.key),
+            self.bounds("t"),
+        );
+        let is_ignored = match self.updates {
+            Updates::ByFile { fresh_from: None } => format!("{IS_STALE} = 1 AND {MAY_UPDATE} = 0"),
+            Updates::ByFile { fresh_from: Some(_) } | Updates::All | Updates::Refilled => format!("{IS_OTHER} = 1"),
+        };
+        format!(
+            "SELECT *, CASE WHEN {IS_NEW} = 1 THEN {} WHEN {IS_STALE} + {MAY_UPDATE} = 2 THEN {} ELSE {} END AS {CHANGE}, \
+             {} AS {IS_IGNORED} FROM ({flagged}) AS flagged WHERE {IS_NEW} + {IS_STALE} + {IS_OTHER} > 0",
+            Change::Insert.code(),
+            Change::Update.code(),
+            Change::Same.code(),
+            flag(&format!("{IS_NEW} = 0 AND {is_ignored}")),
+        )
+    }
+
+    /// A row of this batch stays even if the list of keys, read at another moment, lacks it.
+    pub fn gone(&self) -> Option<String> {
+        let Merge { plan, table, tables, .. } = self.merge;
+        let key_list = plan.absent.as_ref().filter(|absent| absent.has_key_list).map(|_| &tables.keys);
+        let is_absent = |list: &TableName| format!(" AND NOT {}", self.is_in(&list.sql(), &table.sql(), ""));
+        let also: String = [&tables.rows].into_iter().chain(key_list).map(is_absent).collect();
+        let doubled = self.doubled_keys().map(|doubled| {
+            let is_doubled = self.is_in(&doubled, &table.sql(), "");
+            format!("SELECT *, 1 AS {LEAVES}, 0 AS {IS_HISTORY} FROM {} WHERE {is_doubled}", table.sql())
+        });
+        let parts: Vec<_> = self.merge.gone_among(&table.sql(), &also).into_iter().chain(doubled).collect();
+        (!parts.is_empty()).then(|| parts.join(" UNION ALL "))
+    }
+
+    /// Follows FROM.
+    pub fn unlisted(&self) -> String {
+        let tables = self.merge.tables;
+        format!("{} AS s WHERE NOT {}", tables.rows.sql(), self.is_in(&tables.keys.sql(), "s", ""))
+    }
+
+    pub fn recall(&self, archived: &str, expired: Option<&Cutoff>) -> Vec<Vec<String>> {
+        let (tables, changes) = (self.merge.tables, self.merge.tables.changes.sql());
+        let written = if self.updates == Updates::Refilled { Vec::new() } else { self.written() };
+        let is_expired = expired.map_or_else(|| "1 = 0".into(), |cutoff| format!("s.{}", cutoff.is_expired()));
+        let stays = format!("{is_expired} AND {} + {} < 2", differs(&written, true), flag(&self.may_update()));
+        let keys = listed(self.key.iter().map(|(name, _)| format!("s.{}", name.sql())));
+        let found = format!(
+            "SELECT {keys}, CASE WHEN {stays} THEN {} ELSE {} END AS {VERDICT} FROM {changes} AS s JOIN {} AS t ON {} WHERE s.{}",
+            Change::Expired.code(),
+            Change::Return.code(),
+            tables.lot.sql(),
+            same_key("s", "t", self.key),
+            Change::is_any(&[Change::Insert]),
+        );
+        vec![
+            vec![drop_table(&tables.lot), format!("CREATE TABLE {} AS {archived}", tables.lot.sql())],
+            vec![format!(
+                "UPDATE {changes} SET {CHANGE} = {OTHER}.{VERDICT} FROM ({found}) AS {OTHER} WHERE {}",
+                same_key(&changes, OTHER, self.key)
+            )],
+        ]
+    }
+
+    pub fn apply(&self, target: &TableName, figures: &Figures) -> Vec<String> {
+        let (Merge { plan, tables, .. }, name) = (self.merge, target.sql());
+        let is_gone = |leaves: u8| self.is_in(&tables.gone.sql(), &name, &format!(" AND {OTHER}.{LEAVES} = {leaves}"));
+        let mut statements = Vec::new();
+        if figures.removed > 0 {
+            statements.push(format!("DELETE FROM {name} WHERE {}", is_gone(1)));
+        }
+        if figures.marked > 0 {
+            statements
+                .push(format!("UPDATE {name} SET {DELETED_AT} = GETDATE() AT TIME ZONE 'UTC' WHERE {}", is_gone(0)));
+        }
+        let written = self.written();
+        let assignments = written.iter().map(|(column, _)| format!("{0} = {OTHER}.{0}", column.sql()));
+        let assignments = listed(assignments.chain(plan.has_marks.then(|| format!("{DELETED_AT} = NULL"))));
+        // UPDATE, unlike DELETE and INSERT, keeps the values of columns that are no longer read.
+        if figures.updated > 0 && !assignments.is_empty() {
+            statements.push(format!(
+                "UPDATE {name} SET {assignments} FROM {} AS {OTHER} WHERE {OTHER}.{} AND {}{}",
+                tables.changes.sql(),
+                Change::is_any(&[Change::Update]),
+                same_key(&name, OTHER, self.key),
+                self.bounds(&name),
+            ));
+        }
+        statements.extend(self.merge.insert_added(target, figures));
+        statements
+    }
+
+    /// The versions that the batch replaces, in the table and in the archive.
+    pub fn replaced(&self, columns: &[Typed], figures: &Figures) -> Vec<String> {
+        let Merge { plan, table, tables, .. } = self.merge;
+        let of = |from: &TableName, change: Change, has_marks: bool| {
+            let also = format!(" AND {OTHER}.{}", Change::is_any(&[change]));
+            let unmarked = if has_marks { format!(" AND {DELETED_AT} IS NULL") } else { String::new() };
+            let (names, from) = (quoted_list(columns.iter().map(|(name, _)| name)), from.sql());
+            format!("SELECT {names} FROM {from} WHERE {}{unmarked}", self.is_in(&tables.changes.sql(), &from, &also))
+        };
+        let updated = (figures.updated > 0).then(|| of(table, Change::Update, plan.has_marks));
+        updated.into_iter().chain(figures.late.map(|_| of(&tables.lot, Change::Return, true))).collect()
+    }
+
+    fn values(&self) -> impl Iterator<Item = &Typed> {
+        self.merge.plan.columns.iter().filter(|column| !self.key.contains(column))
+    }
+
+    fn is_written(&self, (name, _): &Typed) -> bool {
+        self.updates != Updates::Refilled || self.merge.plan.refilled.contains(name)
+    }
+
+    fn written(&self) -> Vec<&Typed> {
+        self.values().filter(|column| self.is_written(column)).collect()
+    }
+
+    fn fixed(&self) -> Vec<&Typed> {
+        self.values().filter(|column| !self.is_written(column)).collect()
+    }
+
+    fn may_update(&self) -> String {
+        let Updates::ByFile { fresh_from } = self.updates else { return "1 = 1".into() };
+        let is_own_read = self.merge.tables.is_file_read(&format!("t.{FILE_COLUMN}"));
+        fresh_from.iter().fold(is_own_read, |own, from| format!("({own} OR s.{POSITION_COLUMN} >= {from})"))
+    }
+
+    /// The table with every column that is read, and without the keys that are to be put in anew.
+    fn stored(&self) -> String {
+        let Merge { plan, table, tables, .. } = self.merge;
+        if plan.held.is_empty() {
+            return format!("(SELECT * FROM {} WHERE 1 = 0)", tables.rows.sql());
+        }
+        let lacking = plan.columns.iter().filter(|(name, _)| !plan.holds(name.as_str()));
+        let lacking: String = lacking.map(|(name, kind)| format!(", {}", null(name, kind))).collect();
+        let table = table.sql();
+        match self.doubled_keys() {
+            Some(doubled) => format!("(SELECT *{lacking} FROM {table} WHERE NOT {})", self.is_in(&doubled, &table, "")),
+            None if lacking.is_empty() => table,
+            None => format!("(SELECT *{lacking} FROM {table})"),
+        }
+    }
+
+    /// The keys that were read and that the table has twice.
+    fn doubled_keys(&self) -> Option<String> {
+        let Merge { plan, table, tables, .. } = self.merge;
+        let (names, table) = (quoted_list(self.key.iter().map(|(name, _)| name)), table.sql());
+        let is_read = self.is_in(&tables.rows.sql(), &table, "");
+        (self.mends_doubles && !plan.held.is_empty())
+            .then(|| format!("(SELECT {names} FROM {table} WHERE {is_read} GROUP BY {names} HAVING COUNT(*) > 1)"))
+    }
+
+    /// Whether `list` has the key of the row of `of`.
+    fn is_in(&self, list: &str, of: &str, also: &str) -> String {
+        format!("EXISTS (SELECT 1 FROM {list} AS {OTHER} WHERE {}{also})", same_key(OTHER, of, self.key))
+    }
+
+    /// Literal bounds, by which Redshift skips the blocks that the batch cannot touch. A join alone gives it none.
+    fn bounds(&self, of: &str) -> String {
+        self.merge.key_bounds.map_or_else(String::new, |(low, high)| {
+            format!(" AND {of}.{} BETWEEN {} AND {}", self.key[0].0.sql(), low.sql(), high.sql())
+        })
+    }
+}
+
+impl Merge<'_> {
+    /// Leaves one staged row for each key: the last, or the last of the file that an appended row came from.
+    pub fn supersede(&self, key: &[Typed]) -> Vec<String> {
+        if key.is_empty() {
+            return Vec::new();
+        }
+        let (rows, mut statements) = (self.tables.rows.sql(), Vec::new());
+        if matches!(self.plan.matching, Matching::Key { updates: Updates::ByFile { fresh_from: None }, .. })
+            && !self.plan.held.is_empty()
+        {
+            let [own, stored, other] = ["o", "t", &rows].map(|of| exact_file(&format!("{of}.{FILE_COLUMN}")));
+            let keys = listed(key.iter().map(|(name, _)| format!("o.{}", name.sql())));
+            statements.push(format!(
+                "DELETE FROM {rows} USING (SELECT {keys}, {own} AS {OTHER} FROM {rows} AS o JOIN {} AS t ON {} AND {own} = {stored}) \
+                 AS owned WHERE {} AND owned.{OTHER} <> {other}",
+                self.table.sql(),
+                same_key("o", "t", key),
+                same_key("owned", &rows, key),
+            ));
+        }
+        // Keys that differ by trailing spaces both stay, to be found as a clash.
+        let last = format!("SELECT MAX({POSITION_COLUMN}) FROM {rows} GROUP BY {}", exactly(key));
+        statements.push(format!(
+            "DELETE FROM {rows} WHERE NOT EXISTS (SELECT 1 FROM ({last}) AS latest (place) WHERE latest.place = {rows}.{POSITION_COLUMN})"
+        ));
+        statements
+    }
+}
+
+/// 1 if `s` and `t` differ in one of the columns, or if `t` is marked.
+fn differs(columns: &[&Typed], has_marks: bool) -> String {
+    let same =
+        columns.iter().map(|(name, kind)| is_same(&format!("s.{}", name.sql()), &format!("t.{}", name.sql()), *kind));
+    let same: Vec<_> = same.chain(has_marks.then(|| format!("t.{DELETED_AT} IS NULL"))).collect();
+    if same.is_empty() { "0".into() } else { format!("CASE WHEN {} THEN 0 ELSE 1 END", same.join(" AND ")) }
+}

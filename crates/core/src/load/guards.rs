@@ -1,0 +1,126 @@
+//! The last resort: what stops a load that would take too much out of its table.
+
+use std::fmt::{self, Display};
+
+use serde::{Deserialize, Serialize};
+
+use super::figures::Figures;
+use super::plan::{Matching, Updates};
+use crate::batch::{Purpose, Survey};
+use crate::failure::{Kind, Result};
+use crate::name::TableName;
+use crate::spec::LoadSpec;
+
+/// A table of up to so many rows may shrink as it likes.
+const SMALL_TABLE_ROWS: u64 = 100;
+/// So many appended rows that all differ from the stored ones are no stray corrections.
+const MANY_OTHER_ROWS: u64 = 10;
+
+/// In hundredths of a percent.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct MaxShrink(pub u64);
+
+impl Default for MaxShrink {
+    fn default() -> Self {
+        Self(5000)
+    }
+}
+
+impl Display for MaxShrink {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}%", self.0 as f64 / 100.0)
+    }
+}
+
+/// What the user has allowed for one table, this once.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Consent {
+    pub is_accepted: bool,
+    pub discards_history: bool,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Guards {
+    pub consent: Consent,
+    pub allow_empty: bool,
+    pub max_shrink: MaxShrink,
+    /// Without a key a changed row is one removed and one inserted, so only the balance is a loss.
+    pub counts_balance: bool,
+    /// Loaded files that now have no bytes, as after an upload that failed.
+    pub emptied_files: Vec<String>,
+    /// For appended rows that a key finds: whether the source's table has been made again.
+    pub is_made_again: Option<bool>,
+    /// Why history cannot stay, and the command that gives it up.
+    pub history_cause: String,
+    pub command: String,
+}
+
+impl Guards {
+    pub fn of(spec: &LoadSpec, survey: &Survey, consent: Consent, matching: &Matching) -> Self {
+        let table = &spec.table;
+        let is_appended = matches!(matching, Matching::Key { updates: Updates::Refilled, .. });
+        let cause = survey.drift.breach.as_ref().map(|breach| breach.why.clone());
+        Self {
+            consent: Consent { discards_history: survey.discards_history, ..consent },
+            allow_empty: spec.allow_empty,
+            max_shrink: spec.max_shrink,
+            counts_balance: !matches!(matching, Matching::Key { .. }),
+            emptied_files: survey.files.iter().flat_map(|files| files.emptied.clone()).collect(),
+            is_made_again: is_appended.then_some(survey.drift.is_made_again),
+            history_cause: cause.unwrap_or_else(|| "its settings now remove what the source lacks".into()),
+            command: match survey.purpose {
+                Purpose::Reload => format!("reload {table}"),
+                Purpose::Verify => format!("verify {table} --repair"),
+                Purpose::Changes | Purpose::Backfill { .. } => format!("run --select {table}"),
+            },
+        }
+    }
+
+    /// `spell` gives a command as the user would type it.
+    pub fn check(&self, table: &TableName, figures: &Figures, spell: impl Fn(&str) -> String) -> Result<()> {
+        let Figures { staged, live, inserted, expired, ignored, lost, history, emptied, .. } = *figures;
+        if history > 0 && !self.consent.discards_history {
+            let discard = spell(&format!("{} --discard-history", self.command));
+            return Err(Kind::Guard.because(format!(
+                "{history} of its rows are history that the source cannot give again, and they cannot stay because {}. \
+                 Nothing was changed. Undo that change, or give those rows up with {discard}",
+                self.history_cause
+            )));
+        }
+        if self.consent.is_accepted {
+            return Ok(());
+        }
+        let stop = |what: String, otherwise: &str| {
+            let accept = spell(&format!("{} --accept {table}", self.command));
+            Err(Kind::Guard.because(format!("{what}. Nothing was changed. If that is right, run {accept}{otherwise}")))
+        };
+        let empties = staged == 0 && live > 0 && lost == live;
+        let for_good = ", or set `allow_empty: true` for the table";
+        if empties && !self.allow_empty {
+            return stop(format!("the source gave no rows, which would empty a table of {live}"), for_good);
+        }
+        if emptied > 0 && !self.allow_empty {
+            let file = self.emptied_files.first().map_or("", String::as_str);
+            return stop(format!("{file} was overwritten with 0 bytes, which would remove {emptied} rows"), for_good);
+        }
+        let shrink = if self.counts_balance { lost.saturating_sub(inserted + expired) } else { lost };
+        let is_too_much = u128::from(shrink) * 10_000 > u128::from(live) * u128::from(self.max_shrink.0);
+        if is_too_much && live > SMALL_TABLE_ROWS && !empties && !self.consent.discards_history {
+            let what =
+                format!("this would take out {shrink} of its {live} rows, and `max_shrink` allows {}", self.max_shrink);
+            return stop(what, ", or raise `max_shrink`");
+        }
+        let known = staged.saturating_sub(inserted + expired);
+        let is_other_table = self.is_made_again.is_some_and(|is_made_again| {
+            (is_made_again && 2 * ignored > known) || (ignored >= MANY_OTHER_ROWS && ignored == known)
+        });
+        if is_other_table {
+            let what = format!(
+                "the source seems to be another table: {ignored} of the {known} keys that were read again hold other rows, \
+                 which `append` would leave out"
+            );
+            return stop(what, ". To load them, give the table another name or another key, or use `mode: upsert`");
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,228 @@
+//! The SQL of a load plan: first the difference, beside the table, and then the commit that applies it.
+
+use super::figures::Figures;
+use super::plan::{Destination, LoadPlan, Matching, Typed};
+use super::work::{CHANGE, Change, IS_HISTORY, LEAVES, WorkTables};
+use super::{by_key::ByKey, by_value::ByValue};
+use crate::cursor::CursorValue;
+use crate::name::{Ident, TableName, listed, quoted_list};
+use crate::rollup::Journal;
+use crate::shape::{DELETED_AT, SNAPSHOT_ID};
+use crate::spec::{ExportFormat, Layout};
+use crate::sql::ledger::{Commit, Figure};
+use crate::sql::table::{ExistingColumn, attributes};
+use crate::sql::unload::Unload;
+use crate::sql::{count_rows, journal, publish};
+use crate::upkeep::Cutoff;
+
+#[derive(Clone, Copy)]
+pub struct Merge<'a> {
+    pub plan: &'a LoadPlan,
+    pub table: &'a TableName,
+    pub tables: &'a WorkTables,
+    /// How the staged rows are spread.
+    pub layout: &'a Layout,
+    /// The lowest and the highest value of the batch's first key column.
+    pub key_bounds: Option<(CursorValue, CursorValue)>,
+    /// Rows below it may be in an archive.
+    pub archived_below: Option<&'a Cutoff>,
+}
+
+enum Matcher<'a> {
+    None,
+    Key(ByKey<'a>),
+    Value(ByValue<'a>),
+}
+
+impl<'a> Merge<'a> {
+    fn matcher(&self) -> Matcher<'a> {
+        match &self.plan.matching {
+            Matching::None => Matcher::None,
+            Matching::Key { key, updates, mends_doubles } => {
+                Matcher::Key(ByKey { merge: *self, key, updates: *updates, mends_doubles: *mends_doubles })
+            }
+            Matching::Value => Matcher::Value(ByValue(*self)),
+        }
+    }
+
+    /// Works out the difference. It touches only the work tables, so it may take several transactions.
+    pub fn compare(&self) -> Vec<String> {
+        let (changes, gone) = match self.matcher() {
+            Matcher::None => (None, self.gone_among(&self.table.sql(), "")),
+            Matcher::Key(by_key) => (Some(by_key.changes()), by_key.gone()),
+            Matcher::Value(by_value) => (Some(by_value.changes()), by_value.gone()),
+        };
+        let create = |table: &TableName, layout: &Layout, select: String| {
+            format!("CREATE TABLE {}{} AS {select}", table.sql(), attributes(layout))
+        };
+        let changes = changes.map(|select| create(&self.tables.changes, self.layout, select));
+        changes.into_iter().chain(gone.map(|select| create(&self.tables.gone, &Layout::default(), select))).collect()
+    }
+
+    /// Tells the new rows that the archive has from those that it lacks. Each inner list is one transaction's.
+    ///
+    /// `archived` gives each archived row once, and `expired` says which may stay there.
+    pub fn recall(&self, archived: &str, common: &[Ident], expired: Option<&Cutoff>) -> Vec<Vec<String>> {
+        match self.matcher() {
+            Matcher::None => Vec::new(),
+            Matcher::Key(by_key) => by_key.recall(archived, expired),
+            Matcher::Value(by_value) => by_value.recall(archived, common, expired),
+        }
+    }
+
+    /// Applies the difference, and fails its transaction unless the rows add up as they were judged.
+    pub fn apply(&self, figures: &Figures, journals: &[Journal], commit: &Commit) -> Vec<String> {
+        let (target, is_anew) = (self.target(), self.plan.destination == Destination::Anew);
+        let mut statements = Vec::new();
+        if !self.plan.held.is_empty() && self.plan.destination == Destination::Table {
+            statements.push(commit.assert(&format!("({}) = {}", count_rows(self.table), figures.held)));
+        }
+        if figures.written() + figures.removed + figures.marked > 0 {
+            statements.extend(journals.iter().map(|journal| self.note(journal, figures)));
+        }
+        statements.extend(match self.matcher() {
+            _ if is_anew => vec![self.insert(&target, &Change::WRITTEN)],
+            Matcher::None => {
+                let among = self.plan.absent.as_ref().filter(|_| figures.removed > 0);
+                let delete =
+                    among.map(|absent| format!("DELETE FROM {} WHERE {}", target.sql(), absent.among.sql(self.tables)));
+                delete.into_iter().chain(self.insert_added(&target, figures)).collect()
+            }
+            Matcher::Key(by_key) => by_key.apply(&target, figures),
+            Matcher::Value(by_value) => by_value.apply(&target, figures),
+        });
+        statements
+    }
+
+    /// Ends the commit: rows before + inserted - removed = rows after.
+    pub fn account(&self, figures: &Figures, commit: &Commit) -> String {
+        let adds_up =
+            format!("({}) = {} + {} - {}", count_rows(self.table), figures.held, figures.inserted, figures.removed);
+        let recorded = [
+            (Figure::Rows, figures.expired),
+            (Figure::Inserted, figures.inserted),
+            (Figure::Updated, figures.updated),
+            (Figure::Deleted, figures.removed + figures.marked),
+            (Figure::Clashes, figures.unlisted),
+        ];
+        commit.record_if(&adds_up, &recorded.map(|(figure, count)| (figure, count.to_string())))
+    }
+
+    /// Fills a reload's new table with the rows that the difference applies to.
+    pub fn copy_rows(&self) -> Option<String> {
+        let plan = self.plan;
+        let kept =
+            plan.columns.iter().map(|(name, _)| name.clone()).chain(plan.has_marks.then(|| Ident::fixed(DELETED_AT)));
+        let names = quoted_list(&kept.filter(|name| plan.holds(name.as_str())).collect::<Vec<_>>());
+        (plan.destination == Destination::Copy)
+            .then(|| format!("INSERT INTO {} ({names}) SELECT {names} FROM {}", self.target().sql(), self.table.sql()))
+    }
+
+    /// Writes the rows that leave, so that they can be restored.
+    pub fn unload_removed(&self, url: &str, role: &str) -> Vec<String> {
+        let (columns, rows) = (self.removed_columns(), format!("{} WHERE {LEAVES} = 1", self.tables.gone.sql()));
+        Unload { columns: &columns, rows: &rows, format: ExportFormat::Csv, url, role }.exact_statements()
+    }
+
+    pub fn removed_columns(&self) -> Vec<ExistingColumn> {
+        self.plan.held.iter().filter(|column| !self.plan.withheld.contains(&column.name)).cloned().collect()
+    }
+
+    /// Writes the rows that are inserted or updated, for the lake.
+    pub fn unload_written(&self, url: &str, role: &str) -> Vec<String> {
+        let columns: Vec<_> =
+            self.plan.columns.iter().map(|(name, kind)| ExistingColumn::new(name.clone(), *kind)).collect();
+        let rows = self.changes_of(&Change::WRITTEN);
+        Unload { columns: &columns, rows: &rows, format: ExportFormat::Csv, url, role }.statements()
+    }
+
+    fn target(&self) -> TableName {
+        if self.plan.destination == Destination::Table { self.table.clone() } else { publish::next(self.table) }
+    }
+
+    pub(super) fn floor(&self) -> Option<&'a Cutoff> {
+        let is_read = |floor: &&Cutoff| self.plan.columns.contains(&(floor.column.clone(), floor.value.column_type()));
+        self.archived_below.filter(is_read).filter(|_| self.plan.matching != Matching::None)
+    }
+
+    pub(super) fn has_gone(&self) -> bool {
+        let mends_doubles = matches!(self.plan.matching, Matching::Key { mends_doubles: true, .. });
+        self.plan.absent.is_some() || (mends_doubles && !self.plan.held.is_empty())
+    }
+
+    pub(super) fn unlisted(&self) -> Option<String> {
+        let Matcher::Key(by_key) = self.matcher() else { return None };
+        self.plan.absent.as_ref().filter(|absent| absent.has_key_list).map(|_| by_key.unlisted())
+    }
+
+    /// Follows FROM.
+    pub(super) fn changes(&self) -> String {
+        match self.plan.matching {
+            Matching::None => {
+                format!("(SELECT *, {} AS {CHANGE} FROM {}) AS changes", Change::Insert.code(), self.tables.rows.sql())
+            }
+            Matching::Key { .. } | Matching::Value => self.tables.changes.sql(),
+        }
+    }
+
+    pub(super) fn changes_of(&self, changes: &[Change]) -> String {
+        format!("{} WHERE {}", self.changes(), Change::is_any(changes))
+    }
+
+    pub(super) fn names(&self) -> String {
+        quoted_list(self.plan.columns.iter().map(|(name, _)| name))
+    }
+
+    /// The rows of `from` that may go and meet `also`, with what becomes of each.
+    pub(super) fn gone_among(&self, from: &str, also: &str) -> Option<String> {
+        let absent = self.plan.absent.as_ref()?;
+        Some(format!(
+            "SELECT *, {} AS {LEAVES}, {} AS {IS_HISTORY} FROM {from} WHERE {}{also}",
+            u8::from(absent.removal.is_some()),
+            flag(&absent.history.sql(self.tables)),
+            absent.among.sql(self.tables)
+        ))
+    }
+
+    pub(super) fn insert_added(&self, target: &TableName, figures: &Figures) -> Option<String> {
+        (figures.inserted > 0).then(|| self.insert(target, &Change::ADDED))
+    }
+
+    fn insert(&self, target: &TableName, changes: &[Change]) -> String {
+        let (target, names, rows) = (target.sql(), self.names(), self.changes_of(changes));
+        match self.plan.snapshot_id {
+            Some(id) => format!("INSERT INTO {target} ({names}, {SNAPSHOT_ID}) SELECT {names}, {id} FROM {rows}"),
+            None => format!("INSERT INTO {target} ({names}) SELECT {names} FROM {rows}"),
+        }
+    }
+
+    /// Tells a rollup what came and what went. It has counted an archived row already.
+    fn note(&self, journal: &Journal, figures: &Figures) -> String {
+        let is_live = |has_marks: bool| if has_marks { format!("{DELETED_AT} IS NULL") } else { "1 = 1".into() };
+        let stored = |(name, kind): &Typed| if self.plan.holds(name.as_str()) { name.sql() } else { null(name, *kind) };
+        let mut removed = match self.matcher() {
+            Matcher::None => Vec::new(),
+            Matcher::Key(by_key) => by_key.replaced(&journal.columns, figures),
+            Matcher::Value(by_value) => by_value.replaced(&journal.columns),
+        };
+        removed.extend(self.has_gone().then(|| {
+            let (columns, gone) = (listed(journal.columns.iter().map(stored)), self.tables.gone.sql());
+            format!("SELECT {columns} FROM {gone} WHERE {}", is_live(self.plan.holds(DELETED_AT)))
+        }));
+        let removed = (!removed.is_empty()).then(|| format!("({}) AS removed", removed.join(" UNION ALL ")));
+        journal::note(
+            journal,
+            &self.changes_of(&Change::WRITTEN),
+            &removed.unwrap_or_else(|| self.changes_of(&[Change::Gone])),
+        )
+    }
+}
+
+/// 1 or 0, also where the condition is NULL.
+pub(super) fn flag(condition: &str) -> String {
+    format!("CASE WHEN {condition} THEN 1 ELSE 0 END")
+}
+
+pub(super) fn null(name: &Ident, column_type: impl std::fmt::Display) -> String {
+    format!("CAST(NULL AS {column_type}) AS {}", name.sql())
+}

@@ -1,0 +1,299 @@
+//! The load plan: which stored rows a batch stands for, which of them may go, and why.
+
+use super::guards::{Consent, Guards};
+use super::removal::Reason;
+use super::rows::TargetRows;
+use crate::batch::{Part, Purpose, Survey};
+use crate::cursor::Scope;
+use crate::digest::Digester;
+use crate::failure::{Kind, Result};
+use crate::name::Ident;
+use crate::shape::{DELETED_AT, SNAPSHOT_ID};
+use crate::source::loaded::Loaded;
+use crate::spec::{BadValues, Deletes, LoadSpec, Mode, Policy};
+use crate::sql::table::ExistingColumn;
+use crate::types::ColumnType;
+
+pub type Typed = (Ident, ColumnType);
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct LoadPlan {
+    /// The columns that are read, in the types that will hold them.
+    pub columns: Vec<Typed>,
+    /// The columns that the table has now. None if there is no table yet.
+    pub held: Vec<ExistingColumn>,
+    /// The columns whose stored values say nothing of the source's, and take the batch's.
+    pub refilled: Vec<Ident>,
+    pub matching: Matching,
+    /// The stored rows among which the batch's own are looked for, where there is no key to find them by.
+    pub stands_for: TargetRows,
+    pub absent: Option<Absent>,
+    pub destination: Destination,
+    pub snapshot_id: Option<i64>,
+    /// Whether the table has `_deleted_at` afterwards.
+    pub has_marks: bool,
+    /// The stored columns whose values may no longer reach S3 as they are.
+    pub withheld: Vec<Ident>,
+    pub guards: Guards,
+}
+
+/// How a row that was read is known among the stored ones.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Matching {
+    /// Every row is new.
+    None,
+    Key {
+        key: Vec<Typed>,
+        updates: Updates,
+        /// Whether a key that the table has twice is put in anew.
+        mends_doubles: bool,
+    },
+    /// By all values but the refilled ones. Equal rows are counted.
+    Value,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Updates {
+    All,
+    Refilled,
+    /// A row changes with its own file, and for a row from this position on, with any.
+    ByFile {
+        fresh_from: Option<u64>,
+    },
+}
+
+/// What becomes of stored rows that the batch lacks. Without this, they all stay.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Absent {
+    pub among: TargetRows,
+    /// Whether the keys were read apart from the rows, and say what the source has.
+    pub has_key_list: bool,
+    /// Nothing if they are only marked.
+    pub removal: Option<Reason>,
+    /// Those of them that the source cannot give again.
+    pub history: TargetRows,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Destination {
+    Table,
+    /// A copy of the table, which is then swapped in.
+    Copy,
+    /// An empty table, likewise.
+    Anew,
+}
+
+/// All that a plan follows from.
+#[derive(Clone, Copy)]
+pub struct Situation<'a> {
+    pub spec: &'a LoadSpec,
+    pub survey: &'a Survey,
+    pub before: Option<&'a Loaded>,
+    pub held: &'a [ExistingColumn],
+    pub consent: Consent,
+}
+
+impl LoadPlan {
+    /// Merges staged rows into a table by a key, and removes nothing.
+    pub fn upsert(columns: Vec<Typed>, key: Vec<Typed>, held: Vec<ExistingColumn>) -> Self {
+        Self {
+            has_marks: held.iter().any(|column| column.name.as_str() == DELETED_AT),
+            matching: Matching::Key { key, updates: Updates::All, mends_doubles: false },
+            columns,
+            held,
+            refilled: Vec::new(),
+            stands_for: TargetRows::All,
+            absent: None,
+            destination: Destination::Table,
+            snapshot_id: None,
+            withheld: Vec::new(),
+            guards: Guards::default(),
+        }
+    }
+
+    pub fn of(situation: Situation) -> Result<Self> {
+        let Situation { spec, survey, before, held, consent } = situation;
+        let (shape, loaded) = (&survey.shape, &survey.drift.loaded);
+        let typed = |name: &Ident| loaded.column(name).map(|column| (name.clone(), column.column_type));
+        let key: Vec<_> = loaded.key.iter().filter_map(typed).collect();
+        let mut plan = Self::upsert(shape.names().filter_map(typed).collect(), key.clone(), held.to_vec());
+        plan.destination = situation.destination(&plan);
+        plan.refilled = plan.columns.iter().filter(|column| situation.is_refilled(column)).map(name_of).collect();
+        plan.snapshot_id = (spec.mode == Mode::Snapshot).then_some(survey.snapshot_id);
+        plan.has_marks = loaded.has_marks() || (plan.has_marks && plan.destination == Destination::Table);
+        plan.matching = situation.matching(&plan, key);
+        plan.stands_for = situation.stands_for(&plan);
+        plan.absent = situation.absent(&plan)?.filter(|_| !held.is_empty());
+        let is_stricter = |name: &&Ident| {
+            let policies = before.and_then(|before| before.column(name)).zip(loaded.column(name));
+            policies.is_some_and(|(old, new)| old.policy != new.policy && new.policy != Policy::Keep)
+        };
+        plan.withheld = shape.names().filter(is_stricter).cloned().collect();
+        plan.guards = Guards::of(spec, survey, consent, &plan.matching);
+        Ok(plan)
+    }
+
+    pub fn holds(&self, name: &str) -> bool {
+        self.held.iter().any(|column| column.name.as_str() == name)
+    }
+
+    /// Whether a column's stored values can stand beside the batch's.
+    pub(super) fn is_comparable(&self, column: &Typed) -> bool {
+        self.held.iter().any(|held| held.compares_with(column))
+    }
+
+    pub fn reason(&self) -> Reason {
+        self.absent.as_ref().and_then(|absent| absent.removal).unwrap_or(Reason::Doubled)
+    }
+}
+
+fn name_of((name, _): &Typed) -> Ident {
+    name.clone()
+}
+
+impl Situation<'_> {
+    fn is_reload(&self) -> bool {
+        self.survey.purpose == Purpose::Reload
+    }
+
+    fn destination(&self, plan: &LoadPlan) -> Destination {
+        let drift = &self.survey.drift;
+        let lacks_key = drift.loaded.key.iter().any(|name| !plan.holds(name.as_str()))
+            || (self.spec.mode == Mode::Snapshot && !plan.holds(SNAPSHOT_ID));
+        let is_too_narrow = |(name, new): &Typed| {
+            self.held.iter().any(|old| old.name == *name && !old.kind().is_some_and(|old| new.holds(old)))
+        };
+        let starts_afresh =
+            drift.breach.is_some() || self.spec.mode == Mode::Snapshot || plan.columns.iter().any(is_too_narrow);
+        match self.is_reload() {
+            false if self.held.is_empty() || !lacks_key => Destination::Table,
+            true if !(self.held.is_empty() || lacks_key || starts_afresh) => Destination::Copy,
+            _ => Destination::Anew,
+        }
+    }
+
+    fn is_refilled(&self, column: &Typed) -> bool {
+        let was_unread = |before: &Loaded| before.column(&column.0).is_none_or(|old| old.retired);
+        self.survey.drift.refilled.contains(&column.0)
+            || self.before.is_some_and(was_unread)
+            || !self.held.iter().any(|held| held.compares_with(column))
+    }
+
+    fn matching(&self, plan: &LoadPlan, key: Vec<Typed>) -> Matching {
+        let (spec, survey) = (self.spec, self.survey);
+        let was_snapshot = self.before.is_some_and(|before| before.mode == Mode::Snapshot);
+        let is_first = self.held.is_empty() && self.before.is_none();
+        if spec.mode == Mode::Snapshot || was_snapshot || is_first {
+            return Matching::None;
+        }
+        let keeps_key = survey.drift.breach.as_ref().is_none_or(|breach| breach.keeps_key)
+            && (self.held.is_empty() || key.iter().all(|column| plan.is_comparable(column)));
+        if key.is_empty() || !keeps_key {
+            let tells_rows = self.held.is_empty() || plan.refilled.len() < plan.columns.len();
+            return if tells_rows { Matching::Value } else { Matching::None };
+        }
+        let mends = self.is_reload() || survey.purpose == Purpose::Verify;
+        let updates = match (spec.mode, &survey.files) {
+            _ if plan.destination == Destination::Anew || self.discards_in_reload() => Updates::All,
+            (_, Some(_)) if survey.drift.has_moved => Updates::All,
+            (Mode::Upsert, Some(files)) => Updates::ByFile { fresh_from: Some(files.fresh_from) },
+            (Mode::Append, Some(_)) => Updates::ByFile { fresh_from: None },
+            (Mode::Append, None) if !mends => Updates::Refilled,
+            (Mode::Append | Mode::Upsert | Mode::Replace | Mode::Snapshot, _) => Updates::All,
+        };
+        Matching::Key { key, updates, mends_doubles: mends }
+    }
+
+    fn discards_in_reload(&self) -> bool {
+        self.is_reload() && self.survey.discards_history
+    }
+
+    fn stands_for(&self, plan: &LoadPlan) -> TargetRows {
+        let (spec, survey) = (self.spec, self.survey);
+        match (spec.mode, self.suspects()) {
+            _ if plan.destination == Destination::Anew || self.discards_in_reload() => TargetRows::All,
+            (Mode::Snapshot, _) => TargetRows::Snapshot(survey.snapshot_id),
+            (_, Some(suspects)) => suspects,
+            (Mode::Replace, None) => TargetRows::All,
+            // They are the same rows, under another `_file`.
+            _ if survey.files.is_some() && survey.drift.has_moved => TargetRows::All,
+            _ if survey.files.is_some() => TargetRows::OfFilesRead,
+            // Too many rows cost time. Too few would double some.
+            _ => match TargetRows::in_scope(&survey.scope, &survey.shape).filter(|_| plan.refilled.is_empty()) {
+                Some(rows) if spec.bad_values == BadValues::SetNull => {
+                    TargetRows::Any([rows].into_iter().chain(TargetRows::null_cursors(&survey.shape)).collect())
+                }
+                rows => rows.unwrap_or(TargetRows::All),
+            },
+        }
+    }
+
+    fn suspects(&self) -> Option<TargetRows> {
+        let audit = self.survey.audit.as_ref()?;
+        let range = Digester::new(&self.survey.shape, audit).range_sql(&self.spec.table.sql());
+        Some(TargetRows::InRanges { range, among: audit.suspects.clone().unwrap_or_default() })
+    }
+
+    fn absent(&self, plan: &LoadPlan) -> Result<Option<Absent>> {
+        let (spec, survey, loaded) = (self.spec, self.survey, &self.survey.drift.loaded);
+        let has_key_list = survey.parts().contains(&Part::Keys);
+        let remove = |among, reason| Absent { among, has_key_list, removal: Some(reason), history: TargetRows::None };
+        if plan.destination == Destination::Anew || self.discards_in_reload() {
+            return Ok(Some(Absent { history: self.all_history(plan), ..remove(TargetRows::All, Reason::Reloaded) }));
+        }
+        // A tombstone is history, whatever `deletes` now says.
+        let unmarked = if plan.holds(DELETED_AT) { TargetRows::Unmarked } else { TargetRows::All };
+        let lost = |among: TargetRows, reason| match spec.deletes {
+            Deletes::Mark => Absent { removal: None, ..remove(unmarked.clone().and(among), reason) },
+            Deletes::Ignore | Deletes::Remove => remove(unmarked.clone().and(among), reason),
+        };
+        let may_go = spec.deletes == Deletes::Mark || !loaded.holds_history();
+        Ok(match (survey.purpose, spec.mode) {
+            (_, Mode::Snapshot) => {
+                let own = TargetRows::Snapshot(survey.snapshot_id);
+                survey.discards_history.then(|| remove(own, Reason::Discarded))
+            }
+            (Purpose::Verify, _) => {
+                let in_date = survey.floor.clone().map_or(TargetRows::All, TargetRows::InDate);
+                self.suspects().filter(|_| may_go).map(|suspects| lost(suspects.and(in_date), Reason::Repaired))
+            }
+            (Purpose::Backfill { .. }, Mode::Append) if survey.discards_history && loaded.key.is_empty() => {
+                let range = TargetRows::in_scope(&survey.scope, &survey.shape).ok_or_else(|| {
+                    Kind::Project.because(
+                        "its cursor is stored as another type, so the range cannot be found in the table. \
+                         Backfill it without --discard-history, or reload it",
+                    )
+                })?;
+                Some(remove(range, Reason::Discarded))
+            }
+            (Purpose::Backfill { .. }, _) => None,
+            _ if survey.files.as_ref().is_some_and(|files| files.is_empty && survey.scope != Scope::Whole) => None,
+            _ if loaded.mirrors() => {
+                let history =
+                    if self.before.is_some_and(Loaded::holds_history) { self.lost_rows() } else { TargetRows::None };
+                Some(Absent { history, ..lost(TargetRows::All, Reason::Deleted) })
+            }
+            _ if survey.files.is_some() => Some(remove(TargetRows::OfFilesRead, Reason::Overwritten)),
+            _ if spec.deletes == Deletes::Mark || (self.is_reload() && may_go) => {
+                Some(lost(TargetRows::All, Reason::Deleted))
+            }
+            _ => None,
+        })
+    }
+
+    /// Of a table that has kept them, the absent rows that the source cannot give again.
+    fn lost_rows(&self) -> TargetRows {
+        let keeps_origin = self.survey.drift.breach.as_ref().is_none_or(|breach| breach.keeps_origin);
+        if self.survey.files.is_some() && keeps_origin { TargetRows::OfOtherFiles } else { TargetRows::All }
+    }
+
+    fn all_history(&self, plan: &LoadPlan) -> TargetRows {
+        match self.before {
+            Some(before) if before.mode == Mode::Snapshot => TargetRows::All,
+            Some(before) if before.holds_history() => self.lost_rows(),
+            Some(_) if self.spec.deletes == Deletes::Mark => TargetRows::All,
+            _ if plan.holds(DELETED_AT) => TargetRows::Marked,
+            _ => TargetRows::None,
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! The statements that would move a table's rows, for `plan --sql`, and whether the Data API can take them.
+//!
+//! They come from the functions' own generators, with 0 for ids and counts that only a run has.
+//! What depends on the rows read or on the catalogues, such as key bounds and a swap's grants, is left out.
+
+use std::collections::BTreeSet;
+
+use jiff::Zoned;
+
+use super::figures::Figures;
+use super::guards::Consent;
+use super::merge::Merge;
+use super::plan::{LoadPlan, Situation};
+use super::work::WorkTables;
+use crate::batch::{BatchId, Survey};
+use crate::failure::{Kind, Result};
+use crate::name::Ident;
+use crate::s3_keys::{self, BatchKeys};
+use crate::source::loaded::Loaded;
+use crate::spec::{Body, DerivedSpec, LoadSpec};
+use crate::sql::checks::Candidate;
+use crate::sql::ledger::Commit;
+use crate::sql::staging::{self, Files};
+use crate::sql::table::Definition;
+use crate::sql::{LEDGER_BYTES, MAX_SQL_BYTES, publish, upkeep};
+
+const BATCH: BatchId = BatchId { token: 0, ordinal: 0 };
+
+/// Where a stack keeps a load's work.
+pub struct Places<'a> {
+    pub staging: &'a Ident,
+    pub bucket_url: &'a str,
+    pub role: &'a str,
+}
+
+/// What runs beside the table, in any number of transactions, and then what commits in one.
+fn statements(spec: &LoadSpec, survey: &Survey, before: Option<&Loaded>, places: &Places) -> Result<[Vec<String>; 2]> {
+    let (table, held) = (&spec.table, before.map(Loaded::held).unwrap_or_default());
+    let plan = LoadPlan::of(Situation { spec, survey, before, held: &held, consent: Consent::default() })?;
+    let (tables, layout) = (WorkTables::new(places.staging, table, BATCH), staging::layout(&survey.shape));
+    let merge = Merge { plan: &plan, table, tables: &tables, layout: &layout, key_bounds: None, archived_below: None };
+    let copy = |part| {
+        let manifest_url = format!("{}{}", places.bucket_url, BatchKeys::new(table, BATCH).manifest(part));
+        let files = Files { manifest_url: &manifest_url, role: places.role };
+        staging::fill(tables.of(part), &survey.shape_of(part), Some(files), &BTreeSet::new())
+    };
+    let mut aside: Vec<_> = survey.parts().into_iter().flat_map(copy).chain(merge.compare()).collect();
+    aside.push(merge.figures_query());
+    let removal = plan.absent.as_ref().map(|absent| absent.removal.is_some());
+    if removal == Some(true) {
+        aside.extend(
+            merge.unload_removed(&format!("{}{}", places.bucket_url, s3_keys::removed_rows(table, BATCH)), places.role),
+        );
+    }
+    let (removed, marked) = (u64::from(removal == Some(true)), u64::from(removal == Some(false)));
+    let some = Figures { inserted: 1, updated: before.is_some().into(), removed, marked, ..Figures::default() };
+    let commit = Commit::once_per_holder(table, 0, "0", "load", 0).ending(BATCH);
+    let create = before.is_none().then(|| Definition::of(&plan, &survey.shape).create(table));
+    let mut work: Vec<_> = create.into_iter().chain(merge.apply(&some, &survey.journals, &commit)).collect();
+    work.extend([merge.account(&Figures::default(), &commit), tables.drop_all()]);
+    Ok([aside, commit.around(work)])
+}
+
+pub fn load(spec: &LoadSpec, survey: &Survey, before: Option<&Loaded>, places: &Places) -> Result<Vec<String>> {
+    Ok(statements(spec, survey, before, places)?.concat())
+}
+
+/// Refuses columns with which a later night's SQL would be too long, before they are loaded.
+pub fn check_size(spec: &LoadSpec, survey: &Survey, places: &Places) -> Result<()> {
+    let loaded = &survey.drift.loaded;
+    let mut later = survey.clone();
+    (later.purpose, later.drift.refilled, later.drift.breach) = (crate::batch::Purpose::Changes, Vec::new(), None);
+    let [mut aside, commit] = statements(spec, &later, Some(loaded), places)?;
+    aside.extend(spec.retain.iter().flat_map(|_| upkeep::longest_statements(&spec.table, &loaded.held())));
+    let longest = aside.iter().map(|statement| statement.len() + LEDGER_BYTES).chain([commit.concat().len()]).max();
+    match longest.filter(|bytes| *bytes > MAX_SQL_BYTES) {
+        None => Ok(()),
+        Some(bytes) => Err(Kind::Project.because(format!(
+            "updating its {} columns would take {bytes} bytes of SQL at once, and the Data API takes {MAX_SQL_BYTES}. \
+             List fewer `columns`, or give them shorter names",
+            loaded.columns.len()
+        ))),
+    }
+}
+
+pub fn derive(spec: &DerivedSpec, at: &Zoned) -> Vec<String> {
+    let select = format!("SELECT * FROM {}", publish::next(&spec.table).sql());
+    let candidate = Candidate { name: &spec.table.name, select: &select, rows_before: None };
+    let checks = spec.checks.iter().map(|check| candidate.query(check, at));
+    let (Body::View(query) | Body::Table(query)) = &spec.body else { return Vec::new() };
+    let (sql, is_view) = (query.sql(at), matches!(spec.body, Body::View(_)));
+    let build = (!is_view || !spec.checks.is_empty()).then(|| publish::build(&spec.table, &spec.layout, &sql));
+    let replace = is_view.then(|| publish::replace_view(&spec.table, &sql, None).unwrap_or_default());
+    build.into_iter().chain(checks).chain(replace.into_iter().flatten()).collect()
+}

@@ -1,0 +1,107 @@
+//! The tables in which a batch is staged and compared. They go with its commit, or its abandonment.
+
+use std::collections::BTreeSet;
+
+use crate::batch::{BatchId, Part};
+use crate::files::FILE_COLUMN;
+use crate::name::{Ident, TableName, listed, literal};
+
+/// What becomes of a row, in [`WorkTables::changes`].
+pub(super) const CHANGE: &str = "_nightshift_change";
+/// In [`WorkTables::changes`]: 1 for a row that differs from the stored one, and may not change it.
+pub(super) const IS_IGNORED: &str = "_nightshift_is_ignored";
+/// In [`WorkTables::gone`]: 1 for a row that leaves, and 0 for one that is only marked.
+pub(super) const LEAVES: &str = "_nightshift_leaves";
+pub(super) const IS_HISTORY: &str = "_nightshift_is_history";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Change {
+    /// A row that was read: as it is stored, new, back from the archive, changed, or left in the archive.
+    Same,
+    Insert,
+    Return,
+    Update,
+    Expired,
+    /// A stored row of a table without a key: read again, or else kept or gone.
+    Held,
+    Kept,
+    Gone,
+}
+
+impl Change {
+    pub const ADDED: [Self; 2] = [Self::Insert, Self::Return];
+    pub const WRITTEN: [Self; 3] = [Self::Insert, Self::Return, Self::Update];
+    /// Not in the table, whatever the archive has to say.
+    pub const UNKNOWN: [Self; 3] = [Self::Insert, Self::Return, Self::Expired];
+
+    pub fn code(self) -> u8 {
+        self as u8
+    }
+
+    pub fn is_any(changes: &[Self]) -> String {
+        format!("{CHANGE} IN ({})", listed(changes.iter().map(|change| change.code())))
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct WorkTables {
+    /// The rows as they were read.
+    pub rows: TableName,
+    /// Every key that the source has, or else the files that were read.
+    pub keys: TableName,
+    pub changes: TableName,
+    /// The stored rows that leave or are marked.
+    pub gone: TableName,
+    /// Archived rows that may have been read again, and the lot of them that is being copied.
+    pub archived: TableName,
+    pub lot: TableName,
+}
+
+impl WorkTables {
+    pub fn new(staging: &Ident, target: &TableName, batch: BatchId) -> Self {
+        let [rows, keys, changes, gone, archived, lot] =
+            ["", "k", "c", "g", "a", "l"].map(|role| target.companion(staging, &format!("{batch}{role}")));
+        Self { rows, keys, changes, gone, archived, lot }
+    }
+
+    pub fn of(&self, part: Part) -> &TableName {
+        if part == Part::Keys { &self.keys } else { &self.rows }
+    }
+
+    pub fn drop_all(&self) -> String {
+        let Self { rows, keys, changes, gone, archived, lot } = self;
+        format!("DROP TABLE IF EXISTS {}", listed([rows, keys, changes, gone, archived, lot].map(TableName::sql)))
+    }
+
+    /// Lists the files that were read, with their rows, and takes out the rows of those that were skipped part-way.
+    pub fn list_files(&self, overwritten: &[String], skipped: &BTreeSet<String>) -> Vec<String> {
+        let (rows, files, file) = (self.rows.sql(), self.keys.sql(), exact_file(FILE_COLUMN));
+        let mut statements = vec![
+            format!("CREATE TABLE {files} (file_key VARCHAR(1025), copied BIGINT)"),
+            format!("INSERT INTO {files} SELECT {file}, COUNT(*) FROM {rows} GROUP BY 1"),
+        ];
+        if !overwritten.is_empty() {
+            let values = listed(overwritten.iter().map(|key| format!("({}, 0)", exact_key(key))));
+            statements.push(format!("INSERT INTO {files} VALUES {values}"));
+        }
+        if !skipped.is_empty() {
+            let keys = listed(skipped.iter().map(|key| exact_key(key)));
+            statements.push(format!("UPDATE {files} SET file_key = '' WHERE file_key IN ({keys})"));
+            statements.push(format!("DELETE FROM {rows} WHERE NOT {}", self.is_file_read(FILE_COLUMN)));
+        }
+        statements
+    }
+
+    pub(super) fn is_file_read(&self, column: &str) -> String {
+        format!("({} IN (SELECT file_key FROM {}))", exact_file(column), self.keys.sql())
+    }
+}
+
+/// Redshift ignores trailing spaces, which S3 does not. No file's key ends in a slash.
+pub(super) fn exact_file(column: &str) -> String {
+    format!("({column} || '/')")
+}
+
+pub(super) fn exact_key(key: &str) -> String {
+    literal(format!("{key}/"))
+}

@@ -1,0 +1,112 @@
+//! Copies archives into one table, and gives each of their rows once.
+//!
+//! A row is archived again if it changed, or came back into date. Such an archive reaches below the
+//! cutoff of an earlier one, and so begins a new rank. Within a rank no row repeats.
+
+use crate::load::plan::Typed;
+use crate::name::{Ident, TableName, listed, quoted_list};
+use crate::sql::staging::Files;
+use crate::sql::table::ExistingColumn;
+use crate::sql::{drop_table, exactly, unload};
+use crate::upkeep::{Archive, Cutoff};
+
+const RANK: &str = "_nightshift_rank";
+const NTH: &str = "_nightshift_nth";
+const RECENCY: &str = "_nightshift_recency";
+
+/// Files that load with one COPY.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Lot {
+    pub listing: Listing,
+    pub columns: Vec<ExistingColumn>,
+    pub rank: usize,
+    /// Which of their rows are wanted.
+    pub condition: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Listing {
+    Files(Vec<String>),
+    /// The key of a manifest that lists them.
+    Manifest(String),
+}
+
+/// `archives` are of one series, oldest first, each with the condition on its rows.
+pub fn of<'a>(archives: impl IntoIterator<Item = (&'a Archive, String)>) -> Vec<Lot> {
+    let (mut lots, mut rank, mut highest) = (Vec::<Lot>::new(), 0, None::<&Cutoff>);
+    for (archive, condition) in archives {
+        let follows = |earlier: &Cutoff| earlier.is_like(&archive.cutoff) && archive.oldest >= Some(earlier.value);
+        rank += usize::from(highest.is_some_and(|earlier| !follows(earlier)));
+        highest = Some(&archive.cutoff);
+        match lots
+            .last_mut()
+            .filter(|lot| (lot.rank, &lot.columns, &lot.condition) == (rank, &archive.columns, &condition))
+        {
+            Some(Lot { listing: Listing::Files(files), .. }) => files.extend(archive.files.iter().cloned()),
+            _ => lots.push(Lot {
+                listing: Listing::Files(archive.files.clone()),
+                columns: archive.columns.clone(),
+                rank,
+                condition,
+            }),
+        }
+    }
+    lots
+}
+
+/// A table that gathers lots. It has `columns`, and NULL where a lot lacks one.
+pub struct Gathering<'a> {
+    pub table: &'a TableName,
+    pub scratch: &'a TableName,
+    pub columns: &'a [ExistingColumn],
+}
+
+impl Gathering<'_> {
+    pub fn create(&self) -> Vec<String> {
+        let columns = listed(self.columns.iter().map(ExistingColumn::declaration));
+        vec![drop_table(self.table), format!("CREATE TABLE {} ({columns}, {RANK} INTEGER)", self.table.sql())]
+    }
+
+    /// `takes` says which of the lot's columns fit this table's.
+    pub fn add(&self, lot: &Lot, files: &Files, takes: impl Fn(&ExistingColumn) -> bool) -> Vec<String> {
+        let names = quoted_list(lot.columns.iter().filter(|column| takes(column)).map(|column| &column.name));
+        let (table, scratch) = (self.table.sql(), self.scratch.sql());
+        let mut statements = unload::read_back(self.scratch, &lot.columns, files);
+        statements.push(format!(
+            "INSERT INTO {table} ({names}, {RANK}) SELECT {names}, {} FROM {scratch} WHERE {}",
+            lot.rank, lot.condition
+        ));
+        statements
+    }
+
+    /// Each key's last version. One whose retention value rose is in a later archive of the same rank.
+    pub fn latest_by_key(&self, key: &[Typed], retained_by: Option<&Ident>) -> String {
+        let then: String = retained_by.iter().map(|column| format!(", {} DESC", column.sql())).collect();
+        self.first(&format!("PARTITION BY {} ORDER BY {RANK} DESC{then}", exactly(key)), &self.table.sql())
+    }
+
+    /// Each row as often as one rank has it.
+    pub fn latest_by_value(&self, compared: &[Typed]) -> String {
+        let alike = exactly(compared);
+        let numbered = format!(
+            "(SELECT *, ROW_NUMBER() OVER (PARTITION BY {alike}, {RANK}) AS {NTH} FROM {}) AS numbered",
+            self.table.sql()
+        );
+        self.first(&format!("PARTITION BY {alike}, {NTH} ORDER BY {RANK} DESC"), &numbered)
+    }
+
+    pub fn all(&self) -> String {
+        format!("SELECT {} FROM {}", self.names(), self.table.sql())
+    }
+
+    pub fn names(&self) -> String {
+        quoted_list(self.columns.iter().map(|column| &column.name))
+    }
+
+    fn first(&self, window: &str, from: &str) -> String {
+        let names = self.names();
+        format!(
+            "SELECT {names} FROM (SELECT *, ROW_NUMBER() OVER ({window}) AS {RECENCY} FROM {from}) AS ranked WHERE {RECENCY} = 1"
+        )
+    }
+}

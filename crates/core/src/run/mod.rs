@@ -1,0 +1,3 @@
+//! How runs stand to one another.
+
+pub mod order;

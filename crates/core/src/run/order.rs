@@ -1,0 +1,102 @@
+//! An old run never undoes a later one, whether it was slow or is resumed.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::load::guards::Consent;
+use crate::name::TableName;
+use crate::payload::{Job, PassId};
+use crate::plan::{Plan, Work};
+use crate::state::TableState;
+
+/// The latest of the runs that have loaded or built a table.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Latest {
+    /// The pass that was planned last, and so has the newest definition.
+    pub pass: PassId,
+    pub planned: Timestamp,
+    /// Of the run that was first started last: that start, and its logical time.
+    pub started: Timestamp,
+    pub at: Timestamp,
+}
+
+/// Where a job has to go by a later run. It is fixed when the lock is taken.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Deference {
+    pub definition_of: Option<PassId>,
+    pub at: Option<Timestamp>,
+    /// A run that started later has written the table, so what this one was allowed has lapsed.
+    pub is_overtaken: bool,
+}
+
+/// The tables that may pass the guards.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Accepted {
+    pub at_first: BTreeSet<TableName>,
+    /// By the resume that made this pass.
+    pub now: BTreeSet<TableName>,
+}
+
+impl Plan {
+    pub fn deference(&self, work: &Work, state: &TableState) -> Deference {
+        let is_build = matches!(work, Work::Derive(_));
+        let Some(latest) = &state.latest else {
+            // Format 1 kept only the time of the last build.
+            let built = state.built.as_ref().filter(|_| is_build && self.is_resumed);
+            let at = built.and_then(|built| crate::time::of_snapshot_id(built.snapshot_id, self.at.time_zone()));
+            return Deference { at: at.filter(|at| *at > self.at.timestamp()), ..Deference::default() };
+        };
+        let is_overtaken = latest.started > self.started;
+        Deference {
+            definition_of: (latest.planned > self.planned).then(|| latest.pass.clone()),
+            at: Some(latest.at).filter(|at| is_build && is_overtaken && *at > self.at.timestamp()),
+            is_overtaken,
+        }
+    }
+
+    /// This plan, with one table's work as a later plan has it, and at a later time.
+    pub fn deferring(&self, table: &TableName, later: Option<&Self>, at: Option<Timestamp>) -> Self {
+        let mut plan = self.clone();
+        for task in plan.tasks.iter_mut().filter(|task| task.table() == table) {
+            let newer = later.and_then(|later| later.tasks.iter().find(|other| other.subject == task.subject));
+            match (&mut task.work, newer.map(|newer| &newer.work)) {
+                (Work::Load(spec), Some(Work::Load(newer))) => spec.clone_from(newer),
+                (Work::Derive(own), Some(Work::Derive(newer))) => {
+                    let is_forced = own.is_forced;
+                    own.clone_from(newer);
+                    own.is_forced = is_forced;
+                }
+                (Work::Export(own), Some(Work::Export(newer))) => own.export = newer.export,
+                _ => {}
+            }
+        }
+        plan.at = at.map_or(plan.at, |at| at.to_zoned(self.at.time_zone().clone()));
+        plan
+    }
+
+    pub fn consent(&self, table: &TableName, deference: &Deference) -> Consent {
+        let holds = !deference.is_overtaken;
+        Consent {
+            is_accepted: self.accepted.now.contains(table) || (holds && self.accepted.at_first.contains(table)),
+            discards_history: holds && self.discard_history,
+        }
+    }
+}
+
+impl TableState {
+    /// Notes that a job has loaded or built the table, or found it up to date.
+    pub fn note_run(&mut self, job: &Job, plan: &Plan) {
+        let own =
+            Latest { pass: job.id.clone(), planned: plan.planned, started: plan.started, at: plan.at.timestamp() };
+        let latest = self.latest.get_or_insert_with(|| own.clone());
+        if own.started >= latest.started {
+            (latest.started, latest.at) = (own.started, own.at);
+        }
+        if own.planned >= latest.planned {
+            (latest.pass, latest.planned) = (own.pass, own.planned);
+        }
+        self.project = Some(job.id.project.clone());
+    }
+}

@@ -1,0 +1,268 @@
+//! Compares the source and the settings with what was last loaded, and says what the difference calls for.
+
+use serde::{Deserialize, Serialize};
+
+use super::loaded::{Loaded, LoadedColumn, ReadSettings};
+use super::settings::{self, Break, Effect};
+use crate::batch::Purpose;
+use crate::failure::{Failure, Kind, Result};
+use crate::files::{BadRows, FILE_COLUMN};
+use crate::identity;
+use crate::load::guards::Consent;
+use crate::name::{Ident, TableName};
+use crate::shape::{Column, Shape, SourceTable};
+use crate::spec::{LoadSpec, Mode};
+use crate::types::ColumnType;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Drift {
+    /// What the table holds once the batch commits.
+    pub loaded: Loaded,
+    /// Whether the warehouse table may have to be created or altered.
+    pub alters_table: bool,
+    /// Whether rows loaded earlier lack something, so that all rows must be read.
+    pub refills: bool,
+    /// The source's changes, in words.
+    pub changes: Vec<String>,
+    /// The columns whose stored values say nothing of the source's.
+    #[serde(default)]
+    pub refilled: Vec<Ident>,
+    /// For a reload, why no old row can go into the new table.
+    #[serde(default)]
+    pub breach: Option<Breach>,
+    /// The source's table is not the one that was read last, though it has its name.
+    #[serde(default)]
+    pub is_made_again: bool,
+    /// The user has said that another origin has the same rows.
+    #[serde(default)]
+    pub has_moved: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Breach {
+    pub why: String,
+    /// Whether a key still means the same row.
+    pub keeps_key: bool,
+    pub keeps_origin: bool,
+}
+
+/// What a survey knows before it looks at the source.
+#[derive(Debug, Clone)]
+pub struct Occasion<'a> {
+    pub before: Option<&'a Loaded>,
+    pub purpose: Purpose,
+    pub consent: Consent,
+    /// A digest of the key for `hash`, if the table needs one and it is at hand.
+    pub hash_key: Option<String>,
+    /// The table is known to lack rows that no cursor would find.
+    pub lacks_rows: bool,
+}
+
+impl<'a> Occasion<'a> {
+    pub fn nightly(before: Option<&'a Loaded>) -> Self {
+        Self { before, purpose: Purpose::Changes, consent: Consent::default(), hash_key: None, lacks_rows: false }
+    }
+}
+
+impl Drift {
+    /// Fails if following the change could lose data, or mix old values with new.
+    pub fn since(occasion: &Occasion, spec: &LoadSpec, source: &SourceTable, shape: &Shape) -> Result<Self> {
+        let wanted = ReadSettings::of(spec, shape, occasion.hash_key.clone());
+        let mut drift = Self::first(spec, source, shape, &wanted);
+        let Some(before) = occasion.before else {
+            drift.loaded.owed = matches!(occasion.purpose, Purpose::Backfill { .. }).then(Vec::new);
+            return Ok(drift);
+        };
+        let is_reload = occasion.purpose == Purpose::Reload;
+        drift.is_made_again =
+            before.instance.as_ref().zip(source.instance.as_ref()).is_some_and(|(old, new)| old != new);
+        // Its keys may have started again below the watermark.
+        let may_reuse_keys = drift.is_made_again && spec.mode == Mode::Append && !shape.key.is_empty();
+        drift.refills = is_reload || occasion.lacks_rows || may_reuse_keys;
+        let mut effects = settings::compare(before, &drift.loaded, &wanted);
+        effects.extend(narrowed(before, &drift.loaded).filter(|_| is_reload));
+        for effect in effects {
+            match effect {
+                Effect::ReadAgain => drift.refills = true,
+                Effect::Refill(column) if is_only_in_new_files(before, spec, &column) => {}
+                Effect::Refill(column) => drift.refill([column]),
+                Effect::Refuse(_, Break::Origin) if occasion.consent.is_accepted && !is_reload => {
+                    drift.has_moved = true;
+                    drift.refill(drift.loaded.is_of_files().then(|| Ident::fixed(FILE_COLUMN)));
+                }
+                Effect::Refuse(why, broken) if is_reload => drift.breach(why, broken),
+                Effect::Refuse(why, Break::Origin) => return Err(other_origin(&spec.table, &why)),
+                Effect::Refuse(why, _) => return Err(needs_reload(&spec.table, &why)),
+            }
+        }
+        drift.inherit(before, occasion);
+        if !is_reload {
+            drift.changes = changes(before, &drift.loaded, shape);
+            drift.keep_columns(before, &wanted);
+        }
+        Ok(drift)
+    }
+
+    fn first(spec: &LoadSpec, source: &SourceTable, shape: &Shape, wanted: &ReadSettings) -> Self {
+        let column = |Column { name, source, column_type, policy }: &Column| LoadedColumn {
+            name: name.clone(),
+            from: source.name.clone(),
+            column_type: *column_type,
+            policy: *policy,
+            retired: false,
+            natural: Some(source.natural).filter(|natural| natural != column_type),
+            declared: spec.columns.listed.iter().find(|listed| listed.name == *name).and_then(|own| own.column_type),
+        };
+        let loaded = Loaded {
+            origin: identity::of_origin(spec),
+            mode: spec.mode,
+            deletes: spec.deletes,
+            key: shape.key_names(),
+            columns: shape.columns.iter().map(column).collect(),
+            seen: source.columns.iter().map(|column| (column.name.clone(), column.native.clone())).collect(),
+            settings: Some(wanted.clone()),
+            had_marks: false,
+            had_history: false,
+            owed: None,
+            series: 0,
+            instance: source.instance.clone(),
+            server_is_utc: source.server_is_utc,
+        };
+        let (changes, refilled) = Default::default();
+        Self {
+            loaded,
+            alters_table: true,
+            refills: true,
+            changes,
+            refilled,
+            breach: None,
+            is_made_again: false,
+            has_moved: false,
+        }
+    }
+
+    fn refill(&mut self, columns: impl IntoIterator<Item = Ident>) {
+        self.refills = true;
+        for column in columns {
+            if !self.refilled.contains(&column) {
+                self.refilled.push(column);
+            }
+        }
+    }
+
+    fn breach(&mut self, why: String, broken: Break) {
+        let breach = self.breach.get_or_insert(Breach { why, keeps_key: true, keeps_origin: true });
+        let columns = match broken {
+            Break::Origin => {
+                (breach.keeps_key, breach.keeps_origin) = (false, false);
+                vec![Ident::fixed(FILE_COLUMN)]
+            }
+            Break::Key => {
+                breach.keeps_key = false;
+                Vec::new()
+            }
+            Break::Columns(columns) => columns,
+        };
+        breach.keeps_key &= !columns.iter().any(|column| self.loaded.key.contains(column));
+        self.refill(columns);
+    }
+
+    /// Takes over what earlier settings have left in the table, unless this batch ends it.
+    fn inherit(&mut self, before: &Loaded, occasion: &Occasion) {
+        let (purpose, loaded) = (occasion.purpose, &mut self.loaded);
+        let starts_afresh = purpose == Purpose::Reload && (self.breach.is_some() || occasion.consent.discards_history);
+        let is_whole_load = !purpose.is_partial();
+        loaded.had_marks = before.has_marks() && !starts_afresh;
+        loaded.had_history = before.holds_history() && !starts_afresh && !(is_whole_load && loaded.mirrors());
+        loaded.series = before.series + u64::from(self.breach.as_ref().is_some_and(|breach| !breach.keeps_key));
+        loaded.owed = (self.refills && !is_whole_load).then(|| self.refilled.clone());
+        if !is_whole_load {
+            loaded.instance = before.instance.clone();
+        }
+        if let (Some(old), Some(new)) = (&before.settings, &mut loaded.settings) {
+            // Hashes stay in a retired column, which may come back.
+            new.hash_key = new.hash_key.take().or_else(|| old.hash_key.clone().filter(|_| !starts_afresh));
+        }
+    }
+
+    /// The table keeps its retired columns, and the wider of each two types.
+    fn keep_columns(&mut self, before: &Loaded, wanted: &ReadSettings) {
+        self.alters_table = self.loaded.has_marks() && !before.has_marks();
+        for column in &mut self.loaded.columns {
+            let Some(old) = before.column(&column.name) else {
+                self.alters_table = true;
+                continue;
+            };
+            if old.column_type.holds(column.column_type) && old.column_type != column.column_type {
+                column.natural = column.natural.or(Some(column.column_type));
+                // Its longer values are still there, and a lenient policy would have to cut them.
+                if !wanted.is_lenient() && !self.refilled.contains(&column.name) {
+                    column.declared = old.declared;
+                }
+                column.column_type = old.column_type;
+            }
+            self.alters_table |= column.column_type != old.column_type;
+        }
+        let retired = before.columns.iter().filter(|old| self.loaded.column(&old.name).is_none());
+        let retired: Vec<_> = retired.map(|old| LoadedColumn { retired: true, ..old.clone() }).collect();
+        self.loaded.columns.extend(retired);
+    }
+}
+
+/// A column that nobody listed is new because the old files lack it, unless rows may have been skipped for it.
+fn is_only_in_new_files(before: &Loaded, spec: &LoadSpec, column: &Ident) -> bool {
+    let reads_strictly = spec.files.as_ref().is_some_and(|files| files.reading.bad_rows == BadRows::Fail);
+    let is_listed = spec.columns.listed.iter().any(|listed| listed.name == *column);
+    let took_all = before.settings.as_ref().is_none_or(|settings| settings.keeps_others);
+    reads_strictly && took_all && !is_listed && before.column(column).is_none()
+}
+
+/// A reload gives each column just the type that is asked for, which may not hold the old values.
+fn narrowed<'a>(before: &'a Loaded, now: &'a Loaded) -> impl Iterator<Item = Effect> + 'a {
+    now.columns.iter().filter_map(|LoadedColumn { name, column_type: new, .. }| {
+        let old = before.column(name)?.column_type;
+        let why = format!("column `{name}` changed from {old} to {new}");
+        (!new.holds(old)).then(|| Effect::Refuse(why, Break::Columns(Vec::new())))
+    })
+}
+
+/// The one of two types that holds the other.
+pub fn widest(table: &TableName, column: &Ident, old: ColumnType, new: ColumnType) -> Result<ColumnType> {
+    match (old.holds(new), new.holds(old)) {
+        (true, _) => Ok(old),
+        (_, true) => Ok(new),
+        _ => Err(needs_reload(table, &format!("column `{column}` changed from {old} to {new}"))),
+    }
+}
+
+pub fn needs_reload(table: &TableName, why: &str) -> Failure {
+    Kind::Schema.because(format!("{why}. Nothing was changed. To read the table anew, run `nightshift reload {table}`"))
+}
+
+fn other_origin(table: &TableName, why: &str) -> Failure {
+    let same = format!("If these are the same rows under a new name, run `nightshift run --accept {table}`");
+    Kind::Schema.because(format!("{}. {same}", needs_reload(table, why)))
+}
+
+fn changes(before: &Loaded, now: &Loaded, shape: &Shape) -> Vec<String> {
+    let type_in = |loaded: &'_ Loaded, name: &str| {
+        loaded.seen.iter().find(|(seen, _)| seen == name).map(|(_, native)| native.clone())
+    };
+    let mut changes = Vec::new();
+    for (name, native) in &now.seen {
+        match type_in(before, name) {
+            None if shape.columns.iter().any(|column| column.source.name == *name) => {
+                changes.push(format!("source column `{name}` ({native}) is new, and is now loaded"));
+            }
+            None => changes
+                .push(format!("source column `{name}` ({native}) is new, and stays behind as it is not in `columns:`")),
+            Some(old) if old != *native => {
+                changes.push(format!("source column `{name}` changed from {old} to {native}"))
+            }
+            Some(_) => {}
+        }
+    }
+    let dropped = before.seen.iter().filter(|(name, _)| type_in(now, name).is_none());
+    changes.extend(dropped.map(|(name, _)| format!("source column `{name}` was dropped; it stays in the warehouse")));
+    changes
+}

@@ -1,0 +1,119 @@
+//! What a warehouse table holds, as of its last committed batch.
+
+use std::ops::Not;
+
+use jiff::tz::TimeZone;
+use serde::{Deserialize, Serialize};
+
+pub use super::settings::ReadSettings;
+use crate::files::FILE_COLUMN;
+use crate::name::Ident;
+use crate::shape::{DELETED_AT, SNAPSHOT_ID};
+use crate::spec::{Deletes, Mode, Policy};
+use crate::sql::table::ExistingColumn;
+use crate::types::ColumnType;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LoadedColumn {
+    pub name: Ident,
+    pub from: String,
+    #[serde(rename = "type")]
+    pub column_type: ColumnType,
+    pub policy: Policy,
+    /// No longer read. Its old values stay in the warehouse.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub retired: bool,
+    /// The type that holds the source's values, where it is another.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub natural: Option<ColumnType>,
+    /// The type that the project gave it, which its values were made to fit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub declared: Option<ColumnType>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Loaded {
+    pub origin: String,
+    pub mode: Mode,
+    pub deletes: Deletes,
+    pub key: Vec<Ident>,
+    pub columns: Vec<LoadedColumn>,
+    /// The name and type of every source column, read or not.
+    pub seen: Vec<(String, String)>,
+    /// Format 1 did not keep them.
+    #[serde(default)]
+    pub settings: Option<ReadSettings>,
+    /// Earlier settings marked rows as deleted.
+    #[serde(default)]
+    pub had_marks: bool,
+    /// Earlier settings kept the rows that the source lost.
+    #[serde(default)]
+    pub had_history: bool,
+    /// A whole read is still due, which is to fill these columns.
+    #[serde(default)]
+    pub owed: Option<Vec<Ident>>,
+    /// Rises with each reload after which a key means another row.
+    #[serde(default)]
+    pub series: u64,
+    /// Changes when the source's table is made again.
+    #[serde(default)]
+    pub instance: Option<String>,
+    /// Whether the source's server is known to keep its clock in UTC.
+    #[serde(default)]
+    pub server_is_utc: Option<bool>,
+}
+
+impl Loaded {
+    pub fn column(&self, name: &Ident) -> Option<&LoadedColumn> {
+        self.columns.iter().find(|column| column.name == *name)
+    }
+
+    pub fn has_marks(&self) -> bool {
+        self.had_marks || self.deletes == Deletes::Mark
+    }
+
+    pub fn is_of_files(&self) -> bool {
+        match &self.settings {
+            Some(settings) => settings.reading.is_some(),
+            None => self.column(&Ident::fixed(FILE_COLUMN)).is_some(),
+        }
+    }
+
+    /// Whether its settings keep rows that the source has purged, or whose file is gone.
+    pub fn keeps_history(&self) -> bool {
+        self.mode == Mode::Append || (self.mode == Mode::Upsert && self.is_of_files())
+    }
+
+    pub fn holds_history(&self) -> bool {
+        self.had_history || self.keeps_history()
+    }
+
+    /// Whether its settings take out the rows that the source lacks.
+    pub fn mirrors(&self) -> bool {
+        self.mode == Mode::Replace || self.deletes == Deletes::Remove
+    }
+
+    /// What its zone-less times mean: the source's `timezone`, or UTC where nothing else is likely.
+    pub fn zone_name(&self) -> Option<&str> {
+        let is_utc = self.is_of_files() || self.server_is_utc == Some(true);
+        self.settings.as_ref()?.timezone.as_deref().or(is_utc.then_some("UTC"))
+    }
+
+    pub fn zone(&self) -> Option<TimeZone> {
+        TimeZone::get(self.zone_name()?).ok()
+    }
+
+    /// The table's columns, with those that Nightshift adds.
+    pub fn held(&self) -> Vec<ExistingColumn> {
+        let own = self.columns.iter().map(|column| (column.name.clone(), column.column_type));
+        let snapshot = (self.mode == Mode::Snapshot).then(|| (Ident::fixed(SNAPSHOT_ID), ColumnType::BigInt));
+        let marks = self.has_marks().then(|| (Ident::fixed(DELETED_AT), ColumnType::Timestamptz));
+        own.chain(snapshot).chain(marks).map(|(name, column_type)| ExistingColumn::new(name, column_type)).collect()
+    }
+
+    /// The columns that tell one of the table's rows from all others.
+    pub fn row_key(&self) -> Vec<Ident> {
+        let snapshot = (self.mode == Mode::Snapshot && !self.key.is_empty()).then(|| Ident::fixed(SNAPSHOT_ID));
+        self.key.iter().cloned().chain(snapshot).collect()
+    }
+}

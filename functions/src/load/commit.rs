@@ -1,0 +1,104 @@
+//! Commits a staged batch to its table.
+
+use nightshift_aws::warehouse::{Driver, Halt};
+use nightshift_core::failure::Kind;
+use nightshift_core::load::figures::Staged;
+use nightshift_core::load::merge::Merge;
+use nightshift_core::load::plan::Destination;
+use nightshift_core::s3_keys::{self, Shipment};
+use nightshift_core::sql::ledger::{self, Entry};
+use nightshift_core::sql::table::Definition;
+use nightshift_core::sql::{drop_table, fits_in_commit, journal, publish, singly};
+
+use super::Load;
+use crate::outbox::Outbox;
+use crate::publish::swap_in;
+
+impl Load<'_> {
+    /// Also returns what there is to warn of.
+    pub(super) async fn commit(
+        &self,
+        driver: &mut Driver<'_>,
+        staged: &Staged,
+    ) -> Result<(Entry, Option<String>), Halt> {
+        self.try_commit(driver, staged).await.map_err(|halt| match halt {
+            Halt::Failed(failure) if ledger::is_failed_assertion(&failure) => Kind::Warehouse
+                .because("its rows did not add up, so nothing was changed. Someone else may have written to it during the load. `nightshift resume` compares it again")
+                .into(),
+            other => other,
+        })
+    }
+
+    async fn try_commit(&self, driver: &mut Driver<'_>, staged: &Staged) -> Result<(Entry, Option<String>), Halt> {
+        let Self { turn, spec, survey, batch, .. } = *self;
+        let (plan, figures) = (self.plan(&staged.held)?, &staged.figures);
+        let (merge, definition) = (self.merge(&plan), Definition::of(&plan, &survey.shape));
+        let commit = turn.commit("load").ending(batch);
+        let (unloads, ending) =
+            (self.unloads(&merge, staged)?, vec![merge.account(figures, &commit), self.tables.drop_all()]);
+        self.prepare_journals(driver).await?;
+
+        if plan.destination != Destination::Table {
+            let build = self.aside("build");
+            let mut work = [publish::clear(&spec.table), vec![definition.create(&publish::next(&spec.table))]].concat();
+            work.extend(merge.copy_rows().into_iter().chain(merge.apply(figures, &[], &build)));
+            driver.work_aside(&build, singly(work).chain(unloads), &[]).await?;
+            return swap_in(turn, driver, &commit, &[], ending).await;
+        }
+
+        // In one transaction with its first rows, so that nobody finds the table empty.
+        let mut work: Vec<_> = plan.held.is_empty().then(|| definition.create(&spec.table)).into_iter().collect();
+        if survey.drift.alters_table && !plan.held.is_empty() {
+            self.fit_table(driver, &definition).await?;
+        }
+        work.extend(merge.apply(figures, &survey.journals, &commit));
+        if fits_in_commit(work.iter().chain(unloads.iter().flatten()).chain(&ending)) {
+            work.extend(unloads.concat());
+        } else {
+            driver.work_aside(&self.aside("unload"), unloads, &[]).await?;
+        }
+        let stands = merge.snapshot_stands(figures).then(|| {
+            let replace = turn.command(&format!("run --select {} --at TIME --discard-history", spec.table));
+            format!("the snapshot {} was taken before, and stands. {replace} replaces it", survey.snapshot_id)
+        });
+        Ok((driver.commit(&commit, [work, ending].concat()).await?, stands))
+    }
+
+    /// Widens the table and adds to it what the batch needs.
+    async fn fit_table(&self, driver: &mut Driver<'_>, definition: &Definition) -> Result<(), Halt> {
+        let (turn, table) = (self.turn, &self.spec.table);
+        let existing = turn.columns(driver).await?;
+        if existing.is_empty() {
+            return Err(turn.table_is_gone());
+        }
+        let alteration = definition.alteration(table, &existing)?;
+        if let Some(wider) = &alteration.widened {
+            let next = publish::next(table);
+            let build = [publish::clear(table), vec![wider.create(&next), wider.copy_rows(table, &next)]].concat();
+            driver.commit(&turn.commit("build"), build).await?;
+            swap_in(turn, driver, &turn.commit("widen"), &[], Vec::new()).await?;
+        }
+        driver.execute("add columns", &alteration.additions).await
+    }
+
+    async fn prepare_journals(&self, driver: &mut Driver<'_>) -> Result<(), Halt> {
+        let (state, noted) = (&self.turn.records.table, &self.survey.journals);
+        let new = noted.iter().filter(|journal| !state.prepared || !state.journals.contains_key(&journal.table));
+        let wanted = self.turn.journals();
+        let unwanted =
+            state.journals.keys().filter(|old| !wanted.iter().chain(noted).any(|journal| journal.table == **old));
+        let statements: Vec<_> = new.map(journal::create).chain(unwanted.map(drop_table)).collect();
+        if statements.is_empty() { Ok(()) } else { driver.create_missing("journals", &statements).await }
+    }
+
+    /// What leaves the table, and what the lake is to have. Both are read from the work tables.
+    fn unloads(&self, merge: &Merge, Staged { figures, .. }: &Staged) -> Result<Vec<Vec<String>>, Halt> {
+        let Self { turn, spec, batch, .. } = *self;
+        let (context, role) = (turn.context, &turn.context.settings.copy_role);
+        let removed = (figures.removed > 0)
+            .then(|| merge.unload_removed(&context.bucket.url(&s3_keys::removed_rows(&spec.table, batch)), role));
+        let written = (figures.written() > 0 && (spec.lake || turn.open_batch()?.0.lake.is_some()))
+            .then(|| merge.unload_written(&Outbox::new(context, Shipment::Batches, &spec.table, batch).url(), role));
+        Ok(removed.into_iter().chain(written).collect())
+    }
+}

@@ -1,0 +1,213 @@
+//! Copies a batch from S3 into staging, compares it with its table, and refuses it there if it would do harm.
+//!
+//! This is a holder's first guarded transaction: it waits out a predecessor's SQL and fences it.
+
+use nightshift_aws::archives;
+use nightshift_aws::warehouse::{Driver, Halt};
+use nightshift_core::batch::{Part, Purpose};
+use nightshift_core::failure::{Kind, Result};
+use nightshift_core::files;
+use nightshift_core::load::figures::{Figures, Staged};
+use nightshift_core::load::merge::Merge;
+use nightshift_core::load::plan::{Destination, LoadPlan, Matching};
+use nightshift_core::load::preview::{self, Places};
+use nightshift_core::manifest::Manifest;
+use nightshift_core::name::listed;
+use nightshift_core::payload::{Job, Step};
+use nightshift_core::retention::recall;
+use nightshift_core::sql::staging::{self, Files};
+use nightshift_core::sql::table::{Definition, ExistingColumn};
+use nightshift_core::sql::{Row, number, singly};
+use nightshift_core::upkeep::expired_for_load;
+
+use super::Load;
+use crate::Context;
+use crate::checkpoints::Progress;
+use crate::turn::{Turn, take_turn};
+
+/// How staging ended, short of a failure.
+enum Staging {
+    Ready(Box<Staged>),
+    /// An earlier holder has committed the batch.
+    Ended,
+    NeedsAllFiles,
+}
+
+pub async fn copy(context: &Context, job: &Job) -> Result<Job> {
+    let turn = take_turn!(context, job);
+    if turn.open_batch()?.0.doomed {
+        return Ok(job.then(Step::Upsert));
+    }
+    let warehouse = context.warehouse();
+    let mut driver = turn.driver(&warehouse);
+    let result = stage(&turn, &mut driver).await;
+    turn.answer(result.map(|()| job.then(Step::Upsert)), driver)
+}
+
+async fn stage(turn: &Turn<'_>, driver: &mut Driver<'_>) -> Result<(), Halt> {
+    let (bucket, (_, keys)) = (&turn.context.bucket, turn.open_batch()?);
+    let survey = turn.survey(&keys).await?;
+    let progress = Progress::read(bucket, &keys, &survey).await?;
+    if !progress.unfinished().is_empty() {
+        return Err(Kind::Service
+            .because("the batch's checkpoints are gone from S3. `nightshift resume` reads the source again")
+            .into());
+    }
+    let load = Load::new(turn, &keys, &survey, &progress)?;
+    let skipped = load.spec.files.iter().try_for_each(|file_spec| {
+        files::check_skipped(file_spec, &progress.tally(Part::Rows), &bucket.url(keys.all_rejects()))
+    });
+    let staging = match skipped.and_then(|()| load.reaches_warehouse()) {
+        Ok(false) => return Ok(()),
+        Ok(true) => {
+            turn.prepare(driver).await?;
+            load.stage(driver).await.map_err(|halt| explain(turn, halt))
+        }
+        Err(failure) => Err(failure.into()),
+    };
+    match staging {
+        Ok(Staging::Ready(staged)) => Ok(bucket.store(&keys.staged(turn.job.token), &staged).await?),
+        Ok(Staging::Ended) => Ok(turn.doom_batch().await?),
+        Ok(Staging::NeedsAllFiles) => {
+            turn.as_holder(|records| records.table.owes_whole_read = true).await?;
+            Ok(turn.doom_batch().await?)
+        }
+        // The same rows would fail again, even after the source is mended.
+        Err(Halt::Failed(failure)) if matches!(failure.kind, Kind::Data | Kind::Guard | Kind::Project) => {
+            turn.doom_batch().await?;
+            Err(failure.into())
+        }
+        Err(halt) => Err(halt),
+    }
+}
+
+impl Load<'_> {
+    async fn stage(&self, driver: &mut Driver<'_>) -> Result<Staging, Halt> {
+        let Self { turn, spec, survey, .. } = *self;
+        let held = self.held_columns(driver).await?;
+        let plan = self.plan(&held)?;
+        self.check_columns(&plan)?;
+        let merge = self.merge(&plan);
+        let mut work = Vec::new();
+        for part in survey.parts() {
+            work.extend(self.fill(part).await?);
+        }
+        if let Some(files) = &survey.files {
+            work.extend(self.tables.list_files(&files.overwritten, &self.progress.tally(Part::Rows).skipped_files));
+            work.extend(merge.supersede(&survey.shape.typed_key()));
+        }
+        // Only a repair's second pass changes the table.
+        let repairs = turn.plan.verify.is_some_and(|verify| verify.repair);
+        let may_change = survey.audit.as_ref().is_none_or(|audit| repairs && audit.suspects.is_some());
+        let mut queries = vec![merge.soundness_query(&survey.shape, survey.files.is_some())];
+        if may_change {
+            work.extend(merge.compare());
+            queries.push(merge.figures_query());
+        }
+        let Some(answers) = driver.work_aside(&self.aside("stage"), singly(work), &queries).await? else {
+            return Ok(Staging::Ended);
+        };
+        self.check_soundness(answers.first().map_or(&[], Vec::as_slice))?;
+        let figures = match answers.get(1) {
+            Some(rows) => self.recall(driver, &merge, merge.read_figures(rows)?).await?,
+            None => Some(Figures::default()),
+        };
+        let Some(figures) = figures else { return Ok(Staging::Ended) };
+        let leaves_files = survey.files.as_ref().is_some_and(|files| files.leaves_some_unread);
+        if leaves_files && figures.removed > 0 && matches!(plan.matching, Matching::Key { .. }) {
+            return Ok(Staging::NeedsAllFiles);
+        }
+        plan.guards.check(&spec.table, &figures, |words| turn.command(words))?;
+        Ok(Staging::Ready(Box::new(Staged { figures, reason: plan.reason(), held, saved: merge.removed_columns() })))
+    }
+
+    /// The catalogue is asked only where the table's state may not tell.
+    async fn held_columns(&self, driver: &mut Driver<'_>) -> Result<Vec<ExistingColumn>, Halt> {
+        match self.before().filter(|_| !self.survey.drift.alters_table) {
+            Some(before) => Ok(before.held()),
+            None => match self.turn.columns(driver).await? {
+                none if none.is_empty() && self.before().is_some() && !self.survey.is_whole() => {
+                    Err(self.turn.table_is_gone())
+                }
+                held => Ok(held),
+            },
+        }
+    }
+
+    fn check_columns(&self, plan: &LoadPlan) -> Result<()> {
+        let Self { turn, spec, survey, .. } = *self;
+        if plan.destination == Destination::Table {
+            Definition::of(plan, &survey.shape).alteration(&spec.table, &plan.held)?;
+        }
+        if survey.drift.alters_table && survey.purpose != Purpose::Verify {
+            let (bucket_url, role) = (turn.context.bucket.url(""), &turn.context.settings.copy_role);
+            preview::check_size(spec, survey, &Places { staging: &turn.plan.staging, bucket_url: &bucket_url, role })?;
+        }
+        Ok(())
+    }
+
+    /// Writes a part's manifest, and returns the SQL that loads it.
+    async fn fill(&self, part: Part) -> Result<Vec<String>> {
+        let Self { turn, progress, keys, .. } = *self;
+        let (bucket, tally) = (&turn.context.bucket, progress.tally(part));
+        let manifest_url = bucket.url(&keys.manifest(part));
+        if tally.rows > 0 && !turn.has_submitted("stage") {
+            // Finished slices never change, so a manifest that is there already says the same.
+            let manifest = Manifest::of(progress.chunks(part).map(|key| bucket.url(&key)));
+            bucket.put_new(&keys.manifest(part), manifest.to_bytes()).await?;
+        }
+        let source =
+            (tally.rows > 0).then_some(Files { manifest_url: &manifest_url, role: &turn.context.settings.copy_role });
+        let fill = staging::fill(self.tables.of(part), &self.survey.shape_of(part), source, &tally.escaped);
+        Ok([(part == Part::Rows).then(|| self.tables.drop_all()).into_iter().collect(), fill].concat())
+    }
+
+    fn check_soundness(&self, rows: &[Row]) -> Result<()> {
+        let (copied, clashes, extracted) = (number(rows, 0)?, number(rows, 1)?, self.progress.tally(Part::Rows).rows);
+        if copied != extracted {
+            return Err(Kind::Data.because(format!(
+                "COPY loaded {copied} rows of the {extracted} extracted. `nightshift resume` reads the source again"
+            )));
+        }
+        if clashes > 0 {
+            return Err(Kind::Data.because(format!(
+                "the key ({}) is not unique: {clashes} of its values stand twice, or differ only by trailing spaces, which Redshift ignores. \
+                 The rows are in {}. Mend the source or `key:`, then resume; if the twin is an old row, reload the table",
+                listed(self.survey.shape.key_names()),
+                self.tables.rows
+            )));
+        }
+        Ok(())
+    }
+
+    /// Looks in the archives for the new rows that are old enough to be there. Nothing if the batch has ended.
+    async fn recall(
+        &self,
+        driver: &mut Driver<'_>,
+        merge: &Merge<'_>,
+        figures: Figures,
+    ) -> Result<Option<Figures>, Halt> {
+        let Self { turn, spec, survey, keys, .. } = *self;
+        let (bucket, state) = (&turn.context.bucket, &turn.records.table);
+        let Some((floor, late)) = merge.archived_below.zip(figures.late) else { return Ok(Some(figures)) };
+        let lots =
+            recall::lots(&archives::archives(bucket, &spec.table).await?, survey.drift.loaded.series, floor, late);
+        if lots.is_empty() {
+            return Ok(Some(Figures { late: None, ..figures }));
+        }
+        let urls =
+            archives::manifests(bucket, &lots.iter().collect::<Vec<_>>(), &keys.recalled(turn.job.token)).await?;
+        let files: Vec<_> =
+            urls.iter().map(|manifest_url| Files { manifest_url, role: &turn.context.settings.copy_role }).collect();
+        let work = recall::statements(merge, &lots, &files, expired_for_load(spec, state, &turn.plan.now()).as_ref());
+        let answers = driver.work_aside(&self.aside("recall"), work, &[merge.figures_query()]).await?;
+        Ok(answers.map(|answers| merge.read_figures(&answers.concat())).transpose()?)
+    }
+}
+
+fn explain(turn: &Turn, halt: Halt) -> Halt {
+    match halt {
+        Halt::Failed(failure) if failure.message.contains("Load into table") => Kind::Data.because(failure).into(),
+        other => turn.explain(other),
+    }
+}

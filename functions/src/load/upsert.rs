@@ -1,0 +1,186 @@
+//! Ends the open batch: commits it or abandons it, and then closes it and moves the watermark.
+
+use nightshift_aws::warehouse::{Driver, Halt};
+use nightshift_core::audit::Findings;
+use nightshift_core::batch::{Part, Purpose, Survey, Tally};
+use nightshift_core::failure::Result;
+use nightshift_core::history::Counts;
+use nightshift_core::identity;
+use nightshift_core::load::figures::Staged;
+use nightshift_core::load::removal::Removal;
+use nightshift_core::payload::{Job, Step};
+use nightshift_core::s3_keys::{self, Shipment};
+use nightshift_core::spec::{ExportFormat, Mode};
+use nightshift_core::sql::ledger::{Entry, Figure};
+use nightshift_core::sql::unload::Unload;
+use nightshift_core::state::OpenBatch;
+use nightshift_core::state::open_write::OpenWrite;
+use nightshift_core::transitions::Closing;
+use nightshift_core::upkeep::expired_for_load;
+
+use super::Load;
+use crate::Context;
+use crate::checkpoints::Progress;
+use crate::outbox::Outbox;
+use crate::settle::abandon;
+use crate::turn::{Turn, take_turn};
+
+/// How a batch ended in the warehouse.
+#[derive(Default)]
+struct Ending {
+    is_abandoned: bool,
+    /// Nothing if it was abandoned, or had nothing for the warehouse.
+    entry: Option<Entry>,
+    /// What the holder that committed it had found.
+    staged: Option<Staged>,
+    findings: Option<Findings>,
+    warning: Option<String>,
+}
+
+pub async fn upsert(context: &Context, job: &Job) -> Result<Job> {
+    let turn = take_turn!(context, job);
+    let warehouse = context.warehouse();
+    let mut driver = turn.driver(&warehouse);
+    let result = end_batch(&turn, &mut driver).await.map_err(|halt| turn.explain(halt));
+    turn.answer(result, driver)
+}
+
+async fn end_batch(turn: &Turn<'_>, driver: &mut Driver<'_>) -> Result<Job, Halt> {
+    let (bucket, (batch, keys)) = (&turn.context.bucket, turn.open_batch()?);
+    let survey =
+        if batch.doomed { bucket.load::<Survey>(&keys.survey()).await? } else { Some(turn.survey(&keys).await?) };
+    let progress = match &survey {
+        Some(survey) => Some(Progress::read(bucket, &keys, survey).await?),
+        None => None,
+    };
+    let mut ending = Ending::default();
+    if let Some((survey, progress)) = survey.as_ref().zip(progress.as_ref()).filter(|_| !batch.doomed) {
+        let load = Load::new(turn, &keys, survey, progress)?;
+        if load.reaches_warehouse()? {
+            let Some(staged) = bucket.load(&keys.staged(turn.job.token)).await? else {
+                return Ok(turn.job.then(Step::Copy));
+            };
+            let entry;
+            (entry, ending.warning, ending.findings) = match &survey.audit {
+                Some(audit) => {
+                    load.verify(driver, audit, &staged).await.map(|(entry, found)| (entry, None, Some(found)))?
+                }
+                None => load.commit(driver, &staged).await.map(|(entry, warning)| (entry, warning, None))?,
+            };
+            ending.staged = (entry.token == turn.job.token).then_some(staged);
+            ending.entry = Some(entry);
+        }
+    } else {
+        ending.entry = abandon(turn, driver, OpenWrite::Batch(batch)).await?;
+        ending.is_abandoned = ending.entry.is_none();
+        if ending.entry.is_some() && batch.purpose == Purpose::Verify {
+            ending.findings = bucket.load(&keys.findings()).await?;
+        }
+    }
+    if let Some(entry) = ending.entry.as_ref().filter(|_| ending.staged.is_none()) {
+        ending.staged = bucket.load(&keys.staged(entry.token)).await?;
+    }
+    close(turn, survey.as_ref(), progress.as_ref(), ending).await
+}
+
+async fn close(
+    turn: &Turn<'_>,
+
+    survey: Option<&Survey>,
+    progress: Option<&Progress<'_>>,
+    Ending { is_abandoned, entry, staged, findings, warning }: Ending,
+) -> Result<Job, Halt> {
+    let (bucket, spec, (batch, keys)) = (&turn.context.bucket, turn.load_spec().ok(), turn.open_batch()?);
+    let tally = progress.map(|progress| progress.tally(Part::Rows)).unwrap_or_default();
+    // A comparison that found nothing to repair has left its figures unapplied.
+    let staged = staged.filter(|_| findings.as_ref().is_none_or(|findings| findings.repaired));
+    let counts = (!is_abandoned).then(|| counts(&tally, entry.as_ref(), staged.as_ref()));
+    if let Some((entry, staged)) = entry.as_ref().zip(staged.as_ref()).filter(|(_, staged)| staged.figures.removed > 0)
+    {
+        note_removal(turn, batch, entry, staged).await?;
+    }
+    // What `lake` says now may not be what it said when the batch committed.
+    let may_have_outbox = batch.lake.is_some() || batch.doomed || spec.is_some_and(|spec| spec.lake);
+    let outbox = Outbox::new(turn.context, Shipment::Batches, turn.task.table(), batch.id);
+    if may_have_outbox && counts.is_some_and(|counts| counts.changed() > 0) {
+        deliver(turn, &outbox, batch, survey, counts.is_some_and(|counts| counts.inserted + counts.updated > 0))
+            .await?;
+    }
+    let skipped = [(tally.skipped, "bad rows"), (tally.skipped_files.len() as u64, "bad files")];
+    let skipped = skipped.into_iter().filter(|(count, _)| *count > 0).map(|(count, what)| {
+        format!("{count} {what} were skipped. They are listed under {}", bucket.url(keys.all_rejects()))
+    });
+    // A row that the list of keys lacks has gone since it was read, and no later batch may take that for no change.
+    let is_in_step = entry.as_ref().is_none_or(|entry| entry.get(Figure::Clashes) == 0);
+    let closing = Closing {
+        survey,
+        counts,
+        bytes: tally.bytes,
+        reached_warehouse: entry.is_some() || is_abandoned,
+        warnings: warning.into_iter().chain(skipped).collect(),
+        findings,
+        echo: progress.filter(|_| is_in_step).and_then(|progress| progress.echo(&batch.settings)),
+        usage: progress.map(Progress::usage).unwrap_or_default() + turn.context.usage(),
+        plan: &turn.plan,
+        reason: staged.map(|staged| staged.reason),
+        expired: match spec.filter(|_| !batch.doomed) {
+            Some(spec) => expired_for_load(spec, &turn.records.table, &turn.plan.now()),
+            None => turn.records.table.upkeep.gap().cloned(),
+        },
+    };
+    let settings = spec.map(identity::of_load).unwrap_or_default();
+    let answer = turn.update(|records, now| records.close(turn.job, &settings, &closing, now)).await?;
+    if may_have_outbox && closing.reached_warehouse {
+        outbox.discard().await;
+    }
+    Ok(answer)
+}
+
+/// Lists the removed rows for `restore`, now that they are known to have gone.
+async fn note_removal(turn: &Turn<'_>, batch: &OpenBatch, entry: &Entry, staged: &Staged) -> Result<()> {
+    let (table, mut runs) = (turn.task.table(), vec![entry.run.clone(), turn.job.id.run.clone()]);
+    runs.dedup();
+    let removal = Removal {
+        runs,
+        reason: staged.reason,
+        rows: staged.figures.removed,
+        columns: staged.saved.clone(),
+        manifest: s3_keys::removed_rows(table, batch.id) + Unload::MANIFEST,
+    };
+    turn.context.bucket.store(&s3_keys::removal(table, batch.id), &removal).await
+}
+
+/// Puts a committed batch in the lake. A snapshot takes the place of any that it replaced.
+async fn deliver(
+    turn: &Turn<'_>,
+    outbox: &Outbox<'_>,
+    batch: &OpenBatch,
+    survey: Option<&Survey>,
+    has_rows: bool,
+) -> Result<(), Halt> {
+    let folder = batch.lake.clone().or_else(|| Some(survey?.lake_folder(turn.task.table())));
+    let files = if has_rows { outbox.files().await? } else { Some(Vec::new()) };
+    let Some((folder, files)) = folder.zip(files) else { return Ok(()) };
+    outbox.deliver(&files, &folder, ExportFormat::Csv).await?;
+    if survey.is_some_and(|survey| survey.drift.loaded.mode == Mode::Snapshot && survey.discards_history) {
+        outbox.delete_earlier(Some(&folder)).await?;
+    }
+    Ok(())
+}
+
+fn counts(tally: &Tally, entry: Option<&Entry>, staged: Option<&Staged>) -> Counts {
+    let figure = |figure| entry.map_or(0, |entry| entry.get(figure));
+    Counts {
+        extracted: tally.rows + tally.skipped,
+        inserted: figure(Figure::Inserted),
+        updated: figure(Figure::Updated),
+        deleted: figure(Figure::Deleted),
+        removed: staged.map_or(0, |staged| staged.figures.removed),
+        ignored: staged.map_or(0, |staged| staged.figures.ignored),
+        nulled: tally.nulled,
+        truncated: tally.truncated,
+        skipped: tally.skipped,
+        expired: figure(Figure::Rows),
+        ..Counts::default()
+    }
+}

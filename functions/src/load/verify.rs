@@ -1,0 +1,54 @@
+//! Ends one pass of `verify`: compares what was read with the table, and repairs it if asked.
+
+use nightshift_aws::warehouse::{Driver, Halt};
+use nightshift_core::audit::{Audit, Findings, unequal_ranges};
+use nightshift_core::batch::Part;
+
+use nightshift_core::load::figures::Staged;
+use nightshift_core::sql::audit::Comparison;
+use nightshift_core::sql::ledger::Entry;
+
+use super::Load;
+
+impl Load<'_> {
+    pub(super) async fn verify(
+        &self,
+        driver: &mut Driver<'_>,
+        audit: &Audit,
+        staged: &Staged,
+    ) -> Result<(Entry, Findings), Halt> {
+        let Self { turn, spec, survey, keys, .. } = *self;
+        let key_list = self.tables.of(*survey.parts().last().unwrap_or(&Part::Rows));
+        let comparison = Comparison { spec, survey, audit, staged: &self.tables.rows, census: key_list };
+        // Kept, since the staged rows are gone by the time that a second attempt gets here.
+        let bucket = &turn.context.bucket;
+        let findings: Findings = match bucket.load(&keys.findings()).await? {
+            Some(findings) => findings,
+            None => bucket.store_once(&keys.findings(), find(self, driver, &comparison).await?).await?,
+        };
+        let entry = match findings.repaired {
+            true => self.commit(driver, staged).await?.0,
+            false => driver.commit(&turn.commit("verify").ending(self.batch), vec![self.tables.drop_all()]).await?,
+        };
+        Ok((entry, findings))
+    }
+}
+
+async fn find(load: &Load<'_>, driver: &mut Driver<'_>, comparison: &Comparison<'_>) -> Result<Findings, Halt> {
+    let (turn, repairs) = (load.turn, load.turn.plan.verify.is_some_and(|verify| verify.repair));
+    let (mut findings, held) = comparison.read(&driver.query("compare", &comparison.statements()).await?)?;
+    if comparison.audit.suspects.is_some() {
+        let first = turn.records.outcome.findings.clone().unwrap_or_default();
+        findings.suspects.clear();
+        findings.repaired = repairs && findings.differences() > 0;
+        return Ok(Findings {
+            compared: first.compared,
+            not_yet_due: first.not_yet_due.max(findings.not_yet_due),
+            ..findings
+        });
+    }
+    let read = load.progress.tally(Part::Sums).sums;
+    let compared = read.values().map(|(rows, _)| rows).sum::<u64>() + load.progress.tally(Part::Rows).rows;
+    findings.suspects.extend(unequal_ranges(&read, &held));
+    Ok(Findings { compared, not_yet_due: findings.not_yet_due, suspects: findings.suspects, ..Findings::default() })
+}
