@@ -42,7 +42,7 @@ pub async fn extract(context: &Context, job: &Job) -> Result<Job> {
     let pause = Some(Pause { after: turn.plan.time_budget, at_latest: context.stop_working_at() });
     let attempt = uuid::Uuid::new_v4().simple().to_string();
     let writer = Writer { turn: &turn, keys: &keys, slice: job.slice, attempt, usage_before: checkpoint.usage };
-    let is_done = if let (Some(file_spec), Some(file_batch)) = (&spec.files, &survey.files) {
+    let read = if let (Some(file_spec), Some(file_batch)) = (&spec.files, &survey.files) {
         let request = FileRequest {
             spec: spec.clone(),
             reading: file_spec.reading.clone(),
@@ -53,10 +53,7 @@ pub async fn extract(context: &Context, job: &Job) -> Result<Job> {
             hash_key,
             pause,
         };
-        match writer.write(files::read(S3Store::new(context, file_spec), request), checkpoint).await {
-            Err(failure) if failure.kind == Kind::Superseded => return list_again(&turn, failure).await,
-            other => other?,
-        }
+        writer.write(files::read(S3Store::new(context, file_spec), request), checkpoint).await
     } else {
         let request = ReadRequest {
             scope: survey.scope_of(slice.part),
@@ -78,16 +75,19 @@ pub async fn extract(context: &Context, job: &Job) -> Result<Job> {
         slot.hold(async {
             writer.write(connect(context, &job.id.project, &spec.source).await?.read(request), checkpoint).await
         })
-        .await?
+        .await
     };
-    Ok(job.then(if is_done { Step::Copy } else { Step::Extract }))
+    match read {
+        Err(failure) if matches!(failure.kind, Kind::Superseded | Kind::Schema) => survey_again(&turn, failure).await,
+        read => Ok(job.then(if read? { Step::Copy } else { Step::Extract })),
+    }
 }
 
-/// Gives the batch up, so that the files are listed again. A file that changes twice fails the table.
-async fn list_again(turn: &Turn<'_>, failure: Failure) -> Result<Job> {
+/// Gives up a batch whose file or column has changed under it. The same change twice fails the table.
+async fn survey_again(turn: &Turn<'_>, failure: Failure) -> Result<Job> {
     turn.doom_batch().await?;
     if turn.records.outcome.warnings.contains(&failure.message) {
-        return Err(failure.kind.because(format!("{failure}, twice. Resume once it is written in full")));
+        return Err(failure.kind.because(format!("{failure}, twice. Resume once it has stopped changing")));
     }
     turn.as_holder(|records| records.outcome.warn([&failure.message])).await?;
     Ok(turn.job.then(Step::Copy))

@@ -35,7 +35,8 @@ pub async fn refresh(
 ) -> Result<Published, Halt> {
     let (spec, plan) = (&derivation.spec, &turn.plan);
     let before = turn.records.table.built.as_ref().and_then(|built| built.rolled.as_ref());
-    let definition = identity::of_rollup(rollup, &spec.layout, &spec.grants);
+    let definition = feed.defining(identity::of_rollup(rollup, &spec.layout, &spec.grants));
+    let zoned = RollupSpec { grain: rollup.grain.implying(feed.implied_zone.as_deref()), ..rollup.clone() };
     let is_asked_anew = derivation.is_forced && plan.backfill.is_none();
     let mut followed = before.filter(|before| !is_asked_anew && before.can_follow(&definition, feed));
     let mut live = Vec::new();
@@ -48,7 +49,7 @@ pub async fn refresh(
     let closed_before = followed.and_then(|before| before.final_before);
     let refresh = Refresh {
         table: &spec.table,
-        spec: rollup,
+        spec: &zoned,
         feed,
         layout: &spec.layout,
         token: turn.job.token,
@@ -120,7 +121,7 @@ async fn rebuild(
     live: &[ExistingColumn],
 ) -> Result<Published, Halt> {
     let past = Some(live).filter(|live| !live.is_empty() && refresh.feed.intact_from.is_some());
-    if past.is_some() && before.is_some_and(|before| before.spec.grain != refresh.spec.grain) {
+    if past.is_some() && before.is_some_and(|before| !before.is_continued_by(&spec.body)) {
         return Err(past_would_be_lost(spec, &refresh.spec.grain.from).into());
     }
     turn.as_holder(|records| {
@@ -146,8 +147,8 @@ async fn rebuild(
     let is_unnoted = past.is_some() && before.is_some_and(|before| !before.has_every_change(refresh.feed));
     let uncounted = refresh.feed.intact_from.filter(|_| is_unnoted).map(|start| {
         format!(
-            "periods before {} have lost rows to the archive, and keep their figures. What a reload, a repair or \
-             a load without `retain` changed in them is not counted",
+            "periods before {} have lost rows to the archive, and keep their figures. What a reload or a repair \
+             changed in them is not counted",
             start.date()
         )
     });

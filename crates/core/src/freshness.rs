@@ -59,11 +59,8 @@ impl Derivation {
             }
             Body::View(_) | Body::Table(_) => None,
         };
-        Ok(Basis {
-            stamp: identity::of_build(&self.definition, &versions),
-            is_settled: !versions.contains(&None),
-            feed,
-        })
+        let definition = feed.iter().fold(self.definition.clone(), |definition, feed| feed.defining(definition));
+        Ok(Basis { stamp: identity::of_build(&definition, &versions), is_settled: !versions.contains(&None), feed })
     }
 
     /// Whether there is nothing to build. A rollup's empty periods become final all the same.

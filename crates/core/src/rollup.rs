@@ -98,6 +98,11 @@ impl Journal {
         Ok(Self { table: rollup.companion(&Ident::fixed(ledger::SCHEMA), &role), columns })
     }
 
+    /// Whether a table is one of a rollup's journals, for whichever columns.
+    pub fn is_of(table: &TableName, rollup: &TableName) -> bool {
+        table.name.as_str().starts_with(rollup.companion(&table.schema, "journal_").name.as_str())
+    }
+
     pub fn type_of(&self, name: &Ident) -> ColumnType {
         self.columns.iter().find(|(column, _)| column == name).map_or(ColumnType::TEXT, |(_, found)| *found)
     }
@@ -113,6 +118,9 @@ pub struct Feed {
     /// The first period from which retention has taken no row.
     pub intact_from: Option<DateTime>,
     pub marks_deletes: bool,
+    /// What a zone-less `time` means, where the source states no zone and it is not the project's.
+    #[serde(default)]
+    pub implied_zone: Option<String>,
 }
 
 impl Feed {
@@ -145,18 +153,36 @@ impl Feed {
                 )));
             }
         }
+        let lacks_zone = time_type == ColumnType::Timestamp && spec.grain.source_zone.is_none();
+        if lacks_zone && loaded.server_is_utc == Some(false) {
+            return Err(wrong(format!(
+                "`{time}` has no zone and its server is not in UTC, so it may be in either. Set `timezone` for the source of {from}"
+            )));
+        }
+        let implied_zone = loaded.zone_name().filter(|zone| lacks_zone && *zone != spec.grain.zone).map(str::to_owned);
+        let grain = spec.grain.implying(implied_zone.as_deref());
         let floor = source.upkeep.floor.as_ref().filter(|floor| floor.column == *time);
         Ok(Self {
             version: source.version,
             noted_since: source.journals.get(&journal.table).copied(),
-            intact_from: floor.map(|floor| spec.grain.first_period_from(floor.value)).transpose()?,
+            intact_from: floor.map(|floor| grain.first_period_from(floor.value)).transpose()?,
             marks_deletes: loaded.has_marks(),
+            implied_zone,
             journal,
         })
+    }
+
+    /// A rollup's definition, with what its source adds to it.
+    pub fn defining(&self, definition: String) -> String {
+        self.implied_zone.iter().fold(definition, |definition, zone| format!("{definition} {zone}"))
     }
 }
 
 impl Grain {
+    pub fn implying(&self, zone: Option<&str>) -> Self {
+        Self { source_zone: self.source_zone.clone().or_else(|| zone.map(str::to_owned)), ..self.clone() }
+    }
+
     /// The first period that holds no time below `floor`, which is a value of the time column.
     fn first_period_from(&self, floor: CursorValue) -> Result<DateTime> {
         let unplaced = |why: &dyn Display| {
@@ -201,9 +227,9 @@ pub struct Rolled {
 }
 
 impl Rolled {
-    /// Whether `body` goes on with the same rows of figures.
+    /// Whether `body` goes on with the same rows of figures. To state a source's zone is no change.
     pub fn is_continued_by(&self, body: &Body) -> bool {
-        matches!(body, Body::Rollup(rollup) if rollup.grain == self.spec.grain)
+        matches!(body, Body::Rollup(rollup) if rollup.grain == self.spec.grain.implying(rollup.grain.source_zone.as_deref()))
     }
 
     /// Why its table may not be made into `wanted`, if that would lose periods that cannot be counted again.

@@ -53,9 +53,7 @@ impl Widened {
 }
 
 fn changed(column: &str, how: &str) -> Failure {
-    Kind::Schema.because(format!(
-        "source column `{column}` {how} during the load. `nightshift resume` reads the table as it now is"
-    ))
+    Kind::Schema.because(format!("source column `{column}` {how} during the load"))
 }
 
 fn base_type(column: &SourceColumn) -> &str {

@@ -5,6 +5,8 @@ use nightshift_core::failure::Kind;
 use nightshift_core::load::figures::Staged;
 use nightshift_core::load::merge::Merge;
 use nightshift_core::load::plan::Destination;
+use nightshift_core::name::TableName;
+use nightshift_core::rollup::Journal;
 use nightshift_core::s3_keys::{self, Shipment};
 use nightshift_core::sql::ledger::{self, Entry};
 use nightshift_core::sql::table::Definition;
@@ -84,9 +86,10 @@ impl Load<'_> {
     async fn prepare_journals(&self, driver: &mut Driver<'_>) -> Result<(), Halt> {
         let (state, noted) = (&self.turn.records.table, &self.survey.journals);
         let new = noted.iter().filter(|journal| !state.prepared || !state.journals.contains_key(&journal.table));
-        let wanted = self.turn.journals();
+        // A rollup drops its own former journal, once it has counted what waits there.
+        let is_wanted = |old: &&TableName| self.spec.rollups.keys().any(|rollup| Journal::is_of(old, rollup));
         let unwanted =
-            state.journals.keys().filter(|old| !wanted.iter().chain(noted).any(|journal| journal.table == **old));
+            state.journals.keys().filter(|old| !is_wanted(old) && !noted.iter().any(|journal| journal.table == **old));
         let statements: Vec<_> = new.map(journal::create).chain(unwanted.map(drop_table)).collect();
         if statements.is_empty() { Ok(()) } else { driver.create_missing("journals", &statements).await }
     }

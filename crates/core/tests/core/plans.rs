@@ -46,7 +46,7 @@ fn a_selection_takes_what_depends_on_it() {
 fn finished_work_is_done_again_only_where_its_definition_or_an_inputs_changed() {
     let before = plan("SELECT * FROM original.orders", &RunInput::default());
     let succeeded = before.tasks.iter().map(|task| {
-        let outcome = Outcome::new(&task.subject, Timestamp::UNIX_EPOCH, Timestamp::UNIX_EPOCH);
+        let outcome = Outcome::new(&task.subject, Timestamp::UNIX_EPOCH);
         (task.subject.clone(), Outcome { status: Status::Succeeded, fingerprint: task.fingerprint.clone(), ..outcome })
     });
     let outcomes = succeeded.collect();
@@ -80,7 +80,7 @@ fn only_work_that_wrote_to_the_lake_is_a_delivery() {
         Plan::new(&parse(&files).unwrap(), &RunInput::default(), Timestamp::UNIX_EPOCH, Timestamp::UNIX_EPOCH).unwrap();
     let delivers = |subject: &str, work: fn(&mut Outcome)| {
         let task = plan.tasks.iter().find(|task| task.subject.to_string() == subject).unwrap();
-        let mut outcome = Outcome::new(&task.subject, Timestamp::UNIX_EPOCH, Timestamp::UNIX_EPOCH);
+        let mut outcome = Outcome::new(&task.subject, Timestamp::UNIX_EPOCH);
         outcome.end(Status::Succeeded, None, Timestamp::MAX);
         work(&mut outcome);
         plan.last_delivery_to_lake(&[(task.subject.clone(), outcome)].into()) == Some(Timestamp::MAX)
