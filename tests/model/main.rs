@@ -3,7 +3,10 @@
 #![allow(clippy::unwrap_used, reason = "in a test, a panic is the way to fail")]
 
 mod harness;
+mod history;
 mod quiet;
+mod reference;
+mod script;
 mod world;
 
 use std::process::ExitCode;
@@ -22,7 +25,7 @@ macro_rules! trials {
 pub(crate) use trials;
 
 fn main() -> ExitCode {
-    let modules = [harness::trials];
+    let modules = [history::trials, harness::trials];
     let trials = modules.iter().flat_map(|trials| trials()).collect();
     let arguments = Arguments::from_args();
     quiet::without_telemetry(|| libtest_mimic::run(&arguments, trials)).exit_code()

@@ -1,0 +1,117 @@
+//! A history's settings as the project's files, and its requests as the input of an execution.
+
+use serde_json::{Value, json};
+
+use crate::script::settings::Setting::*;
+use crate::script::settings::Settings;
+use crate::script::{Command, Request};
+
+pub fn files(settings: &Settings) -> Vec<(&'static str, String)> {
+    let name = settings[Name];
+    let zone =
+        if settings.is_set(SourceZone) { format!("timezone: {}\n", settings[SourceZone]) } else { String::new() };
+    let table: String = table(settings).iter().map(|(key, value)| format!("    {key}: {value}\n")).collect();
+    // A killed function keeps its connection's slot for forty seconds of real time.
+    let source = format!("type: {}\nmax_connections: 50\n{zone}tables:\n  {name}:\n{table}", settings[Type]);
+    let mut files = vec![
+        ("nightshift.yaml", format!("version: 1\nname: shop\ntimezone: {}", settings[Zone])),
+        ("sources/app.yaml", source),
+    ];
+    if settings.is_set(Rollup) {
+        let grain = format!("from: original.{name}, time: made, every: day, by: [part]");
+        files.push(("marts/daily.yaml", format!("rollup: {{{grain}, measures: {{n: count, total: sum(amount)}}}}")));
+    }
+    if settings.is_set(Mart) {
+        let day = if settings.is(Mart, "dated") { ", :run_date AS day" } else { "" };
+        let columns = format!("COUNT(*) AS n, SUM(amount) AS total, {} AS version{day}", settings[MartVersion]);
+        files.push(("marts/summary.sql", format!("SELECT {columns} FROM original.{name}")));
+    }
+    files
+}
+
+fn table(settings: &Settings) -> Vec<(&'static str, String)> {
+    let mut keys = vec![("mode", settings[Mode].to_owned()), ("columns", columns(settings))];
+    let plain = [
+        ("cursor", Cursor),
+        ("lookback", Lookback),
+        ("where", Where),
+        ("bad_values", BadValues),
+        ("deletes", Deletes),
+        ("deep_copy", DeepCopy),
+        ("lake", Lake),
+        ("max_shrink", MaxShrink),
+        ("allow_empty", AllowEmpty),
+        ("bad_rows", BadRows),
+    ];
+    keys.extend(plain.iter().filter(|(_, of)| settings.is_set(*of)).map(|(key, of)| (*key, settings[*of].to_owned())));
+    if settings.is_files() || !(settings.is(Key, "[id, part]") && settings.is(PrimaryKey, "yes")) {
+        keys.push(("key", settings[Key].into()));
+    }
+    if settings.is_files() {
+        keys.push(("from", format!("landing/{}/", settings[Origin])));
+        keys.extend([("format", settings[Format].into()), ("date_order", settings[DateOrder].into())]);
+        keys.extend(settings.is_set(Pattern).then(|| ("pattern", format!("{:?}", settings[Pattern]))));
+    } else {
+        keys.push(("from", settings[Origin].into()));
+    }
+    keys.extend(settings.retention().map(|(column, days)| ("retain", format!("{{column: {column}, keep: {days}d}}"))));
+    if settings.is_set(Slices) {
+        let (slice, chunk) = if settings.is(Size, "small") { (4, 2) } else { (50, 30) };
+        keys.extend([("slice_rows", slice.to_string()), ("chunk_rows", chunk.to_string())]);
+        keys.extend(settings.is_files().then(|| ("split_bytes", "4096".into())));
+    }
+    if settings.is_set(Layout) {
+        keys.extend([("distribution", "even".into()), ("sort", "made".into())]);
+    }
+    keys
+}
+
+fn columns(settings: &Settings) -> String {
+    if !settings.is_files() && ![Listing, Id, Changed, Note].iter().any(|&setting| settings.is_set(setting)) {
+        return "all".into();
+    }
+    // Files have no types of their own.
+    let typed = |form: &'static str, kind| if settings.is_files() && form == "keep" { kind } else { form };
+    let amount_type = if settings.is_files() { ", type: integer" } else { "" };
+    let amount = format!("{{from: {}{amount_type}}}", settings[AmountFrom]);
+    let mut listed = vec![
+        ("id", typed(settings[Id], "integer")),
+        ("part", typed("keep", "integer")),
+        ("made", typed("keep", "timestamp")),
+        ("changed", typed(settings[Changed], "timestamp")),
+        ("amount", &amount),
+        ("note", settings[Note]),
+    ];
+    listed.extend(settings.is_files().then_some(("due", "date")));
+    listed.extend(settings.is(Listing, "with extra").then_some(("extra", "keep")));
+    listed.extend(settings.is(Listing, "all").then_some(("\"*\"", "keep")));
+    format!("{{{}}}", listed.iter().map(|(name, form)| format!("{name}: {form}")).collect::<Vec<_>>().join(", "))
+}
+
+pub fn input(request: &Request, name: &str) -> Value {
+    let mut input = match &request.command {
+        Command::Run => json!({}),
+        Command::RunSelected => json!({ "select": [name] }),
+        Command::Backfill(edges) => {
+            let window = match (edges[0].parse::<u32>(), edges[1].parse::<u32>()) {
+                (Ok(from), Ok(until)) => (until - from).to_string(),
+                _ => {
+                    let [from, until] = [0, 1].map(|at| edges[at].parse::<jiff::civil::Date>().unwrap());
+                    format!("{}d", (until - from).get_days())
+                }
+            };
+            json!({ "select": [name], "backfill": { "from": edges[0], "to": edges.last(), "window": window } })
+        }
+        Command::Reload => json!({ "select": [name], "reload": true }),
+        Command::Verify => json!({ "select": [name], "verify": {} }),
+        Command::Repair => json!({ "select": [name], "verify": { "repair": true } }),
+    };
+    let options = [
+        ("at", request.at.map(|at| json!(at))),
+        ("accept", request.accept.then(|| json!([name]))),
+        ("discard_history", request.discard_history.then_some(json!(true))),
+        ("arrival", request.is_brief.then_some(json!(true))),
+    ];
+    options.into_iter().filter_map(|(key, value)| Some((key, value?))).for_each(|(key, value)| input[key] = value);
+    input
+}

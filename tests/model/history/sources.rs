@@ -1,0 +1,87 @@
+//! Makes the real source what the model's is.
+
+use crate::reference::rows::{Row, id_of, surplus};
+use crate::reference::source::{File, Source};
+use crate::script::Change;
+use crate::script::settings::Setting::*;
+use crate::script::settings::Settings;
+use crate::world::World;
+
+pub fn create(world: &World, settings: &Settings, source: &Source) {
+    if !settings.is_files() {
+        execute(world, settings, &[definition(settings, source)]);
+    }
+}
+
+pub fn change(world: &World, settings: &Settings, change: Change, before: &Source, after: &Source) {
+    let key = |name| format!("landing/{}/{name}", settings[Origin]);
+    match change {
+        Change::DeleteFile(name) => world.delete(&key(name)),
+        _ if settings.is_files() => {
+            let file = after.files.last().unwrap();
+            world.put(&key(file.name), contents(file, after, settings));
+        }
+        _ => execute(world, settings, &statements(settings, change, before, after)),
+    }
+}
+
+fn execute(world: &World, settings: &Settings, statements: &[String]) {
+    let sql = statements.join("; ");
+    if settings.is(Type, "mysql") {
+        world.mysql(&format!("{sql}; ANALYZE TABLE {}", settings[Origin]));
+    } else {
+        // Slices are cut by the planner's estimates.
+        world.postgres(&format!("{sql}; ANALYZE {}", settings[Origin]));
+    }
+}
+
+fn definition(settings: &Settings, source: &Source) -> String {
+    let native = |kind| if kind == "timestamp" && settings.is(Type, "mysql") { "datetime" } else { kind };
+    let mut parts: Vec<_> = source.columns.iter().map(|(name, kind)| format!("{name} {}", native(kind))).collect();
+    parts.extend(settings.is(PrimaryKey, "yes").then(|| "PRIMARY KEY (id, part)".to_owned()));
+    format!("CREATE TABLE IF NOT EXISTS {} ({})", settings[Origin], parts.join(", "))
+}
+
+pub fn statements(settings: &Settings, change: Change, before: &Source, after: &Source) -> Vec<String> {
+    let table = settings[Origin];
+    let (first, rows): (_, Vec<_>) = match change {
+        Change::AddExtra => return vec![format!("ALTER TABLE {table} ADD extra int DEFAULT 7")],
+        Change::DropExtra => return vec![format!("ALTER TABLE {table} DROP extra")],
+        Change::Retype(column, kind) if settings.is(Type, "mysql") => {
+            return vec![format!("ALTER TABLE {table} MODIFY {column} {kind}")];
+        }
+        Change::Retype(column, kind) => return vec![format!("ALTER TABLE {table} ALTER {column} TYPE {kind}")],
+        Change::Truncate | Change::Rewrite => (format!("TRUNCATE {table}"), after.rows.iter().collect()),
+        Change::Recreate { .. } => {
+            (format!("DROP TABLE {table}; {}", definition(settings, after)), after.rows.iter().collect())
+        }
+        _ => {
+            let differing = [surplus(&before.rows, &after.rows), surplus(&after.rows, &before.rows)].concat();
+            let ids: Vec<_> = differing.iter().map(id_of).collect();
+            let list: String = ids.iter().map(|id| format!(", {id}")).collect();
+            let rows = after.rows.iter().filter(|row| ids.contains(&id_of(row)));
+            (format!("DELETE FROM {table} WHERE id IN (0{list})"), rows.collect())
+        }
+    };
+    let tuple = |row: &Row| {
+        let value = |(name, _): &(&str, _)| row.get(name).map_or("NULL".into(), |value| format!("'{value}'"));
+        format!("({})", after.columns.iter().map(value).collect::<Vec<_>>().join(", "))
+    };
+    let tuples: Vec<_> = rows.into_iter().map(tuple).collect();
+    [first]
+        .into_iter()
+        .chain((!tuples.is_empty()).then(|| format!("INSERT INTO {table} VALUES {}", tuples.join(", "))))
+        .collect()
+}
+
+fn contents(file: &File, source: &Source, settings: &Settings) -> String {
+    let Some(rows) = &file.rows else { return String::new() };
+    if settings.is(Format, "jsonl") {
+        // The blank line tells a file of no rows from one of no bytes.
+        return rows.iter().map(|row| format!("{}\n", serde_json::json!(row))).chain(["\n".into()]).collect();
+    }
+    let names: Vec<_> = source.columns.iter().map(|(name, _)| *name).collect();
+    let line =
+        |row: &Row| names.iter().map(|name| row.get(name).map_or("", String::as_str)).collect::<Vec<_>>().join(",");
+    [names.join(",")].into_iter().chain(rows.iter().map(line)).map(|line| line + "\n").collect()
+}

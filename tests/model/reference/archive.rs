@@ -1,0 +1,140 @@
+//! Retention: which rows move to the archive, which stay away, and which come back.
+
+use jiff::civil::Date;
+use jiff::{Span, Timestamp};
+
+use super::Model;
+use super::choices::Choices;
+use super::load::Batch;
+use super::rows::{Row, SNAPSHOT, agree, is_live, stamp_in, surplus, zone};
+use crate::script::settings::Setting::*;
+use crate::script::settings::Settings;
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Archive {
+    /// Every row as often as it was archived.
+    pub files: Vec<Row>,
+    /// What a restore gives: each row once, in its latest version.
+    pub restorable: Vec<Row>,
+    /// The rows that have not come back, each with the columns that were read when it left.
+    pub away: Vec<(Row, Vec<&'static str>)>,
+    /// Rows below this may be away.
+    pub floor: Option<Cutoff>,
+    pub copied_at: Timestamp,
+    /// It has rows of more than one key, policy or retention column, so `restorable` is not sure.
+    pub is_mixed: bool,
+    pub column: Option<&'static str>,
+}
+
+/// A column, and the value below which its rows have expired.
+pub type Cutoff = (&'static str, String);
+
+/// A time as a value of a retention column.
+pub fn value_at(column: &str, time: Timestamp, settings: &Settings) -> String {
+    match column {
+        SNAPSHOT => stamp_in(settings[Zone], time).replace(['-', ' ', ':'], ""),
+        _ => stamp_in(settings[SourceZone], time),
+    }
+}
+
+fn cutoff(settings: &Settings, at: Timestamp) -> Option<Cutoff> {
+    let (column, days) = settings.retention()?;
+    let time = &at.to_zoned(zone(settings[Zone])) - Span::new().days(days);
+    Some((column, value_at(column, time.timestamp(), settings)))
+}
+
+fn cutoff_of(batch: &Batch) -> Option<Cutoff> {
+    cutoff(&batch.settings, batch.at.max(batch.started))
+}
+
+fn is_expired(row: &Row, cutoff: Option<&Cutoff>) -> bool {
+    cutoff.is_some_and(|(column, limit)| row.get(column).is_some_and(|value| value < limit))
+}
+
+/// What tells one version of a row from another row.
+fn key(settings: &Settings) -> Vec<&'static str> {
+    let key = settings.key();
+    if settings.is(Mode, "snapshot") && !key.is_empty() { [key, vec![SNAPSHOT]].concat() } else { key }
+}
+
+impl Archive {
+    pub fn covers(&self, column: &str, value: &String) -> bool {
+        self.floor.as_ref().is_some_and(|(of, floor)| *of == column && value < floor)
+    }
+
+    pub fn has_rows_in_date(&self, batch: &Batch) -> bool {
+        let Some((column, floor)) = &self.floor else { return false };
+        cutoff_of(batch).is_none_or(|(of, limit)| of != *column || limit < *floor)
+    }
+
+    /// After a whole read has brought back what is in date. A snapshot never comes back.
+    pub fn lower_floor(&mut self, batch: &Batch) {
+        if self.has_rows_in_date(batch) && !batch.settings.is(Mode, "snapshot") {
+            let column = self.floor.take().unwrap().0;
+            self.floor = cutoff_of(batch).filter(|(of, _)| *of == column);
+        }
+    }
+
+    /// Of rows that the table lacks, those that go in: all but the expired ones that are archived as they are.
+    pub fn admit(&mut self, rows: Vec<Row>, batch: &Batch, names: &[&'static str], choices: &mut Choices) -> Vec<Row> {
+        let (cutoff, key) = (cutoff_of(batch), key(&batch.settings));
+        let lacks_column = self.away.iter().any(|(_, had)| names.iter().any(|name| !had.contains(name)));
+        let wants_all = lacks_column && !rows.is_empty() && choices.may("take a new column for a change");
+        let (mut waiting, mut admitted) = (std::mem::take(&mut self.away), Vec::new());
+        for row in rows {
+            let agrees = |(old, had): &(Row, Vec<&str>), wants_all: bool| {
+                is_live(old)
+                    && names.iter().all(|name| !(wants_all || had.contains(name)) || old.get(name) == row.get(name))
+            };
+            let is_it =
+                |away: &(Row, Vec<&str>)| if key.is_empty() { agrees(away, false) } else { agree(&away.0, &row, &key) };
+            match waiting.iter().position(is_it).map(|at| waiting.remove(at)) {
+                Some(away) if is_expired(&row, cutoff.as_ref()) && agrees(&away, wants_all) => self.away.push(away),
+                _ => admitted.push(row),
+            }
+        }
+        self.away.extend(waiting);
+        self.away.sort();
+        admitted
+    }
+}
+
+impl Model {
+    pub(super) fn upkeep(&mut self, settings: &Settings, at: Timestamp) {
+        let (archive, Some(shape)) = (&mut self.archive, &self.table.shape) else { return };
+        let period = |time| {
+            let day: Date = zone(settings[Zone]).to_datetime(time).date();
+            match settings[DeepCopy] {
+                "daily" => Some(day),
+                "weekly" => Some(day - Span::new().days(day.weekday().to_monday_zero_offset())),
+                "monthly" => Some(day.first_of_month()),
+                _ => None,
+            }
+        };
+        if period(at).is_some() && period(at) == period(archive.copied_at) {
+            return;
+        }
+        let cutoff = cutoff(settings, at);
+        let expired: Vec<_> = self.table.rows.extract_if(.., |row| is_expired(row, cutoff.as_ref())).collect();
+        if period(at).is_some() || (settings.is(DeepCopy, "auto") && !expired.is_empty()) {
+            archive.copied_at = at;
+        }
+        let Some((column, limit)) = cutoff.filter(|_| !expired.is_empty()) else { return };
+        if !archive.covers(column, &limit) {
+            archive.floor = Some((column, limit));
+        }
+        archive.is_mixed |= archive.column.replace(column).is_some_and(|before| before != column);
+        *self.counts.entry("archived").or_default() += expired.len();
+        let (key, names) = (key(settings), [shape.names(), vec![SNAPSHOT]].concat());
+        archive.away.extend(expired.iter().map(|row| (row.clone(), names.clone())));
+        archive.away.sort();
+        if key.is_empty() {
+            let away: Vec<_> = archive.away.iter().map(|(row, _)| row.clone()).collect();
+            archive.restorable.extend(surplus(&away, &archive.restorable));
+        } else {
+            archive.restorable.retain(|old| !expired.iter().any(|row| agree(old, row, &key)));
+            archive.restorable.extend(expired.clone());
+        }
+        archive.files.extend(expired);
+    }
+}

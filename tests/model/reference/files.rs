@@ -1,0 +1,73 @@
+//! Which files a batch reads, and which file's row a key gets.
+
+use std::collections::BTreeMap;
+
+use super::Refusal;
+use super::load::{Batch, Read, Table};
+use super::rows::{FILE, Row, values};
+use super::shape::Shape;
+use super::source::File;
+use crate::script::settings::Setting::*;
+use crate::script::settings::Settings;
+
+pub fn path(settings: &Settings, file: &File) -> String {
+    format!("landing/{}/{}", settings[Origin], file.name)
+}
+
+pub fn present(batch: &Batch) -> impl DoubleEndedIterator<Item = &File> {
+    batch.source.files.iter().filter(|file| !batch.settings.is_set(Pattern) || file.name.starts_with(['1', '2']))
+}
+
+/// Nothing if the file is skipped.
+fn read_file(file: &File, shape: &Shape) -> Result<Option<Read>, Refusal> {
+    let mut read = Read::default();
+    for row in file.rows.iter().flatten() {
+        let row = row.clone().into_iter().chain([(FILE, path(&shape.settings, file))]).collect();
+        match shape.convert(&row) {
+            Ok(Some(stored)) => read.rows.push(stored),
+            Ok(None) => drop(read.skipped.insert(shape.key_of(&row))),
+            Err(_) if shape.settings.is(BadRows, "skip_file") => return Ok(None),
+            Err(refusal) => return Err(refusal),
+        }
+    }
+    Ok(Some(read))
+}
+
+/// `held` are the rows whose files may keep or lose them.
+pub fn read(batch: &Batch, shape: &Shape, table: &Table, held: &[Row], is_whole: bool) -> Result<Read, Refusal> {
+    let (settings, key) = (&batch.settings, batch.settings.key());
+    let mut read = Read::default();
+    for file in present(batch) {
+        let path = path(settings, file);
+        let is_new = table.files.get(&path) != Some(&file.rows);
+        if let Some(own) = if is_whole || is_new { read_file(file, shape)? } else { None } {
+            read.rows.extend(own.rows);
+            read.skipped.extend(own.skipped);
+            read.emptied.extend((is_new && file.rows.is_none()).then(|| path.clone()));
+            read.files.insert(path);
+        }
+    }
+    if key.is_empty() {
+        return Ok(read);
+    }
+    let owners: BTreeMap<_, _> = held.iter().filter_map(|row| Some((values(row, &key), row.get(FILE)?))).collect();
+    let mut winners: BTreeMap<_, Row> = BTreeMap::new();
+    for row in std::mem::take(&mut read.rows) {
+        let of_row = values(&row, &key);
+        let stays_with_owner = owners.get(&of_row).filter(|_| settings.is(Mode, "append")).is_some_and(|&owner| {
+            !read.files.contains(owner) || winners.get(&of_row).is_some_and(|winner| winner[FILE] == *owner)
+        });
+        if !stays_with_owner {
+            winners.insert(of_row, row);
+        }
+    }
+    for (of_row, owner) in owners {
+        if read.files.contains(owner) && !winners.contains_key(&of_row) && !read.skipped.contains(&of_row) {
+            let others = present(batch).rev().filter_map(|file| read_file(file, shape).ok().flatten());
+            let fallback = others.flat_map(|other| other.rows).find(|row| values(row, &key) == of_row);
+            winners.extend(fallback.map(|row| (of_row, row)));
+        }
+    }
+    read.rows = winners.into_values().collect();
+    Ok(read)
+}

@@ -1,0 +1,238 @@
+//! One batch: it is committed whole, or refused.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::choices::Choices;
+use super::merge::{Effect, Merge};
+use super::reading::{self, Watermark, Window};
+use super::rows::{FILE, Row, SNAPSHOT, is_live, zone};
+use super::shape::{Difference, Refill, Shape};
+use super::source::Source;
+use super::{Model, Refusal, files};
+use crate::script::settings::Setting::*;
+use crate::script::settings::Settings;
+
+const GUARDED_FROM_ROWS: usize = 101;
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Purpose {
+    Changes,
+    Window(Window),
+    Reload,
+    Verify,
+    Repair,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Batch {
+    pub run: usize,
+    pub purpose: Purpose,
+    pub settings: Settings,
+    pub at: Timestamp,
+    pub started: Timestamp,
+    pub planned: Timestamp,
+    pub accept: bool,
+    pub discard_history: bool,
+    /// As it was surveyed, and as it was by the end of the read.
+    pub source: Source,
+    pub later: Option<Source>,
+}
+
+pub type Keys = BTreeSet<Vec<Option<String>>>;
+
+#[derive(Default)]
+pub struct Read {
+    pub rows: Vec<Row>,
+    pub skipped: Keys,
+    /// Every key that a database has.
+    pub keys: Keys,
+    /// The files that were read, and those of them that now have no bytes.
+    pub files: BTreeSet<String>,
+    pub emptied: BTreeSet<String>,
+}
+
+/// What is known of the table from its loads.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Table {
+    pub rows: Vec<Row>,
+    pub shape: Option<Shape>,
+    pub refill: Refill,
+    pub watermark: Watermark,
+    pub files: BTreeMap<String, Option<Vec<Row>>>,
+    /// It may have rows that are nowhere else, as it has been appended to.
+    pub has_history: bool,
+    /// The source's counts of these, as of the last run.
+    pub remakes: u32,
+    pub alterations: u32,
+    /// The latest start and the latest planning of a run that loaded it.
+    pub started: Timestamp,
+    pub planned: Timestamp,
+}
+
+/// In the second pass of an hour that the zone repeats, it is one second later.
+pub fn snapshot_id(at: Timestamp, settings: &Settings) -> String {
+    let zone = zone(settings[Zone]);
+    let civil = zone.to_datetime(at);
+    let is_repeat = zone.to_timestamp(civil).unwrap() != at;
+    (civil + SignedDuration::from_secs(is_repeat.into())).strftime("%Y%m%d%H%M%S").to_string()
+}
+
+impl Model {
+    /// Changes nothing if it refuses.
+    pub(super) fn load(&mut self, batch: &Batch, choices: &mut Choices) -> Result<(), Refusal> {
+        let (settings, table, purpose) = (&batch.settings, &self.table, &batch.purpose);
+        if self.has_foreign_table {
+            return Err("not ours");
+        }
+        let mut shape = Shape::of(settings, &batch.source, &self.hash_key)?;
+        let (fresh, mut refill) = (shape.clone(), table.refill.clone());
+        let difference = table.shape.as_ref().map(|old| shape.follow(old, &mut refill)).unwrap_or_default();
+        refill.is_owed |= table.shape.is_none() || self.archive.has_rows_in_date(batch);
+        self.admit(batch, &shape, &difference, &refill, choices)?;
+        if settings.is(Mode, "snapshot") && *purpose != Purpose::Reload && self.snapshot_stands(batch) {
+            return Ok(());
+        }
+
+        let is_remade = batch.source.remakes != table.remakes;
+        let is_keyed_append = settings.is(Mode, "append") && !settings.is(Key, "[]");
+        let has_range = settings.is_set(Cursor) && *purpose == Purpose::Changes;
+        let is_whole = match purpose {
+            Purpose::Changes if settings.is_files() => refill.is_owed || !keeps_absent_rows(settings),
+            Purpose::Changes => {
+                refill.is_owed || !has_range || (is_remade && is_keyed_append) || choices.may("read it all")
+            }
+            Purpose::Window(_) => false,
+            Purpose::Reload | Purpose::Verify | Purpose::Repair => true,
+        };
+        let since = if is_whole { Watermark::new() } else { table.watermark.clone() };
+        let read = if settings.is_files() {
+            let may_keep = keeps_absent_rows(settings) && *purpose != Purpose::Reload;
+            files::read(batch, &shape, table, if may_keep { &table.rows } else { &[] }, is_whole)?
+        } else {
+            reading::read(batch, &shape, &since, choices)?
+        };
+        if *purpose == Purpose::Verify {
+            return Ok(());
+        }
+        let merge = Merge { batch, table, shape: &shape, refill: &refill, difference: &difference, read: &read };
+        let mut archive = self.archive.clone();
+        let effect = merge.effect(&mut archive, choices)?;
+        guard(batch, table, &read, &effect)?;
+
+        self.archive = archive;
+        self.account(batch, &effect, difference.needs_reload.is_some() || difference.has_other_origin);
+        let is_first = self.table.shape.is_none();
+        let table = &mut self.table;
+        table.rows = effect.rows;
+        table.rows.sort();
+        (table.started, table.planned) = (table.started.max(batch.started), table.planned.max(batch.planned));
+        table.has_history = match purpose {
+            _ if settings.is(Mode, "append") || (settings.is_files() && keeps_absent_rows(settings)) => true,
+            Purpose::Reload if batch.discard_history => false,
+            Purpose::Changes | Purpose::Reload => table.has_history && keeps_absent_rows(settings),
+            _ => table.has_history,
+        };
+        if is_first || *purpose == Purpose::Reload {
+            self.archive.copied_at = batch.at;
+        }
+        table.shape = Some(if *purpose == Purpose::Reload { fresh } else { shape });
+        table.refill = refill;
+        if matches!(purpose, Purpose::Changes | Purpose::Reload) {
+            (table.refill, table.watermark) = (Refill::default(), reading::advance(&since, batch));
+            (table.remakes, table.alterations) = (batch.source.remakes, batch.source.alterations);
+            table.files = files::present(batch).map(|file| (files::path(settings, file), file.rows.clone())).collect();
+            self.archive.lower_floor(batch);
+        }
+        Ok(())
+    }
+
+    /// Whether the table may be loaded so, as its settings and its source have changed.
+    fn admit(
+        &self,
+        batch: &Batch,
+        shape: &Shape,
+        found: &Difference,
+        refill: &Refill,
+        choices: &mut Choices,
+    ) -> Result<(), Refusal> {
+        let old = self.table.shape.as_ref();
+        if batch.purpose == Purpose::Reload {
+            let has_snapshots = old.iter().chain([&shape]).any(|shape| shape.settings.is(Mode, "snapshot"));
+            return if has_snapshots && !batch.discard_history { Err("a reload would drop snapshots") } else { Ok(()) };
+        }
+        let is_comparing = matches!(batch.purpose, Purpose::Verify | Purpose::Repair);
+        let has_changed = old != Some(shape) || batch.source.remakes != self.table.remakes;
+        match (found.needs_reload, &batch.purpose) {
+            (Some(why), _) => Err(why),
+            _ if found.has_other_origin && !batch.accept => Err("another origin"),
+            _ if is_comparing && (refill.is_owed || (has_changed && choices.may("ask for a run first"))) => {
+                Err("a run has to come first")
+            }
+            (_, Purpose::Window(window)) if window.is_of_ids != batch.settings.is(Cursor, "id") => {
+                Err("the range does not fit the cursor")
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn snapshot_stands(&self, batch: &Batch) -> bool {
+        let id = snapshot_id(batch.at, &batch.settings);
+        let is_taken = self.table.rows.iter().any(|row| row.get(SNAPSHOT) == Some(&id));
+        self.table.started > batch.started || self.archive.covers(SNAPSHOT, &id) || (is_taken && !batch.discard_history)
+    }
+
+    fn account(&mut self, batch: &Batch, effect: &Effect, is_another_table: bool) {
+        let counts = [
+            ("inserted", effect.inserted.len()),
+            ("updated", effect.updated.len()),
+            ("deleted", effect.removed.len() + effect.marked),
+            ("removed", effect.removed.len()),
+        ];
+        counts.into_iter().for_each(|(name, count)| *self.counts.entry(name).or_default() += count);
+        if !effect.removed.is_empty() {
+            self.removals.push((batch.run, self.now, effect.removed.clone()));
+        }
+        if batch.settings.is(Mode, "snapshot") && batch.settings.is_set(Lake) {
+            let id = snapshot_id(batch.at, &batch.settings);
+            self.lake.retain(|row| row.get(SNAPSHOT) != Some(&id));
+            self.lake.extend(effect.rows.iter().filter(|row| row.get(SNAPSHOT) == Some(&id)).cloned());
+        } else if batch.settings.is_set(Lake) {
+            self.lake.extend(effect.inserted.iter().chain(&effect.updated).cloned());
+        }
+        self.archive.is_mixed |= is_another_table && !self.archive.files.is_empty();
+        if matches!(batch.purpose, Purpose::Reload | Purpose::Repair) {
+            self.doubt_archived_periods();
+        }
+    }
+}
+
+/// Whether a row stays, if only as a tombstone, when its source or its file has gone.
+pub fn keeps_absent_rows(settings: &Settings) -> bool {
+    settings.is(Mode, "append") || (settings.is(Mode, "upsert") && !settings.is(Deletes, "remove"))
+}
+
+fn guard(batch: &Batch, table: &Table, read: &Read, effect: &Effect) -> Result<(), Refusal> {
+    let settings = &batch.settings;
+    let live = |rows: &[Row]| rows.iter().filter(|row| is_live(row)).count();
+    let (before, after) = (live(&table.rows), live(&effect.rows));
+    let may_empty = settings.is_set(AllowEmpty);
+    let taken = match settings.is(Key, "[]") {
+        true => effect.removed.len().saturating_sub(effect.inserted.len()),
+        false => live(&effect.removed) + effect.marked,
+    };
+    let percent = settings[MaxShrink].trim_end_matches('%').parse().unwrap_or(50);
+    let is_of_emptied_file = |row: &Row| row.get(FILE).is_some_and(|file| read.emptied.contains(file));
+    if batch.accept {
+        Ok(())
+    } else if before > 0 && after == 0 && !may_empty {
+        Err("allow_empty")
+    } else if effect.removed.iter().any(is_of_emptied_file) && !may_empty {
+        Err("a file of no bytes")
+    } else if before >= GUARDED_FROM_ROWS && taken * 100 > before * percent && !batch.discard_history && after > 0 {
+        Err("max_shrink")
+    } else {
+        Ok(())
+    }
+}

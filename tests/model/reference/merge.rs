@@ -1,0 +1,173 @@
+//! What the rows that were read do to the rows that are held.
+
+use super::Refusal;
+use super::archive::Archive;
+use super::choices::Choices;
+use super::load::{Batch, Purpose, Read, Table, keeps_absent_rows, snapshot_id};
+use super::reading::is_since;
+use super::rows::{FILE, MARK, MARKED, Row, SNAPSHOT, agree, is_live, pair_off, set, values};
+use super::shape::{Difference, Refill, Shape};
+use crate::script::settings::Setting::*;
+
+/// From this many keys that all hold other values, an appended table's source is taken for another table.
+const ALL_DIFFERENT_FROM: usize = 10;
+
+pub struct Merge<'a> {
+    pub batch: &'a Batch,
+    pub table: &'a Table,
+    pub shape: &'a Shape,
+    pub refill: &'a Refill,
+    pub difference: &'a Difference,
+    pub read: &'a Read,
+}
+
+#[derive(Default)]
+pub struct Effect {
+    /// The table afterwards.
+    pub rows: Vec<Row>,
+    pub inserted: Vec<Row>,
+    pub updated: Vec<Row>,
+    pub removed: Vec<Row>,
+    pub marked: usize,
+}
+
+/// Of a row that is held and was not read.
+#[derive(PartialEq)]
+enum Fate {
+    Stays,
+    Marked,
+    Removed,
+}
+
+impl Merge<'_> {
+    pub fn effect(&self, archive: &mut Archive, choices: &mut Choices) -> Result<Effect, Refusal> {
+        let (settings, is_reload) = (&self.batch.settings, self.batch.purpose == Purpose::Reload);
+        let (mut held, mut new) = (self.table.rows.clone(), self.read.rows.clone());
+        let (mut names, mut identity) = (self.shape.names(), self.identity());
+        if settings.is(Mode, "snapshot") {
+            let id = snapshot_id(self.batch.at, settings);
+            new.iter_mut().for_each(|row| set(row, SNAPSHOT, Some(id.clone())));
+            names.push(SNAPSHOT);
+            identity.push(SNAPSHOT);
+        }
+        let mut pairs = pair_off(&mut held, &mut new, &names);
+        pairs.extend(pair_off(&mut held, &mut new, &identity));
+        let keeps_values = settings.is(Mode, "append") && !settings.is_files() && !self.refill.is_of_all_values;
+        let is_appending = keeps_values && matches!(self.batch.purpose, Purpose::Changes | Purpose::Window(_));
+        if is_appending && !settings.is(Key, "[]") && !self.batch.accept {
+            self.refuse_another_table(&pairs, choices)?;
+        }
+
+        let mut effect = Effect::default();
+        let only_read = |row: &Row| row.clone().into_iter().filter(|(name, _)| names.contains(name)).collect::<Row>();
+        for (old, read) in pairs {
+            let mut row = if is_reload { only_read(&old) } else { old.clone() };
+            if self.is_due(Some(&old), &read) {
+                let taken = names.iter().filter(|name| !is_appending || self.refill.columns.contains(*name));
+                taken.for_each(|name| set(&mut row, name, read.get(name).cloned()));
+                row.remove(MARK);
+            }
+            if !agree(&row, &old, &names) || is_live(&row) != is_live(&old) {
+                effect.updated.push(only_read(&row));
+            }
+            effect.rows.push(row);
+        }
+        new.retain(|row| self.is_due(None, row));
+        effect.inserted = archive.admit(new, self.batch, &names, choices);
+        effect.rows.extend(effect.inserted.clone());
+        for mut row in held {
+            let fate = if is_reload { self.fate_in_reload(&row)? } else { self.fate(&row)? };
+            if fate == Fate::Removed {
+                effect.removed.push(row);
+                continue;
+            }
+            if fate == Fate::Marked {
+                row.insert(MARK, MARKED.into());
+                effect.marked += 1;
+            }
+            row.retain(|name, _| !is_reload || *name == MARK || names.contains(name));
+            effect.rows.push(row);
+        }
+        Ok(effect)
+    }
+
+    /// The columns by which a row that is read is known for one that is held.
+    fn identity(&self) -> Vec<&'static str> {
+        let (key, found) = (self.batch.settings.key(), self.difference);
+        let had_key = self.table.shape.as_ref().is_none_or(|old| old.settings.key() == key);
+        let is_other = found.has_other_origin && self.batch.purpose == Purpose::Reload;
+        if !key.is_empty() && had_key && !is_other && key.iter().all(|name| found.comparable.contains(name)) {
+            return key;
+        }
+        found.comparable.iter().copied().filter(|name| !is_other || *name != FILE).collect()
+    }
+
+    fn refuse_another_table(&self, pairs: &[(Row, Row)], choices: &mut Choices) -> Result<(), Refusal> {
+        let differing = pairs.iter().filter(|(old, read)| !agree(old, read, &self.difference.comparable)).count();
+        let (source, table) = (&self.batch.source, self.table);
+        let is_another = differing * 2 > pairs.len()
+            && (source.remakes != table.remakes
+                || (differing >= ALL_DIFFERENT_FROM && differing == pairs.len())
+                || (source.alterations != table.alterations && choices.may("take an ALTER for a rewrite")));
+        if is_another { Err("another table") } else { Ok(()) }
+    }
+
+    /// A repair leaves to the next run what that will read.
+    fn is_due(&self, old: Option<&Row>, read: &Row) -> bool {
+        let (settings, cursor) = (&self.batch.settings, self.batch.settings.cursor());
+        if self.batch.purpose != Purpose::Repair || cursor.is_empty() {
+            return true;
+        }
+        let is_stamped = cursor.iter().any(|column| read.contains_key(column));
+        old.is_some_and(|old| {
+            is_live(old) && (settings.is(Mode, "append") || (is_stamped && agree(old, read, &cursor)))
+        }) || !is_since(read, &self.table.watermark, settings)
+    }
+
+    fn fate(&self, row: &Row) -> Result<Fate, Refusal> {
+        let (batch, settings, key) = (self.batch, &self.batch.settings, self.batch.settings.key());
+        let is_skipped = !key.is_empty() && self.read.skipped.contains(&values(row, &key));
+        let is_absent = !self.read.keys.contains(&values(row, &key));
+        let removed_if = |goes: bool| Ok(if goes { Fate::Removed } else { Fate::Stays });
+        let remove_absent = || match self.table.has_history && !batch.discard_history {
+            true => Err("history would go"),
+            false => Ok(Fate::Removed),
+        };
+        match (settings[Mode], &batch.purpose) {
+            _ if !is_live(row) => Ok(Fate::Stays),
+            ("snapshot", _) => removed_if(row[SNAPSHOT] == snapshot_id(batch.at, settings)),
+            ("replace", _) => remove_absent(),
+            _ if settings.is_files() => {
+                removed_if(row.get(FILE).is_some_and(|file| self.read.files.contains(file)) && !is_skipped)
+            }
+            ("append", Purpose::Window(window)) => {
+                removed_if(key.is_empty() && batch.discard_history && window.holds(row, settings))
+            }
+            ("append", _) | (_, Purpose::Window(_)) => Ok(Fate::Stays),
+            _ if !is_absent => Ok(Fate::Stays),
+            _ if settings.is(Deletes, "mark") => Ok(Fate::Marked),
+            _ if settings.is(Deletes, "remove") || batch.purpose == Purpose::Repair => remove_absent(),
+            _ => Ok(Fate::Stays),
+        }
+    }
+
+    fn fate_in_reload(&self, row: &Row) -> Result<Fate, Refusal> {
+        let (settings, found) = (&self.batch.settings, self.difference);
+        let is_skipped = !settings.is(Key, "[]") && self.read.skipped.contains(&values(row, &settings.key()));
+        let is_its_file_read = row.get(FILE).is_some_and(|file| self.read.files.contains(file));
+        let is_history = self.table.has_history && !is_its_file_read;
+        let fate = match () {
+            () if self.batch.discard_history || (is_skipped && is_live(row)) => return Ok(Fate::Removed),
+            () if !is_live(row) => Fate::Stays,
+            () if settings.is(Deletes, "mark") => Fate::Marked,
+            () if is_history && keeps_absent_rows(settings) => Fate::Stays,
+            () if is_history => return Err("a reload would drop history"),
+            () => return Ok(Fate::Removed),
+        };
+        if found.needs_reload.is_some() || found.has_other_origin {
+            Err("a reload cannot carry history")
+        } else {
+            Ok(fate)
+        }
+    }
+}

@@ -1,0 +1,240 @@
+//! The reference model: what each table, archive, lake folder, rollup and count must be after each event.
+//!
+//! It follows the manual, and shares no code with the product.
+
+mod archive;
+mod choices;
+mod derived;
+mod files;
+mod load;
+mod merge;
+mod reading;
+pub mod rows;
+mod runs;
+mod shape;
+pub mod source;
+
+use std::collections::BTreeMap;
+
+use archive::{Archive, value_at};
+use choices::Choices;
+use derived::Built;
+use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp};
+use load::{Batch, Table};
+use rows::Row;
+use runs::{Pass, Run};
+use source::Source;
+
+use crate::script::settings::Setting::*;
+use crate::script::settings::Settings;
+use crate::script::{Change, Command, Event, Request, Trouble};
+
+const START: &str = "2024-03-01T12:00:00Z";
+/// So the default lookback reaches the event before, and no further.
+const EVENT_TIME: SignedDuration = SignedDuration::from_mins(7);
+const DAY: SignedDuration = SignedDuration::from_hours(24);
+const REMOVED_ROWS_STAY: SignedDuration = SignedDuration::from_hours(29 * 24);
+
+/// Why a load must not go in.
+pub type Refusal = &'static str;
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Outcome {
+    /// The event starts no run.
+    Quiet,
+    Succeeded {
+        has_rollup: bool,
+    },
+    Refused(Refusal),
+    Cancelled,
+    Restored(Vec<Row>),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Model {
+    pub now: Timestamp,
+    pub settings: Settings,
+    pub hash_key: String,
+    /// By their type and their origin.
+    sources: BTreeMap<[&'static str; 2], Source>,
+    pub has_foreign_table: bool,
+    pub table: Table,
+    pub archive: Archive,
+    pub lake: Vec<Row>,
+    /// The run, the time and the rows of each batch that removed any.
+    removals: Vec<(usize, Timestamp, Vec<Row>)>,
+    /// Of all runs together.
+    pub counts: BTreeMap<&'static str, usize>,
+    pub mart: Built,
+    /// The last day whose figures in the rollup are not promised.
+    pub doubtful_until: Option<String>,
+    pub runs: Vec<Run>,
+    /// The run that is planned and waits.
+    waiting: Option<usize>,
+    open: Option<Batch>,
+    /// No cancelled run has left anything for a later one to count, deliver or clear.
+    pub is_settled: bool,
+    pub outcome: Outcome,
+}
+
+impl Model {
+    pub fn new(settings: &Settings) -> Self {
+        Self {
+            now: START.parse().unwrap(),
+            settings: settings.clone(),
+            hash_key: "key".into(),
+            sources: BTreeMap::new(),
+            has_foreign_table: false,
+            table: Table::default(),
+            archive: Archive::default(),
+            lake: Vec::new(),
+            removals: Vec::new(),
+            counts: BTreeMap::new(),
+            mart: Built::default(),
+            doubtful_until: None,
+            runs: Vec::new(),
+            waiting: None,
+            open: None,
+            is_settled: true,
+            outcome: Outcome::Quiet,
+        }
+    }
+
+    pub fn source_of(&self, settings: &Settings) -> Source {
+        let known = self.sources.get(&[settings[Type], settings[Origin]]).cloned();
+        known.unwrap_or_else(|| Source::new(settings[Type], settings[Origin]))
+    }
+
+    pub fn source(&self) -> Source {
+        self.source_of(&self.settings)
+    }
+
+    pub fn changed_source(&self, change: Change) -> Source {
+        let mut source = self.source();
+        source.apply(change, self.now);
+        source
+    }
+
+    pub fn resumable(&self) -> Option<usize> {
+        (0..self.runs.len()).rfind(|&at| self.runs[at].is_recorded && !self.runs[at].has_succeeded)
+    }
+
+    /// Whether the event can happen now, and the manual says what follows.
+    pub fn allows(&self, event: &Event) -> bool {
+        let is_fit = |request: &Request| {
+            let changes_kind =
+                self.table.shape.as_ref().is_some_and(|old| old.settings.is_files() != self.settings.is_files());
+            (!matches!(request.command, Command::Backfill(_)) || self.settings.is_set(Cursor))
+                && !(request.accept && (self.has_foreign_table || changes_kind))
+        };
+        match event {
+            Event::Change(change) => self.allows_change(*change),
+            Event::Edit(edits) => {
+                let edited = self.settings.with(edits);
+                let regroups = [Zone, SourceZone].iter().any(|&zone| edited[zone] != self.settings[zone]);
+                edited != self.settings && edited.clash().is_none() && (!regroups || self.archive.files.is_empty())
+            }
+            Event::NewHashKey => self.open.is_none(),
+            Event::ForeignTable(is_made) => *is_made != self.has_foreign_table && (!is_made || self.runs.is_empty()),
+            Event::WaitDays(_) | Event::Plan => self.waiting.is_none(),
+            Event::Run(request, Trouble::During { change, .. } | Trouble::Behind(change)) => {
+                let is_behind = matches!(event, Event::Run(_, Trouble::Behind(_)));
+                matches!(request.command, Command::Run | Command::Reload)
+                    && (self.settings.is(Type, "postgres") || (self.settings.is(Type, "mysql") && !is_behind))
+                    && (is_fit(request) && self.open.is_none() && self.allows_change(*change))
+            }
+            Event::Run(request, _) => is_fit(request),
+            Event::Resume { accept } => self.resumable().is_some_and(|number| {
+                let request = &self.runs[number].request;
+                is_fit(&Request { accept: *accept || request.accept, ..request.clone() })
+            }),
+            Event::Proceed => self.waiting.is_some(),
+            Event::Release => true,
+            Event::Restore { .. } => self.is_settled && self.archive.column.is_some() && !self.archive.is_mixed,
+            Event::RestoreRemoved => {
+                self.is_settled && self.removals.last().is_some_and(|(_, time, _)| *time + REMOVED_ROWS_STAY > self.now)
+            }
+        }
+    }
+
+    fn allows_change(&self, change: Change) -> bool {
+        let breaks_primary_key = change == Change::Twin { is_exact: true } && self.settings.is(PrimaryKey, "yes");
+        self.source().allows(change) && !breaks_primary_key
+    }
+
+    /// Every state that is right after the event. `has_struck` is whether the run got as far as its trouble.
+    pub fn after(&self, event: &Event, has_struck: bool) -> Vec<Self> {
+        Choices::explore(|choices| {
+            let mut next = self.clone();
+            next.outcome = next.play(event, has_struck, choices);
+            next.now += EVENT_TIME;
+            next
+        })
+    }
+
+    fn play(&mut self, event: &Event, has_struck: bool, choices: &mut Choices) -> Outcome {
+        match event {
+            Event::Change(change) => self.store(self.changed_source(*change)),
+            Event::Edit(edits) => self.settings = self.settings.with(edits),
+            Event::NewHashKey => self.hash_key.push('+'),
+            Event::ForeignTable(is_made) => self.has_foreign_table = *is_made,
+            Event::WaitDays(days) => {
+                let noon =
+                    self.now.to_zoned(TimeZone::UTC).with().time(jiff::civil::time(12, 0, 0, 0)).build().unwrap();
+                self.now = noon.timestamp() + DAY * i32::try_from(*days).unwrap();
+            }
+            Event::Run(request, trouble) => return self.run(request, *trouble, has_struck, choices),
+            Event::Resume { accept } => {
+                let number = self.resumable().unwrap();
+                (self.runs[number].planned, self.runs[number].settings) = (self.now, self.settings.clone());
+                return self.pass(number, &Pass { brings_accept: *accept, ..Pass::default() }, choices);
+            }
+            Event::Plan => {
+                self.waiting = Some(self.runs.len());
+                self.runs.push(Run::new(&Request::default(), self.now, &self.settings));
+            }
+            Event::Proceed => {
+                let number = self.waiting.take().unwrap();
+                return self.pass(number, &Pass::default(), choices);
+            }
+            Event::Release => {}
+            Event::Restore { days } => {
+                let column = self.archive.column.unwrap();
+                let [from, until] = self.restored_range(*days).map(|time| value_at(column, time, &self.settings));
+                let rows = self.archive.restorable.iter().filter(|row| from <= row[column] && row[column] < until);
+                return Outcome::Restored(rows.cloned().collect());
+            }
+            Event::RestoreRemoved => {
+                let of_run = self.removals.iter().filter(|(run, ..)| *run == self.removals.last().unwrap().0);
+                return Outcome::Restored(of_run.flat_map(|(.., rows)| rows.clone()).collect());
+            }
+        }
+        Outcome::Quiet
+    }
+
+    fn run(&mut self, request: &Request, trouble: Trouble, has_struck: bool, choices: &mut Choices) -> Outcome {
+        self.runs.push(Run::new(request, self.now, &self.settings));
+        let (number, mut pass) = (self.runs.len() - 1, Pass::default());
+        let change = match trouble {
+            Trouble::During { change, .. } | Trouble::Behind(change) => Some(change),
+            _ => None,
+        };
+        let changed = change.map(|change| self.changed_source(change));
+        pass.later = changed.clone().filter(|_| has_struck);
+        if let Trouble::Cancel { step, .. } = trouble {
+            pass.cancelled_at = has_struck.then_some(step);
+        }
+        let outcome = self.pass(number, &pass, choices);
+        changed.into_iter().for_each(|source| self.store(source));
+        outcome
+    }
+
+    fn store(&mut self, source: Source) {
+        self.sources.insert([self.settings[Type], self.settings[Origin]], source);
+    }
+
+    pub fn restored_range(&self, days: i64) -> [Timestamp; 2] {
+        [self.now - DAY * i32::try_from(days).unwrap(), self.now + DAY]
+    }
+}

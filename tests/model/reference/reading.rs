@@ -1,0 +1,106 @@
+//! Which rows of a database table a batch reads.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::SignedDuration;
+use jiff::civil::DateTime;
+
+use super::Refusal;
+use super::choices::Choices;
+use super::load::{Batch, Purpose, Read};
+use super::rows::{Row, id_of, is_real_time, stamp, surplus, values};
+use super::shape::Shape;
+use crate::script::settings::Setting::*;
+use crate::script::settings::Settings;
+
+/// The highest value that each cursor has held. Empty before a whole read.
+pub type Watermark = BTreeMap<&'static str, Option<String>>;
+
+/// A cursor's value, such that ids too compare as text.
+pub fn position(row: &Row, column: &str) -> Option<String> {
+    row.get(column).map(|value| if column == "id" { format!("{value:0>9}") } else { value.clone() })
+}
+
+fn passes_filter(row: &Row, settings: &Settings) -> bool {
+    !settings.is_set(Where) || row["part"] == "0"
+}
+
+pub fn is_since(row: &Row, watermark: &Watermark, settings: &Settings) -> bool {
+    let reaches = |(column, mark): (&&str, &Option<String>)| {
+        let start = mark.as_ref().map(|mark| match *column {
+            _ if settings.is(Lookback, "0") => mark.clone(),
+            "id" => String::new(),
+            _ => stamp(mark.parse::<DateTime>().unwrap() - SignedDuration::from_mins(10)),
+        });
+        position(row, column).is_some_and(|value| Some(value) >= start)
+    };
+    watermark.iter().any(reaches) || watermark.keys().all(|column| !row.contains_key(column))
+}
+
+/// By the rows that the survey saw.
+pub fn advance(old: &Watermark, batch: &Batch) -> Watermark {
+    let mark = |column: &'static str| {
+        let rows = batch.source.rows.iter().filter(|row| passes_filter(row, &batch.settings));
+        let seen = rows.filter_map(|row| position(row, column)).filter(|value| column == "id" || is_real_time(value));
+        (column, seen.max().max(old.get(column).cloned().flatten()))
+    };
+    batch.settings.cursor().into_iter().map(mark).collect()
+}
+
+/// Slices are read in the order of their ids, and keys after rows. So a change falls between two ids of one of them.
+fn as_read(batch: &Batch, choices: &mut Choices) -> [Vec<Row>; 2] {
+    let (before, Some(later)) = (&batch.source.rows, &batch.later) else {
+        return [batch.source.rows.clone(), batch.source.rows.clone()];
+    };
+    let differing = [surplus(before, &later.rows), surplus(&later.rows, before)].concat();
+    let cuts: BTreeSet<_> = differing.iter().map(id_of).chain([u32::MAX]).collect();
+    let cut = *cuts.iter().rev().nth(choices.pick(cuts.len())).unwrap();
+    let (early, late) =
+        (before.iter().filter(|row| id_of(row) < cut), later.rows.iter().filter(|row| id_of(row) >= cut));
+    let mixed: Vec<_> = early.chain(late).cloned().collect();
+    match choices.pick(if batch.settings.is_set(Deletes) { 3 } else { 1 }) {
+        0 => [mixed.clone(), mixed],
+        1 => [mixed, later.rows.clone()],
+        _ => [before.clone(), mixed],
+    }
+}
+
+/// An empty `watermark` reads the table whole.
+pub fn read(batch: &Batch, shape: &Shape, watermark: &Watermark, choices: &mut Choices) -> Result<Read, Refusal> {
+    let (settings, key) = (&batch.settings, batch.settings.key());
+    let [rows, keys] = as_read(batch, choices);
+    let is_in_scope = |row: &&Row| match &batch.purpose {
+        Purpose::Window(window) => window.holds(row, settings),
+        _ => is_since(row, watermark, settings),
+    };
+    let mut read = Read::default();
+    for row in rows.iter().filter(|row| passes_filter(row, settings)).filter(is_in_scope) {
+        match shape.convert(row)? {
+            Some(stored) => read.rows.push(stored),
+            None => drop(read.skipped.insert(shape.key_of(row))),
+        }
+    }
+    let distinct: BTreeSet<_> = read.rows.iter().map(|row| values(row, &key)).collect();
+    if !key.is_empty() && distinct.len() < read.rows.len() {
+        return Err("a key stands twice");
+    }
+    if !key.is_empty() {
+        read.keys = keys.iter().filter(|row| passes_filter(row, settings)).map(|row| shape.key_of(row)).collect();
+    }
+    Ok(read)
+}
+
+/// One window of a backfill, without its end.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Window {
+    pub is_of_ids: bool,
+    pub from: String,
+    pub until: String,
+}
+
+impl Window {
+    pub fn holds(&self, row: &Row, settings: &Settings) -> bool {
+        let mut positions = settings.cursor().into_iter().filter_map(|column| position(row, column));
+        positions.any(|value| self.from <= value && value < self.until)
+    }
+}

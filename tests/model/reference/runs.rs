@@ -1,0 +1,193 @@
+//! A pass of a run: its batches, its upkeep and its derived tables, and where a cancellation may leave them.
+
+use jiff::civil::Date;
+use jiff::{SignedDuration, Timestamp};
+
+use super::choices::Choices;
+use super::load::{Batch, Purpose};
+use super::reading::Window;
+use super::rows::{stamp_in, zone};
+use super::source::Source;
+use super::{Model, Outcome, Refusal};
+use crate::script::settings::Setting::*;
+use crate::script::settings::Settings;
+use crate::script::{Command, Request};
+
+const YEAR: SignedDuration = SignedDuration::from_hours(366 * 24);
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Run {
+    pub request: Request,
+    pub at: Timestamp,
+    pub started: Timestamp,
+    /// The time and the project of its latest pass.
+    pub planned: Timestamp,
+    pub settings: Settings,
+    /// The zone that a backfill's days are in.
+    zone: &'static str,
+    batches_done: usize,
+    /// The project under which its load was recorded as done.
+    loaded_under: Option<Settings>,
+    pub has_succeeded: bool,
+    pub is_recorded: bool,
+}
+
+/// What befell a pass.
+#[derive(Default)]
+pub struct Pass {
+    pub cancelled_at: Option<&'static str>,
+    /// The source by the end of the read, if it changed meanwhile.
+    pub later: Option<Source>,
+    pub brings_accept: bool,
+}
+
+impl Run {
+    pub fn new(request: &Request, now: Timestamp, settings: &Settings) -> Self {
+        Self {
+            request: request.clone(),
+            at: request.at.unwrap_or(now),
+            started: now,
+            planned: now,
+            settings: settings.clone(),
+            zone: settings[Zone],
+            batches_done: 0,
+            loaded_under: None,
+            has_succeeded: false,
+            is_recorded: false,
+        }
+    }
+
+    fn objection(&self) -> Option<Refusal> {
+        let is_snapshot = self.settings.is(Mode, "snapshot");
+        match self.request.command {
+            _ if self.at > self.started + YEAR => Some("over a year ahead"),
+            Command::Verify | Command::Repair if is_snapshot || self.settings.is_files() => {
+                Some("it cannot be verified")
+            }
+            Command::Reload if is_snapshot && !self.request.discard_history => Some("a reload would drop snapshots"),
+            _ => None,
+        }
+    }
+
+    fn purposes(&self) -> Vec<Purpose> {
+        let edge = |text: &String| match text.parse::<Date>() {
+            Ok(day) => stamp_in(self.settings[SourceZone], day.to_zoned(zone(self.zone)).unwrap().timestamp()),
+            Err(_) => format!("{text:0>9}"),
+        };
+        let window = |edges: &[String]| Window {
+            is_of_ids: !edges[0].contains('-'),
+            from: edge(&edges[0]),
+            until: edge(&edges[1]),
+        };
+        match &self.request.command {
+            Command::Run | Command::RunSelected => vec![Purpose::Changes],
+            Command::Backfill(edges) => edges.windows(2).map(window).map(Purpose::Window).collect(),
+            Command::Reload => vec![Purpose::Reload],
+            Command::Verify => vec![Purpose::Verify],
+            Command::Repair => vec![Purpose::Repair],
+        }
+    }
+}
+
+impl Model {
+    pub(super) fn pass(&mut self, number: usize, pass: &Pass, choices: &mut Choices) -> Outcome {
+        if let Some(why) = self.runs[number].objection() {
+            return Outcome::Refused(why);
+        }
+        self.runs[number].is_recorded = true;
+        let run = self.runs[number].clone();
+        let later_definition = self.table.shape.as_ref().filter(|_| self.table.planned > run.planned);
+        let settings = later_definition.map_or(&run.settings, |shape| &shape.settings).clone();
+        let stop = pass.cancelled_at.filter(|step| !["upkeep", "derive"].contains(step));
+        self.is_settled &= pass.cancelled_at.is_none();
+
+        let batches = self.batches(number, &settings, pass, choices);
+        let (has_loaded, mut left_open) = (!batches.is_empty(), self.open.clone());
+        self.open.take_if(|_| has_loaded);
+        for mut batch in batches {
+            if stop.is_some() && choices.may("stop before this batch commits") {
+                let is_half_read = matches!(stop, Some("survey" | "extract")) || batch.later.is_some();
+                batch.later = is_half_read.then(|| batch.source.clone());
+                self.open = left_open.filter(|_| choices.may("leave the older batch open")).or(Some(batch));
+                return Outcome::Cancelled;
+            }
+            if let Err(why) = self.load(&batch, choices) {
+                return if pass.cancelled_at.is_some() { Outcome::Cancelled } else { Outcome::Refused(why) };
+            }
+            self.runs[batch.run].batches_done += 1;
+            left_open = None;
+        }
+        if stop.is_some() {
+            return Outcome::Cancelled;
+        }
+        self.runs[number].loaded_under = Some(run.settings.clone());
+
+        let is_night = matches!(run.request.command, Command::Run | Command::RunSelected) && !run.request.is_brief;
+        let mut is_reached = |what| (pass.cancelled_at.is_none() && has_loaded) || !choices.may(what);
+        if is_night && is_reached("do no upkeep") {
+            self.upkeep(&settings, run.at);
+        }
+        let derives = run.request.command != Command::Verify;
+        if derives && settings.is_set(Mart) && is_reached("build no mart") {
+            self.build_mart(&run);
+        }
+        if !settings.is_set(Rollup) || !run.settings.is_set(Rollup) {
+            self.doubt_archived_periods();
+        }
+        if pass.cancelled_at.is_some() {
+            return Outcome::Cancelled;
+        }
+        self.runs[number].has_succeeded = true;
+        self.is_settled |= is_night && has_loaded;
+        Outcome::Succeeded {
+            has_rollup: derives && has_loaded && run.settings.is_set(Rollup) && settings == self.settings,
+        }
+    }
+
+    /// The open batch if it is taken over, and then those that the run has left.
+    fn batches(&self, number: usize, settings: &Settings, pass: &Pass, choices: &mut Choices) -> Vec<Batch> {
+        let (run, source) = (&self.runs[number], self.source_of(settings));
+        let mut purposes = run.purposes();
+        match &run.loaded_under {
+            Some(then) if *then == run.settings || choices.may("take the edit for no change") => return Vec::new(),
+            Some(_) if run.request.command == Command::Reload => purposes = vec![Purpose::Changes],
+            // Another run may have closed the batch that this one committed.
+            _ if run.batches_done > 0 => drop(purposes.drain(..choices.pick(run.batches_done.min(purposes.len()) + 1))),
+            _ => {}
+        }
+        let has_lapsed = self.table.started > run.started;
+        let accept = (run.request.accept && !has_lapsed) || pass.brings_accept;
+        let open = self.open.as_ref().filter(|open| {
+            let is_for_its_run =
+                !matches!(open.purpose, Purpose::Changes | Purpose::Window(_)) || purposes == [Purpose::Reload];
+            let is_half_snapshot = open.settings.is(Mode, "snapshot") && open.later.is_some();
+            (open.run == number || !is_for_its_run) && !is_half_snapshot && !choices.may("abandon the open batch")
+        });
+        let mut batches = Vec::new();
+        if let Some(open) = open {
+            let later = open.later.as_ref().map(|_| self.source_of(&open.settings));
+            batches.push(Batch { later, accept: open.accept || accept, ..open.clone() });
+            if open.run == number && !purposes.is_empty() && !choices.may("read again after its own batch") {
+                purposes.remove(0);
+            }
+        }
+        let (source, later) = match &pass.later {
+            Some(later) if choices.may("survey again") => (later.clone(), None),
+            later => (source, later.clone()),
+        };
+        let batch = |purpose| Batch {
+            run: number,
+            purpose,
+            settings: settings.clone(),
+            at: run.at,
+            started: run.started,
+            planned: run.planned,
+            accept,
+            discard_history: run.request.discard_history && !has_lapsed,
+            source: source.clone(),
+            later: later.clone(),
+        };
+        batches.extend(purposes.into_iter().map(batch));
+        batches
+    }
+}

@@ -1,0 +1,175 @@
+//! The columns that leave a source, what becomes of their values, and what a change of them means.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use hmac::{Hmac, Mac};
+
+use super::Refusal;
+use super::rows::{FILE, Row, is_real_time, set};
+use super::source::Source;
+use crate::script::settings::Setting::*;
+use crate::script::settings::Settings;
+
+const NARROW: usize = 4;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Column {
+    from: &'static str,
+    /// As the project has it: a policy or a type.
+    form: &'static str,
+    kind: &'static str,
+    /// For a hashed column, all that its hashes depend on.
+    hashing: Option<(String, bool)>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Shape {
+    pub settings: Settings,
+    pub columns: BTreeMap<&'static str, Column>,
+    /// Columns that were once read, and still hold their values.
+    pub retired: BTreeMap<&'static str, Column>,
+}
+
+/// What the next whole read is owed for.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Refill {
+    pub is_owed: bool,
+    pub columns: BTreeSet<&'static str>,
+    /// Any value may have been stored otherwise than it is read now.
+    pub is_of_all_values: bool,
+}
+
+/// How a table's new shape stands to its old one.
+#[derive(Default)]
+pub struct Difference {
+    pub needs_reload: Option<Refusal>,
+    pub has_other_origin: bool,
+    /// The columns whose old and new values can be compared.
+    pub comparable: Vec<&'static str>,
+}
+
+impl Column {
+    fn policy(&self) -> &'static str {
+        if self.form.starts_with("varchar") { "keep" } else { self.form }
+    }
+
+    fn holds(&self, other: &Self) -> bool {
+        self.kind == other.kind || (other.kind == "int" && ["bigint", "decimal(12,2)"].contains(&self.kind))
+    }
+
+    fn sanitised(&self, value: &str) -> String {
+        match &self.hashing {
+            Some((key, has_decimals)) => {
+                let text = format!("{value}{}", if *has_decimals { ".00" } else { "" });
+                let keyed = Hmac::<sha2::Sha256>::new_from_slice(key.as_bytes()).unwrap();
+                hex::encode(keyed.chain_update(text).finalize().into_bytes())
+            }
+            None if self.form == "mask" => {
+                format!("****{}", if value.len() >= 8 { &value[value.len() - 4..] } else { "" })
+            }
+            None if self.form == "redact" => "redacted".into(),
+            None => value.into(),
+        }
+    }
+}
+
+impl Shape {
+    pub fn of(settings: &Settings, source: &Source, hash_key: &str) -> Result<Self, Refusal> {
+        if settings.is(Listing, "with extra") && source.type_of("extra").is_none() {
+            return Err("a listed column is gone");
+        }
+        let is_read = |name: &&str| *name != "extra" || !settings.is(Listing, "without extra");
+        let column = |name: &'static str| {
+            let from = if name == "amount" { settings[AmountFrom] } else { name };
+            let forms = [("id", Id), ("changed", Changed), ("note", Note)];
+            let form = forms.iter().find(|(of, _)| *of == name).map_or("keep", |(_, setting)| settings[*setting]);
+            let kind = source.type_of(from).unwrap_or("varchar");
+            let hashing = (form == "hash").then(|| (hash_key.to_owned(), kind.starts_with("decimal")));
+            let kind = if form != "keep" || kind.starts_with("varchar") { "varchar" } else { kind };
+            (name, Column { from, form, kind, hashing })
+        };
+        let names = source.columns.iter().map(|(name, _)| *name).filter(is_read);
+        let columns = names.chain(settings.is_files().then_some(FILE)).map(column).collect();
+        Ok(Self { settings: settings.clone(), columns, retired: BTreeMap::new() })
+    }
+
+    pub fn names(&self) -> Vec<&'static str> {
+        self.columns.keys().copied().collect()
+    }
+
+    /// The row as it is stored. Nothing if it is skipped.
+    pub fn convert(&self, source_row: &Row) -> Result<Option<Row>, Refusal> {
+        let mut row = Row::new();
+        for (&name, column) in &self.columns {
+            let Some(value) = source_row.get(column.from) else { continue };
+            let is_long = column.form == "varchar(4)" && value.len() > NARROW;
+            let stored = if is_long || (column.kind == "timestamp" && !is_real_time(value)) {
+                match self.settings[BadValues] {
+                    "set_null" => None,
+                    "skip_row" => return Ok(None),
+                    "truncate" if is_long => Some(value[..NARROW].to_owned()),
+                    _ if self.settings.is(BadRows, "skip_row") => return Ok(None),
+                    _ => return Err("a bad value"),
+                }
+            } else if column.kind == "date" {
+                Some(if self.settings.is(DateOrder, "dmy") { "2024-04-03" } else { "2024-03-04" }.to_owned())
+            } else {
+                Some(column.sanitised(value))
+            };
+            set(&mut row, name, stored);
+        }
+        Ok(Some(row))
+    }
+
+    /// The key that a row would have, even if it is skipped.
+    pub fn key_of(&self, source_row: &Row) -> Vec<Option<String>> {
+        self.settings.key().iter().map(|name| Some(self.columns[name].sanitised(&source_row[name]))).collect()
+    }
+
+    /// Takes over the old shape's wider types and retired columns, and adds to what is owed.
+    pub fn follow(&mut self, old: &Self, refill: &mut Refill) -> Difference {
+        let (was, is) = (&old.settings, &self.settings);
+        let changed = |setting| was[setting] != is[setting];
+        let has_policy = was.is_set(BadValues) || is.is_set(BadValues);
+        let mut found = Difference { has_other_origin: changed(Type) || changed(Origin), ..Difference::default() };
+        for (&name, column) in &mut self.columns {
+            let Some(before) = old.columns.get(name).or(old.retired.get(name)) else {
+                refill.columns.insert(name);
+                continue;
+            };
+            let is_retired = old.retired.contains_key(name);
+            if before.policy() != column.policy() {
+                found.needs_reload = Some("another policy");
+            } else if before.hashing != column.hashing {
+                found.needs_reload = Some("other hashes");
+            } else if !before.holds(column) && !column.holds(before) {
+                found.needs_reload = Some("another type");
+            } else if is_retired || before.from != column.from || (before.form != column.form && has_policy) {
+                refill.columns.insert(name);
+            } else if !refill.columns.contains(name) {
+                found.comparable.push(name);
+            }
+            if before.holds(column) {
+                column.kind = before.kind;
+            }
+        }
+        let unread = old.retired.iter().chain(&old.columns).filter(|(name, _)| !self.columns.contains_key(*name));
+        self.retired = unread.map(|(name, column)| (*name, column.clone())).collect();
+
+        let altered_values = changed(BadValues) && (was.is(BadValues, "set_null") || was.is(BadValues, "truncate"));
+        if changed(Key) {
+            found.needs_reload = Some("another key");
+        } else if was.is(Mode, "snapshot") != is.is(Mode, "snapshot") {
+            found.needs_reload = Some("to or from snapshot");
+        } else if altered_values && is.is(Mode, "append") && is.is(Key, "[]") && !is.is_files() {
+            found.needs_reload = Some("keyless rows were stored under another bad_values");
+        }
+        refill.is_of_all_values |= altered_values;
+        refill.is_owed |= !refill.columns.is_empty()
+            || found.has_other_origin
+            || [Where, Pattern, Cursor, SourceZone, DateOrder, BadRows].into_iter().any(changed)
+            || (changed(BadValues) && was.is_set(BadValues))
+            || (was.is(Mode, "append") && is.is(Mode, "upsert"));
+        found
+    }
+}
