@@ -52,7 +52,8 @@ fn largest_pass() -> (Plan, Pass) {
         files.insert(format!("marts/{}.yaml", name(number)), "export: csv".into());
     }
     let project = Project::parse(&Files { files }).unwrap();
-    let plan = Plan::new(&project, &RunInput::default(), jiff::Timestamp::UNIX_EPOCH).unwrap();
+    let plan =
+        Plan::new(&project, &RunInput::default(), jiff::Timestamp::UNIX_EPOCH, jiff::Timestamp::UNIX_EPOCH).unwrap();
     let id = PassId {
         project: project.name,
         run: "r".repeat(MAX_RUN_ID_BYTES),

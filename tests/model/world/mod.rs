@@ -122,6 +122,10 @@ impl World {
         self.lane().cloud.lock().secrets.insert(self.secret_id(name), value.into());
     }
 
+    pub fn postgres_url(&self) -> String {
+        self.lane().postgres_url()
+    }
+
     pub fn set_hash_key(&self, key: &str) {
         self.set_secret("_hash_key", key);
     }

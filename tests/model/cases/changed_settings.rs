@@ -1,0 +1,111 @@
+//! A change of settings means nothing, a whole read, or a refusal.
+
+use libtest_mimic::Trial;
+use serde_json::json;
+
+use super::{changes, reload, source, with_rows, world};
+
+pub fn trials() -> Vec<Trial> {
+    crate::trials![
+        hashed_keys_that_no_longer_match_are_refused,
+        a_backfill_does_not_use_up_a_new_column,
+        a_key_that_comes_back_is_unmarked_under_any_setting,
+        a_wider_type_brings_what_a_policy_took,
+        an_appended_table_that_becomes_an_upsert_gets_its_updates,
+        another_origin_is_refused_until_a_reload,
+        a_reload_puts_no_value_in_s3_that_is_now_hashed,
+    ]
+}
+
+fn hashed_keys_that_no_longer_match_are_refused() {
+    for deletes in ["remove", "ignore"] {
+        let world = with_rows(100, &format!("deletes: {deletes}, cursor: at, columns: {{id: hash, at: keep}}"));
+        world.night();
+        world.postgres("ALTER TABLE t ALTER id TYPE bigint");
+        assert_eq!(changes(&world.night()), [0, 0, 0]);
+        world.set_hash_key("another key");
+        world.refuses(json!({}), "nightshift reload");
+        world.succeeds(reload(false));
+        world.postgres("ALTER TABLE t ALTER id TYPE numeric(12,2)");
+        world.refuses(json!({}), "nightshift reload");
+        assert_eq!((changes(&world.succeeds(reload(false))), world.rows()), ([0, 100, 0], 100));
+    }
+}
+
+fn a_backfill_does_not_use_up_a_new_column() {
+    for key in ["id", "[]"] {
+        let world = with_rows(3000, &format!("mode: append, cursor: at, key: {key}"));
+        world.night();
+        world.postgres("ALTER TABLE t ADD c text DEFAULT 'x'");
+        world.succeeds(json!({ "backfill": { "from": "2024-01-02", "to": "2024-01-03" } }));
+        assert_eq!(changes(&world.night()), [0, 1560, 0]);
+        assert_eq!(world.select("COUNT(*), COUNT(c)"), "3000|3000");
+    }
+}
+
+fn a_key_that_comes_back_is_unmarked_under_any_setting() {
+    let world = with_rows(2, "deletes: mark");
+    world.night();
+    world.postgres("DELETE FROM t WHERE id = 1");
+    world.night();
+    world.set("deletes: ignore");
+    world.add(1, 1);
+    assert_eq!((changes(&world.night()), world.select("id, _deleted_at")), ([0, 1, 0], "1|NULL, 2|NULL".into()));
+}
+
+fn a_wider_type_brings_what_a_policy_took() {
+    for (mode, policy) in
+        [("upsert", "truncate"), ("upsert", "skip_row"), ("append", "truncate"), ("append, key: []", "truncate")]
+    {
+        let settings = |width| {
+            format!(
+                "mode: {mode}, cursor: id, lookback: 0, bad_values: {policy}, columns: {{id: keep, note: varchar({width})}}"
+            )
+        };
+        let world = with_rows(2, &settings(2));
+        world.postgres("INSERT INTO t VALUES (3, 'ok')");
+        world.night();
+        world.set(&settings(50));
+        world.night();
+        assert_eq!(world.select("id, note"), "1|first, 2|first, 3|ok", "{mode} {policy}");
+    }
+}
+
+fn an_appended_table_that_becomes_an_upsert_gets_its_updates() {
+    let world = with_rows(2, "mode: append, cursor: at");
+    world.night();
+    world.postgres("UPDATE t SET note = 'second', at = '2024-01-05Z' WHERE id = 1; INSERT INTO t VALUES (3, 'first', '2024-01-09Z')");
+    world.night();
+    world.set("mode: upsert, cursor: at");
+    world.night();
+    assert_eq!(world.select("id, note"), "1|second, 2|first, 3|first");
+}
+
+fn another_origin_is_refused_until_a_reload() {
+    let sql = "CREATE TABLE a (id int PRIMARY KEY); INSERT INTO a VALUES (1); CREATE TABLE b (id int PRIMARY KEY); INSERT INTO b VALUES (2)";
+    let world = world(sql, "from: a");
+    world.night();
+    world.set("from: public.a");
+    world.night();
+    world.set("from: b");
+    world.refuses(json!({}), "not of public.b");
+    assert_eq!((changes(&world.succeeds(reload(false))), world.select("id")), ([1, 0, 1], "2".into()));
+
+    world.postgres("ALTER TABLE b RENAME TO c");
+    world.set("from: c");
+    assert_eq!(changes(&world.succeeds(json!({ "accept": ["db"] }))), [0, 0, 0]);
+
+    world.put("landing/t/a.csv", "id\n7\n");
+    world.publish(&[("sources/db.yaml", &source("files", "key: id, columns: {id: integer}"))]);
+    world.refuses(json!({}), "nightshift reload");
+}
+
+fn a_reload_puts_no_value_in_s3_that_is_now_hashed() {
+    let world = with_rows(2, "");
+    world.night();
+    world.postgres("DELETE FROM t WHERE id = 1");
+    world.set("columns: {note: hash, \"*\": keep}");
+    world.succeeds(reload(false));
+    let saved = world.csv_files("removed/").iter().map(|(_, file)| file.to_string()).collect::<String>();
+    assert_eq!(saved, "1|2024-01-01 00:01:00+00");
+}

@@ -1,0 +1,107 @@
+//! Files that are overwritten, moved or read in another way.
+
+use libtest_mimic::Trial;
+use serde_json::json;
+
+use super::{changes, reload, source};
+use crate::world::World;
+
+const COLUMNS: &str = "columns: {id: integer, v: text}";
+
+pub fn trials() -> Vec<Trial> {
+    crate::trials![
+        an_overwritten_files_rows_can_be_restored,
+        another_date_order_reads_the_files_again,
+        files_that_move_to_a_new_prefix_are_not_doubled,
+        a_key_falls_back_to_the_file_that_still_has_it,
+        listing_a_column_brings_the_row_that_was_skipped_for_it,
+        a_trailing_space_makes_another_file,
+        a_reload_keeps_the_rows_of_files_that_are_gone,
+    ]
+}
+
+fn set(world: &World, settings: &str) {
+    world.publish(&[("sources/db.yaml", &source("files", settings))]);
+}
+
+fn with_files(settings: &str, files: &[(&str, &str)]) -> World {
+    let world = World::new();
+    files.iter().for_each(|(name, text)| world.put(&format!("landing/t/{name}"), text));
+    set(&world, settings);
+    world.night();
+    world
+}
+
+fn an_overwritten_files_rows_can_be_restored() {
+    let world = with_files(COLUMNS, &[("export.csv", "id,v\n1,a\n2,b\n"), ("other.csv", "id,v\n7,a\n8,b\n9,c\n")]);
+    world.put("landing/t/export.csv", "id,v\n2,b\n3,c\n");
+    let report = world.night();
+    assert_eq!(
+        (changes(&report), &report["tables"]["original.t"]["removals"]),
+        ([1, 0, 1], &json!({ "overwritten": 1 }))
+    );
+    assert_eq!(world.removed("id, v, _file"), "1|a|landing/t/export.csv");
+    world.put("landing/t/other.csv", "");
+    world.refuses(json!({}), "overwritten with 0 bytes, which would remove 3 rows");
+    world.succeeds(json!({ "accept": ["t"] }));
+    assert_eq!((world.select("id"), world.removed("id")), ("2, 3".into(), "7, 8, 9".into()));
+    assert_eq!(world.restore(json!({ "removed": true, "run": report["run"] }), "id"), "1");
+    world.advance("31d");
+    world.refuses(json!({ "select": ["t"], "restore": { "removed": true } }), "in the last 30 days");
+}
+
+fn another_date_order_reads_the_files_again() {
+    let world = with_files("date_order: dmy, columns: {day: date}", &[("a.csv", "day\n03/04/2024\n")]);
+    set(&world, "date_order: mdy, columns: {day: date}");
+    world.put("landing/t/b.csv", "day\n03/04/2024\n");
+    world.night();
+    assert_eq!(world.select("day"), "2024-03-04, 2024-03-04");
+}
+
+fn files_that_move_to_a_new_prefix_are_not_doubled() {
+    for way_out in [reload(false), json!({ "accept": ["t"] })] {
+        let rows = "id,v\n1,a\n2,b\n3,c\n";
+        let world = with_files(COLUMNS, &[("a.csv", rows)]);
+        world.delete("landing/t/a.csv");
+        world.put("landing/new/a.csv", rows);
+        set(&world, &format!("from: landing/new/, {COLUMNS}"));
+        world.refuses(json!({}), "nightshift reload");
+        assert_eq!(changes(&world.succeeds(way_out)), [0, 3, 0]);
+        assert_eq!(world.select("COUNT(*), MAX(_file), MIN(_file)"), "3|landing/new/a.csv|landing/new/a.csv");
+    }
+}
+
+fn a_key_falls_back_to_the_file_that_still_has_it() {
+    for mode in ["upsert", "append"] {
+        let files = [("1.csv", "id,v\n1,one\n"), ("2.csv", "id,v\n1,two\n2,two\n3,two\n")];
+        let world = with_files(&format!("mode: {mode}, key: id, {COLUMNS}"), &files);
+        world.put("landing/t/2.csv", "id,v\n2,two\n");
+        assert_eq!((changes(&world.night()), world.select("id, v")), ([0, 1, 1], "1|one, 2|two".into()));
+    }
+}
+
+fn listing_a_column_brings_the_row_that_was_skipped_for_it() {
+    let lines: String = (1..=1000).map(|id| format!("{{\"id\": {id}}}\n")).collect();
+    let world = with_files("bad_rows: skip_row", &[("a.jsonl", &(lines + "{\"id\": 1001, \"late\": \"x\"}\n"))]);
+    assert_eq!(world.rows(), 1000);
+    set(&world, "bad_rows: skip_row, columns: {late: text, \"*\": keep}");
+    assert_eq!((changes(&world.night()), world.rows()), ([1, 0, 0], 1001));
+}
+
+fn a_trailing_space_makes_another_file() {
+    for key in ["[]", "id"] {
+        let world = with_files(&format!("format: csv, key: {key}, {COLUMNS}"), &[("a", "id,v\n1,a\n")]);
+        world.put("landing/t/a ", "id,v\n2,b\n");
+        world.night();
+        assert_eq!(world.select("id"), "1, 2");
+    }
+}
+
+fn a_reload_keeps_the_rows_of_files_that_are_gone() {
+    let world = with_files(COLUMNS, &[("a.csv", "id,v\n1,a\n"), ("b.csv", "id,v\n2,b\n")]);
+    world.delete("landing/t/a.csv");
+    world.succeeds(reload(false));
+    assert_eq!(world.select("id"), "1, 2");
+    world.succeeds(reload(true));
+    assert_eq!((world.select("id"), world.removed("id")), ("2".into(), "1".into()));
+}

@@ -1,0 +1,136 @@
+//! Small cases with their right values, each of a kind of fault that loses or doubles rows.
+
+mod appending;
+mod changed_settings;
+mod files;
+mod guards;
+mod lake;
+mod old_runs;
+mod retention;
+mod wide_tables;
+mod zones;
+
+use libtest_mimic::Trial;
+use serde_json::{Value, json};
+
+use crate::world::World;
+
+pub fn trials() -> Vec<Trial> {
+    let modules = [
+        appending::trials,
+        changed_settings::trials,
+        files::trials,
+        guards::trials,
+        lake::trials,
+        old_runs::trials,
+        retention::trials,
+        wide_tables::trials,
+        zones::trials,
+    ];
+    modules.iter().flat_map(|trials| trials()).collect()
+}
+
+/// A PostgreSQL source that has run `sql`, and a project that loads its table `t` with these settings.
+fn world(sql: &str, settings: &str) -> World {
+    let world = World::new();
+    world.postgres(sql);
+    world.set(settings);
+    world
+}
+
+/// `t (id, note, at)`, with a row for each minute of the first of January 2024.
+fn with_rows(rows: u32, settings: &str) -> World {
+    let world = world("CREATE TABLE t (id int PRIMARY KEY, note text, at timestamptz)", settings);
+    world.add(1, rows);
+    world
+}
+
+fn source(kind: &str, settings: &str) -> String {
+    format!("type: {kind}\ndefaults: {{columns: all}}\ntables:\n  t: {{{settings}}}")
+}
+
+fn reload(discard_history: bool) -> Value {
+    json!({ "select": ["t"], "reload": true, "discard_history": discard_history })
+}
+
+/// Rows inserted, updated and removed.
+fn changes(report: &Value) -> [u64; 3] {
+    ["inserted", "updated", "removed"].map(|name| count(report, name))
+}
+
+fn count(report: &Value, name: &str) -> u64 {
+    report["tables"]["original.t"]["counts"][name].as_u64().unwrap()
+}
+
+#[track_caller]
+fn assert_has(text: &Value, part: &str) {
+    assert!(text.to_string().contains(part), "expected {part:?} in {text:#}");
+}
+
+impl World {
+    fn set(&self, settings: &str) {
+        self.set_with(settings, &[]);
+    }
+
+    fn set_with(&self, settings: &str, more: &[(&str, &str)]) {
+        self.publish(&[&[("sources/db.yaml", source("postgres", settings).as_str())], more].concat());
+    }
+
+    fn add(&self, first: u32, last: u32) {
+        self.postgres(&format!(
+            "INSERT INTO t (id, note, at) SELECT n, 'first', '2024-01-01Z'::timestamptz + n * interval '1 minute' FROM generate_series({first}, {last}) n"
+        ));
+    }
+
+    #[track_caller]
+    fn succeeds(&self, input: Value) -> Value {
+        let report = self.run(input);
+        assert_eq!(report["status"], "succeeded", "{report:#}");
+        report
+    }
+
+    #[track_caller]
+    fn night(&self) -> Value {
+        self.succeeds(json!({}))
+    }
+
+    /// The run fails for this reason, and `original.t` is as it was.
+    #[track_caller]
+    fn refuses(&self, input: Value, why: &str) -> Value {
+        let rows = || self.try_warehouse("SELECT t::text FROM original.t AS t ORDER BY 1").map(|rows| rows.to_string());
+        let (before, report) = (rows(), self.run(input));
+        assert_eq!(report["status"], "failed", "{report:#}");
+        assert_has(&report["reason"], why);
+        assert_eq!(rows(), before);
+        report
+    }
+
+    fn rows(&self) -> u64 {
+        self.warehouse("SELECT COUNT(*) FROM original.t").to_string().parse().unwrap()
+    }
+
+    fn select(&self, columns: &str) -> String {
+        self.warehouse(&format!("SELECT {columns} FROM original.t ORDER BY 1")).to_string()
+    }
+
+    #[track_caller]
+    fn restore(&self, what: Value, columns: &str) -> String {
+        self.succeeds(json!({ "select": ["t"], "restore": what }));
+        self.warehouse(&format!("SELECT {columns} FROM original.t_restored ORDER BY 1")).to_string()
+    }
+
+    #[track_caller]
+    fn removed(&self, columns: &str) -> String {
+        self.restore(json!({ "removed": true }), columns)
+    }
+
+    #[track_caller]
+    fn archived(&self, columns: &str) -> String {
+        self.restore(json!({ "from": "1900-01-01", "to": "2100-01-01" }), columns)
+    }
+
+    fn leftovers(&self) -> String {
+        let tables = "SELECT tablename FROM pg_tables WHERE schemaname IN ('staging', 'original', 'mart') AND tablename LIKE '\\_%'";
+        self.warehouse(tables).to_string() + &self.keys("outbox/").join(", ")
+    }
+}

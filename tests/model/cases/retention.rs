@@ -1,0 +1,122 @@
+//! Every row that is read ends in the table or in the archive, and is counted once.
+
+use libtest_mimic::Trial;
+use serde_json::json;
+
+use super::{assert_has, changes, count, reload, source, with_rows, world};
+use crate::world::World;
+
+const RETAIN: &str = "retain: {column: at, keep: 30d}";
+const ROLLUP: (&str, &str) =
+    ("marts/r.yaml", "rollup: {from: t, time: at, every: month, measures: {n: count, ids: sum(id)}}");
+
+pub fn trials() -> Vec<Trial> {
+    crate::trials![
+        a_run_in_the_future_keeps_no_later_row_out,
+        a_row_that_has_expired_when_it_is_read_is_archived,
+        a_reload_and_a_repair_drop_no_row_that_is_in_no_archive,
+        rows_that_come_back_are_restored_and_counted_once,
+        a_real_is_archived_exactly,
+        a_dropped_retention_column_is_named,
+        a_first_archive_warns_of_nothing,
+    ]
+}
+
+fn a_run_in_the_future_keeps_no_later_row_out() {
+    let world = with_rows(2, "cursor: at, retain: {column: at, keep: 100d}");
+    world.refuses(json!({ "at": "2062-12-24" }), "over a year ahead");
+    world.succeeds(json!({ "at": "2024-12-24" }));
+    assert_eq!(world.rows(), 0);
+    world.add(3, 3);
+    world.night();
+    assert_eq!(world.select("id"), "1, 2, 3");
+}
+
+fn a_row_that_has_expired_when_it_is_read_is_archived() {
+    for (key, archived, total) in
+        [("id", "1|second, 2|first, 3|first", "3|6"), ("[]", "1|first, 1|second, 2|first, 3|first", "4|7")]
+    {
+        let world = with_rows(2, "");
+        world.set_with(&format!("mode: replace, key: {key}, {RETAIN}"), &[ROLLUP]);
+        world.night();
+        world.add(3, 3);
+        world.postgres("UPDATE t SET note = 'second' WHERE id = 1");
+        let report = world.night();
+        assert_eq!((changes(&report), count(&report, "expired"), world.rows()), ([2, 0, 0], 1, 0));
+        assert_eq!(world.archived("id || '|' || note"), archived);
+        assert_eq!(world.warehouse("SELECT n, ids FROM mart.r"), total);
+        let before = world.submissions();
+        world.succeeds(json!({ "select": ["t"] }));
+        assert_eq!(world.submissions(), before);
+    }
+}
+
+fn a_reload_and_a_repair_drop_no_row_that_is_in_no_archive() {
+    for command in [reload(false), json!({ "verify": { "repair": true } })] {
+        let world = World::new();
+        world.mysql("CREATE TABLE t (id int PRIMARY KEY, at datetime); INSERT INTO t VALUES (1, '2024-01-01'), (2, '0000-00-00'), (3, '2024-02-29')");
+        let publish = |deep_copy| {
+            world.publish(&[(
+                "sources/db.yaml",
+                &source("mysql", &format!("bad_values: set_null, deep_copy: {deep_copy}, {RETAIN}")),
+            )])
+        };
+        publish("daily");
+        world.night();
+        world.advance("1d");
+        world.night();
+        publish("monthly");
+        world.mysql("INSERT INTO t VALUES (4, '2024-01-02')");
+        world.night();
+        world.warehouse("DELETE FROM original.t WHERE id = 3");
+        world.succeeds(command);
+        assert_eq!((world.select("id"), world.archived("id")), ("2, 3, 4".into(), "1".into()));
+    }
+}
+
+fn rows_that_come_back_are_restored_and_counted_once() {
+    for key in ["id", "[]"] {
+        let world = with_rows(20, "");
+        for (retain, rows) in [(RETAIN, 0), ("", 20), (RETAIN, 0), ("retain: {column: at, keep: 1y}", 20), (RETAIN, 0)]
+        {
+            world.set_with(&format!("mode: replace, key: {key}, {retain}"), &[ROLLUP]);
+            world.night();
+            assert_eq!(
+                (world.rows(), world.warehouse("SELECT n FROM mart.r").to_string()),
+                (rows, "20".into()),
+                "{key} {retain}"
+            );
+        }
+        assert_eq!(world.archived("COUNT(*), COUNT(DISTINCT id)"), "20|20");
+    }
+}
+
+fn a_real_is_archived_exactly() {
+    let values = "('1.00000012'), ('1000.00006'), ('3.4028235e38'), ('1e-45'), ('-0'), ('NaN')";
+    let world = world(
+        &format!("CREATE TABLE t AS SELECT v::real, '2024-01-01'::date AS at FROM (VALUES {values}) AS v (v)"),
+        &format!("mode: replace, {RETAIN}"),
+    );
+    world.night();
+    assert_eq!(world.archived("v"), world.postgres("SELECT v FROM t ORDER BY 1").to_string());
+    // Redshift prints at most eight digits of a REAL, and this one needs nine.
+    assert!(world.csv_files("lake/").iter().any(|(_, file)| file.to_string().contains("1000.00006103515")));
+}
+
+fn a_dropped_retention_column_is_named() {
+    let world = with_rows(2, RETAIN);
+    world.night();
+    world.postgres("ALTER TABLE t DROP at; INSERT INTO t VALUES (3)");
+    let report = world.run(json!({}));
+    assert_eq!((&report["status"], &report["tables"]["original.t"]["status"]), (&json!("failed"), &json!("succeeded")));
+    assert_has(&report["reason"], "`retain` goes by the column `at`, which is no longer loaded");
+    assert_eq!(world.warehouse("SELECT COUNT(*) FROM original.t WHERE id = 3"), "1");
+}
+
+fn a_first_archive_warns_of_nothing() {
+    let world = with_rows(2, "");
+    world.set_with(&format!("cursor: at, {RETAIN}"), &[ROLLUP]);
+    world.night();
+    assert_eq!(world.night()["tables"]["mart.r"]["warnings"], json!([]));
+    assert_eq!(world.warehouse("SELECT n FROM mart.r"), "2");
+}
