@@ -6,6 +6,7 @@ LAMBDA := $(CACHE)/tools/cargo-lambda
 PEERS := $(CACHE)/tools/bench
 AUDIT := $(CACHE)/tools/checkov
 RELEASE := $(CARGO_TARGET_DIR)/nightshift
+PYTHON := bench tests/fixtures/release-1/make.py
 ASL_VALIDATOR := asl-validator@4.0.0
 export PATH := $(CARGO_TARGET_DIR)/debug:$(LINT)/bin:$(LINT)/node_modules/.bin:$(PATH)
 
@@ -57,9 +58,9 @@ check: lint-tools
 	for machine in statemachine/*.asl.json; do asl-validator --json-path $$machine && \
 		sed -E '$(NUMBER_FOR_EXPRESSION)' $$machine >$(LINT)/machine.json && statelint $(LINT)/machine.json || exit 1; done
 	shellcheck .ci/run tools/*.sh
-	ruff format --no-cache --check bench
-	ruff check --no-cache bench
-	mypy --config-file bench/pyproject.toml --cache-dir $(LINT)/mypy bench
+	ruff format --no-cache --config bench/pyproject.toml --check $(PYTHON)
+	ruff check --no-cache --config bench/pyproject.toml $(PYTHON)
+	mypy --config-file bench/pyproject.toml --cache-dir $(LINT)/mypy $(PYTHON)
 
 audit:
 	@tools/install.sh venv

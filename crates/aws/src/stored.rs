@@ -30,7 +30,7 @@ pub fn decode<T: DeserializeOwned>(place: &str, json: &[u8]) -> Result<T> {
 mod tests {
     #[test]
     fn a_newer_format_is_refused_rather_than_misread() {
-        let failure = super::decode::<u32>("the item", br#"{"format": 2, "data": 7}"#).unwrap_err();
-        assert_eq!(failure.message, "the item has format 2, which a newer Nightshift wrote. Upgrade to read it");
+        let failure = super::decode::<u32>("the item", br#"{"format": 3, "data": 7}"#).unwrap_err();
+        assert_eq!(failure.message, "the item has format 3, which a newer Nightshift wrote. Upgrade to read it");
     }
 }

@@ -8,17 +8,19 @@ use md5::{Digest, Md5};
 
 use crate::audit::{Audit, IDS_IN_A_ROW, RANGES, Ranging};
 use crate::csv;
-use crate::name::literal;
+
 use crate::shape::{Column, Shape};
 use crate::types::ColumnType;
 
 /// As many bytes of a binary value as Redshift can put in hex.
 const BINARY_BYTES: usize = 30_000;
 const IDS_IN_A_ROUND: u32 = RANGES * IDS_IN_A_ROW;
+/// Floats are scaled by powers of 4, since half of such a power is always in a float's range.
+const LN_4: f64 = 2.0 * std::f64::consts::LN_2;
 /// Keeps powers of two, which are common, away from where a logarithm's last digit would matter.
-const EXPONENT_SHIFT: f64 = 0.3;
+const EXPONENT_SHIFT: f64 = 0.15;
 /// Makes any mantissa a whole number.
-const MANTISSA_SCALE: f64 = (1_u64 << 54) as f64;
+const MANTISSA_SCALE: u64 = 1 << 54;
 
 pub struct Digester<'a> {
     shape: &'a Shape,
@@ -59,9 +61,7 @@ impl<'a> Digester<'a> {
                 let id = self.shape.columns[self.identity[0]].name.sql();
                 format!("CAST({} AS INTEGER) / {IDS_IN_A_ROW}", place_in_round(&format!("{of}.{id}")))
             }
-            Ranging::Hash => {
-                format!("MOD(STRTOL(LEFT({}, 8), 16), {RANGES})", self.md5_sql(self.identity.iter().copied(), of))
-            }
+            Ranging::Hash => range_of(&self.md5_sql(self.identity.iter().copied(), of)),
         }
     }
 
@@ -70,7 +70,7 @@ impl<'a> Digester<'a> {
     }
 
     pub fn checksum_sql(&self, of: &str) -> String {
-        format!("STRTOL(LEFT({}, 15), 16)", self.digest_sql(of))
+        checksum_of(&self.digest_sql(of))
     }
 
     fn md5<'f>(&self, columns: impl Iterator<Item = usize>, field: impl Fn(usize) -> &'f str) -> u128 {
@@ -89,6 +89,15 @@ impl<'a> Digester<'a> {
         };
         format!("MD5({})", columns.map(value).collect::<Vec<_>>().join(" || "))
     }
+}
+
+/// The SQL for a hashed range, from that for a digest.
+pub fn range_of(digest: &str) -> String {
+    format!("MOD(STRTOL(LEFT({digest}, 8), 16), {RANGES})")
+}
+
+pub fn checksum_of(digest: &str) -> String {
+    format!("STRTOL(LEFT({digest}, 15), 16)")
 }
 
 /// Reads alike in PostgreSQL, MySQL and Redshift.
@@ -133,10 +142,8 @@ fn write_float(out: &mut String, value: f64) -> std::fmt::Result {
     if value == 0.0 || !value.is_finite() {
         return write!(out, "{}", value + 0.0);
     }
-    let exponent = (value.abs().ln() / std::f64::consts::LN_2 + EXPONENT_SHIFT).floor();
-    // In two halves, as the whole power may be out of a float's range.
-    let half = (exponent / 2.0).floor();
-    write!(out, "{:.0}e{}", value / half.exp2() / (exponent - half).exp2() * MANTISSA_SCALE, exponent + 0.0)
+    let exponent = (value.abs().ln() / LN_4 + EXPONENT_SHIFT).floor();
+    write!(out, "{:.0}e{}", value / exponent.exp2() / exponent.exp2() * MANTISSA_SCALE as f64, exponent + 0.0)
 }
 
 fn value_sql(column: &str, column_type: ColumnType) -> String {
@@ -146,16 +153,13 @@ fn value_sql(column: &str, column_type: ColumnType) -> String {
         ColumnType::Boolean => format!("CASE WHEN {column} THEN 't' WHEN NOT {column} THEN 'f' END"),
         ColumnType::Decimal { scale: 1.., .. } => format!("RTRIM(RTRIM({}, '0'), '.')", as_text(column)),
         ColumnType::Real | ColumnType::Double => {
-            let double = |text: &str| format!("CAST({} AS DOUBLE PRECISION)", literal(text));
-            let value = format!("CAST({column} AS DOUBLE PRECISION)");
-            let exponent = format!("FLOOR(LN(ABS({value})) / LN({}) + {EXPONENT_SHIFT})", double("2"));
-            let (half, two) = (format!("FLOOR({exponent} / 2)"), double("2"));
-            let mantissa =
-                format!("{value} / POWER({two}, {half}) / POWER({two}, {exponent} - {half}) * POWER({two}, 54)");
-            let special = [("NaN", "NaN"), ("Infinity", "inf"), ("-Infinity", "-inf"), ("0", "0")]
-                .map(|(number, text)| format!("WHEN {value} = {} THEN '{text}'", double(number)));
-            let [mantissa, exponent] = [mantissa, exponent].map(|whole| as_text(&format!("CAST({whole} AS BIGINT)")));
-            format!("CASE {} ELSE {mantissa} || 'e' || {exponent} END", special.join(" "))
+            // Terse, as a table may have hundreds of floats.
+            let exponent = format!("FLOOR(LN(ABS({column}))/{LN_4}+{EXPONENT_SHIFT})");
+            let mantissa = format!("({column}/POWER(2,{exponent})/POWER(2,{exponent})*{MANTISSA_SCALE})");
+            format!(
+                "CASE {column} WHEN 0 THEN '0' WHEN 'NaN' THEN 'NaN' WHEN 'Infinity' THEN 'inf' WHEN '-Infinity' THEN '-inf' \
+                 ELSE {mantissa}::BIGINT::VARCHAR||'e'||{exponent}::BIGINT::VARCHAR END"
+            )
         }
         ColumnType::Varchar(_) => format!("MD5({column})"),
         ColumnType::Varbyte(_) => format!(

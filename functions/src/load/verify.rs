@@ -3,6 +3,7 @@
 use nightshift_aws::warehouse::{Driver, Halt};
 use nightshift_core::audit::{Audit, Findings, unequal_ranges};
 use nightshift_core::batch::Part;
+use nightshift_core::sql::singly;
 
 use nightshift_core::load::figures::Staged;
 use nightshift_core::sql::audit::Comparison;
@@ -19,7 +20,7 @@ impl Load<'_> {
     ) -> Result<(Entry, Findings), Halt> {
         let Self { turn, spec, survey, keys, .. } = *self;
         let key_list = self.tables.of(*survey.parts().last().unwrap_or(&Part::Rows));
-        let comparison = Comparison { spec, survey, audit, staged: &self.tables.rows, census: key_list };
+        let comparison = Comparison { spec, survey, audit, tables: &self.tables, census: key_list };
         // Kept, since the staged rows are gone by the time that a second attempt gets here.
         let bucket = &turn.context.bucket;
         let findings: Findings = match bucket.load(&keys.findings()).await? {
@@ -36,7 +37,11 @@ impl Load<'_> {
 
 async fn find(load: &Load<'_>, driver: &mut Driver<'_>, comparison: &Comparison<'_>) -> Result<Findings, Halt> {
     let (turn, repairs) = (load.turn, load.turn.plan.verify.is_some_and(|verify| verify.repair));
-    let (mut findings, held) = comparison.read(&driver.query("compare", &comparison.statements()).await?)?;
+    let answers =
+        driver.work_aside(&load.aside("compare"), singly(comparison.statements()), &comparison.queries()).await?;
+    // Only an attempt that has stored its findings can have ended the batch.
+    let Some(answers) = answers else { return Ok(turn.context.bucket.require(&load.keys.findings()).await?) };
+    let (mut findings, held) = comparison.read(&answers)?;
     if comparison.audit.suspects.is_some() {
         let first = turn.records.outcome.findings.clone().unwrap_or_default();
         findings.suspects.clear();

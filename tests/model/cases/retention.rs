@@ -45,6 +45,7 @@ fn a_row_that_has_expired_when_it_is_read_is_archived() {
         assert_eq!((changes(&report), count(&report, "expired"), world.rows()), ([2, 0, 0], 1, 0));
         assert_eq!(world.archived("id || '|' || note"), archived);
         assert_eq!(world.warehouse("SELECT n, ids FROM mart.r"), total);
+        world.night();
         let before = world.submissions();
         world.succeeds(json!({ "select": ["t"] }));
         assert_eq!(world.submissions(), before);

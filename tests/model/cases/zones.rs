@@ -21,7 +21,7 @@ pub fn trials() -> Vec<Trial> {
 
 /// The source's sessions begin in this zone.
 fn put_server_in(world: &World, zone: &str) {
-    world.set_secret("db", &format!("{}?options=-c%20TimeZone%3D{zone}", world.postgres_url()));
+    world.set_secret("db", &format!("{}&options=-c%20TimeZone%3D{zone}", world.postgres_url()));
 }
 
 fn both_snapshots_of_a_repeated_hour_are_kept() {

@@ -111,7 +111,7 @@ impl<'a> Driver<'a> {
             let Finished { id, rowless } = self.retrying(&format!("{name} {part}"), queries, is_transient).await?;
             for position in 1..=queries.len() {
                 let id = if queries.len() == 1 { id.clone() } else { format!("{id}:{position}") };
-                answers.push(if rowless.contains(&id) { Answer::default() } else { self.warehouse.fetch(&id).await? });
+                answers.push(self.fetch(&id, &rowless).await?);
             }
         }
         Ok(answers)
@@ -167,10 +167,10 @@ impl<'a> Driver<'a> {
             let name = format!("{way} {attempt}");
             let mut answers = None;
             let (rows, error) = match self.run(&name, &statements).await? {
-                Ok(Finished { id, .. }) => {
+                Ok(Finished { id, rowless }) => {
                     let answers = answers.insert(Vec::new());
                     for position in statements.len() - queries.len()..statements.len() {
-                        answers.push(self.warehouse.fetch(&format!("{id}:{position}")).await?.rows);
+                        answers.push(self.fetch(&format!("{id}:{position}"), &rowless).await?.rows);
                     }
                     (self.warehouse.fetch(&format!("{id}:{}", statements.len())).await?.rows, String::new())
                 }
@@ -191,6 +191,10 @@ impl<'a> Driver<'a> {
                 Verdict::Absent => self.pause_or_give_up(&mut attempt, &error, is_transient).await?,
             }
         }
+    }
+
+    async fn fetch(&self, id: &String, rowless: &[String]) -> Result<Answer, Failure> {
+        if rowless.contains(id) { Ok(Answer::default()) } else { self.warehouse.fetch(id).await }
     }
 
     async fn retrying(

@@ -7,7 +7,7 @@ use super::work::{CHANGE, Change, IS_HISTORY, IS_IGNORED, LEAVES, exact_file};
 use crate::files::{FILE_COLUMN, POSITION_COLUMN};
 use crate::name::{TableName, listed, quoted_list};
 use crate::shape::DELETED_AT;
-use crate::sql::{drop_table, exactly, is_same, same_key};
+use crate::sql::{exactly, is_same, same_key};
 use crate::upkeep::Cutoff;
 
 const IS_NEW: &str = "_nightshift_is_new";
@@ -86,7 +86,7 @@ impl ByKey<'_> {
         format!("{} AS s WHERE NOT {}", tables.rows.sql(), self.is_in(&tables.keys.sql(), "s", ""))
     }
 
-    pub fn recall(&self, archived: &str, expired: Option<&Cutoff>) -> Vec<Vec<String>> {
+    pub fn recall(&self, expired: Option<&Cutoff>) -> Vec<Vec<String>> {
         let (tables, changes) = (self.merge.tables, self.merge.tables.changes.sql());
         let written = if self.updates == Updates::Refilled { Vec::new() } else { self.written() };
         let is_expired = expired.map_or_else(|| "1 = 0".into(), |cutoff| format!("s.{}", cutoff.is_expired()));
@@ -100,13 +100,10 @@ impl ByKey<'_> {
             same_key("s", "t", self.key),
             Change::is_any(&[Change::Insert]),
         );
-        vec![
-            vec![drop_table(&tables.lot), format!("CREATE TABLE {} AS {archived}", tables.lot.sql())],
-            vec![format!(
-                "UPDATE {changes} SET {CHANGE} = {OTHER}.{VERDICT} FROM ({found}) AS {OTHER} WHERE {}",
-                same_key(&changes, OTHER, self.key)
-            )],
-        ]
+        let of_key = same_key(&changes, OTHER, self.key);
+        vec![vec![format!(
+            "UPDATE {changes} SET {CHANGE} = {OTHER}.{VERDICT} FROM ({found}) AS {OTHER} WHERE {of_key}"
+        )]]
     }
 
     pub fn apply(&self, target: &TableName, figures: &Figures) -> Vec<String> {

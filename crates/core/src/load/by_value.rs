@@ -111,13 +111,14 @@ impl ByValue<'_> {
     }
 
     /// Equal rows go to the archive together. So if one more has come they all return, and are archived anew.
-    pub fn recall(&self, archived: &str, common: &[Ident], expired: Option<&Cutoff>) -> Vec<Vec<String>> {
+    pub fn recall(&self, common: &[Ident], expired: Option<&Cutoff>) -> Vec<Vec<String>> {
         let Some(floor) = self.0.floor() else { return Vec::new() };
-        let (names, changes, lot) = (self.0.names(), self.0.tables.changes.sql(), self.0.tables.lot.sql());
+        let (names, tables) = (self.0.names(), self.0.tables);
+        let [changes, archived, counted] = [&tables.changes, &tables.lot, &tables.archived].map(TableName::sql);
         let compared: Vec<_> = self.0.plan.columns.iter().filter(|(name, _)| common.contains(name)).cloned().collect();
         let sides = format!(
             "SELECT {names}, 1 AS {SIDE}, {CHANGE} FROM {changes} WHERE {SIDE} = 1 AND {} \
-             UNION ALL SELECT {names}, -1, {} FROM ({archived}) AS archived",
+             UNION ALL SELECT {names}, -1, {} FROM {archived}",
             floor.is_expired(),
             Change::Held.code()
         );
@@ -126,14 +127,14 @@ impl ByValue<'_> {
         let is_expired = expired.map_or_else(|| "1 = 0".into(), Cutoff::is_expired);
         let [insert, stays, returns] = [Change::Insert, Change::Expired, Change::Return].map(Change::code);
         let count = vec![
-            drop_table(&self.0.tables.lot),
-            format!("CREATE TABLE {lot} AS SELECT *, {counts} FROM ({sides}) AS sides"),
+            drop_table(&tables.archived),
+            format!("CREATE TABLE {counted} AS SELECT *, {counts} FROM ({sides}) AS sides"),
         ];
         let revise = vec![
             format!("DELETE FROM {changes} WHERE {is_new} AND {}", floor.is_expired()),
             format!(
                 "INSERT INTO {changes} ({names}, {SIDE}, {CHANGE}) SELECT {names}, 1, CASE WHEN {NTH} <= {SURPLUS} THEN {insert} \
-                 WHEN {SURPLUS} <= 0 AND {is_expired} THEN {stays} ELSE {returns} END FROM {lot} WHERE {is_new}"
+                 WHEN {SURPLUS} <= 0 AND {is_expired} THEN {stays} ELSE {returns} END FROM {counted} WHERE {is_new}"
             ),
         ];
         vec![count, revise]

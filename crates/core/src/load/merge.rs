@@ -61,12 +61,12 @@ impl<'a> Merge<'a> {
 
     /// Tells the new rows that the archive has from those that it lacks. Each inner list is one transaction's.
     ///
-    /// `archived` gives each archived row once, and `expired` says which may stay there.
-    pub fn recall(&self, archived: &str, common: &[Ident], expired: Option<&Cutoff>) -> Vec<Vec<String>> {
+    /// [`WorkTables::lot`] has each archived row once, and `expired` says which may stay there.
+    pub fn recall(&self, common: &[Ident], expired: Option<&Cutoff>) -> Vec<Vec<String>> {
         match self.matcher() {
             Matcher::None => Vec::new(),
-            Matcher::Key(by_key) => by_key.recall(archived, expired),
-            Matcher::Value(by_value) => by_value.recall(archived, common, expired),
+            Matcher::Key(by_key) => by_key.recall(expired),
+            Matcher::Value(by_value) => by_value.recall(common, expired),
         }
     }
 

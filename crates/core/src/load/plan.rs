@@ -255,7 +255,9 @@ impl Situation<'_> {
             }
             (Purpose::Verify, _) => {
                 let in_date = survey.floor.clone().map_or(TargetRows::All, TargetRows::InDate);
-                self.suspects().filter(|_| may_go).map(|suspects| lost(suspects.and(in_date), Reason::Repaired))
+                // Rows that are matched by value are looked for among the suspects alone.
+                let suspects = self.suspects().filter(|_| plan.matching != Matching::Value).unwrap_or(TargetRows::All);
+                may_go.then(|| lost(suspects.and(in_date), Reason::Repaired))
             }
             (Purpose::Backfill { .. }, Mode::Append) if survey.discards_history && loaded.key.is_empty() => {
                 let range = TargetRows::in_scope(&survey.scope, &survey.shape).ok_or_else(|| {
@@ -292,6 +294,10 @@ impl Situation<'_> {
             Some(before) if before.mode == Mode::Snapshot => TargetRows::All,
             Some(before) if before.holds_history() => self.lost_rows(),
             Some(_) if self.spec.deletes == Deletes::Mark => TargetRows::All,
+            // The table's state was lost with its stack.
+            None if self.is_reload() && (self.survey.drift.loaded.keeps_history() || plan.holds(SNAPSHOT_ID)) => {
+                TargetRows::All
+            }
             _ if plan.holds(DELETED_AT) => TargetRows::Marked,
             _ => TargetRows::None,
         }

@@ -12,9 +12,12 @@ use super::guards::Consent;
 use super::merge::Merge;
 use super::plan::{LoadPlan, Situation};
 use super::work::WorkTables;
-use crate::batch::{BatchId, Survey};
+use crate::batch::{BatchId, Purpose, Survey};
+use crate::cursor::CursorValue;
 use crate::failure::{Kind, Result};
 use crate::name::Ident;
+use crate::retention::lots::{Listing, Lot};
+use crate::retention::recall;
 use crate::s3_keys::{self, BatchKeys};
 use crate::source::loaded::Loaded;
 use crate::spec::{Body, DerivedSpec, LoadSpec};
@@ -23,6 +26,7 @@ use crate::sql::ledger::Commit;
 use crate::sql::staging::{self, Files};
 use crate::sql::table::Definition;
 use crate::sql::{LEDGER_BYTES, MAX_SQL_BYTES, publish, upkeep};
+use crate::upkeep::Cutoff;
 
 const BATCH: BatchId = BatchId { token: 0, ordinal: 0 };
 
@@ -34,11 +38,17 @@ pub struct Places<'a> {
 }
 
 /// What runs beside the table, in any number of transactions, and then what commits in one.
-fn statements(spec: &LoadSpec, survey: &Survey, before: Option<&Loaded>, places: &Places) -> Result<[Vec<String>; 2]> {
+fn statements(
+    spec: &LoadSpec,
+    survey: &Survey,
+    before: Option<&Loaded>,
+    archived_below: Option<&Cutoff>,
+    places: &Places,
+) -> Result<[Vec<String>; 2]> {
     let (table, held) = (&spec.table, before.map(Loaded::held).unwrap_or_default());
     let plan = LoadPlan::of(Situation { spec, survey, before, held: &held, consent: Consent::default() })?;
     let (tables, layout) = (WorkTables::new(places.staging, table, BATCH), staging::layout(&survey.shape));
-    let merge = Merge { plan: &plan, table, tables: &tables, layout: &layout, key_bounds: None, archived_below: None };
+    let merge = Merge { plan: &plan, table, tables: &tables, layout: &layout, key_bounds: None, archived_below };
     let copy = |part| {
         let manifest_url = format!("{}{}", places.bucket_url, BatchKeys::new(table, BATCH).manifest(part));
         let files = Files { manifest_url: &manifest_url, role: places.role };
@@ -46,6 +56,16 @@ fn statements(spec: &LoadSpec, survey: &Survey, before: Option<&Loaded>, places:
     };
     let mut aside: Vec<_> = survey.parts().into_iter().flat_map(copy).chain(merge.compare()).collect();
     aside.push(merge.figures_query());
+    if let Some(floor) = merge.archived_below {
+        let lot = Lot { listing: Listing::Files(Vec::new()), columns: held.clone(), rank: 0, condition: String::new() };
+        let recall = recall::statements(
+            &merge,
+            &[lot],
+            &[Files { manifest_url: places.bucket_url, role: places.role }],
+            Some(floor),
+        );
+        aside.extend(recall.iter().map(|group| group.concat()));
+    }
     let removal = plan.absent.as_ref().map(|absent| absent.removal.is_some());
     if removal == Some(true) {
         aside.extend(
@@ -62,15 +82,19 @@ fn statements(spec: &LoadSpec, survey: &Survey, before: Option<&Loaded>, places:
 }
 
 pub fn load(spec: &LoadSpec, survey: &Survey, before: Option<&Loaded>, places: &Places) -> Result<Vec<String>> {
-    Ok(statements(spec, survey, before, places)?.concat())
+    Ok(statements(spec, survey, before, None, places)?.concat())
 }
 
 /// Refuses columns with which a later night's SQL would be too long, before they are loaded.
 pub fn check_size(spec: &LoadSpec, survey: &Survey, places: &Places) -> Result<()> {
     let loaded = &survey.drift.loaded;
     let mut later = survey.clone();
-    (later.purpose, later.drift.refilled, later.drift.breach) = (crate::batch::Purpose::Changes, Vec::new(), None);
-    let [mut aside, commit] = statements(spec, &later, Some(loaded), places)?;
+    (later.purpose, later.drift.refilled, later.drift.breach) = (Purpose::Changes, Vec::new(), None);
+    let floor = spec.retain.as_ref().and_then(|retain| {
+        let value = CursorValue::parse(loaded.column(&retain.column)?.column_type, "2000-01-01 00:00:00")?;
+        Some(Cutoff { column: retain.column.clone(), value })
+    });
+    let [mut aside, commit] = statements(spec, &later, Some(loaded), floor.as_ref(), places)?;
     aside.extend(spec.retain.iter().flat_map(|_| upkeep::longest_statements(&spec.table, &loaded.held())));
     let longest = aside.iter().map(|statement| statement.len() + LEDGER_BYTES).chain([commit.concat().len()]).max();
     match longest.filter(|bytes| *bytes > MAX_SQL_BYTES) {

@@ -52,16 +52,19 @@ pub struct WorkTables {
     pub changes: TableName,
     /// The stored rows that leave or are marked.
     pub gone: TableName,
-    /// Archived rows that may have been read again, and the lot of them that is being copied.
+    /// For the rows of archives that may have been read again.
     pub archived: TableName,
     pub lot: TableName,
+    /// For `verify`.
+    pub digests: TableName,
+    pub differences: TableName,
 }
 
 impl WorkTables {
     pub fn new(staging: &Ident, target: &TableName, batch: BatchId) -> Self {
-        let [rows, keys, changes, gone, archived, lot] =
-            ["", "k", "c", "g", "a", "l"].map(|role| target.companion(staging, &format!("{batch}{role}")));
-        Self { rows, keys, changes, gone, archived, lot }
+        let [rows, keys, changes, gone, archived, lot, digests, differences] =
+            ["", "k", "c", "g", "a", "l", "h", "d"].map(|role| target.companion(staging, &format!("{batch}{role}")));
+        Self { rows, keys, changes, gone, archived, lot, digests, differences }
     }
 
     pub fn of(&self, part: Part) -> &TableName {
@@ -69,8 +72,11 @@ impl WorkTables {
     }
 
     pub fn drop_all(&self) -> String {
-        let Self { rows, keys, changes, gone, archived, lot } = self;
-        format!("DROP TABLE IF EXISTS {}", listed([rows, keys, changes, gone, archived, lot].map(TableName::sql)))
+        let Self { rows, keys, changes, gone, archived, lot, digests, differences } = self;
+        format!(
+            "DROP TABLE IF EXISTS {}",
+            listed([rows, keys, changes, gone, archived, lot, digests, differences].map(TableName::sql))
+        )
     }
 
     /// Lists the files that were read, with their rows, and takes out the rows of those that were skipped part-way.

@@ -4,6 +4,7 @@
 
 mod catalog;
 mod files;
+mod loads;
 mod statements;
 
 use crate::name::{Ident, TableName, listed};
@@ -44,7 +45,10 @@ pub struct Bench {
 
 impl Bench {
     pub fn probes(&self) -> Vec<Probe> {
-        [statements::probes(self), files::probes(self), catalog::probes(self)].into_iter().flatten().collect()
+        [statements::probes(self), files::probes(self), loads::probes(self), catalog::probes(self)]
+            .into_iter()
+            .flatten()
+            .collect()
     }
 
     pub fn manifest_url(&self, name: &str) -> String {

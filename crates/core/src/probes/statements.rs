@@ -32,7 +32,7 @@ pub fn probes(bench: &Bench) -> Vec<Probe> {
             .fails(commit(1, 0))
             .runs([commit(2, 1), vec![drop_table(&ledger::table_for(&target))]].concat()),
         repeated,
-        Probe::new("a temporary table lasts for its batch and no longer", "`verify` and rollups fail")
+        Probe::new("a temporary table lasts for its batch and no longer", "rollups fail")
             .gives(bench.script("CREATE TEMP TABLE _nightshift_probe AS SELECT 7 AS n; SELECT n FROM _nightshift_probe"), "7")
             .fails(bench.script("SELECT n FROM _nightshift_probe")),
         Probe::new("a backslash escapes in a literal", "names and comments with a backslash get two")

@@ -8,6 +8,7 @@ use crate::name::Ident;
 use crate::shape::DELETED_AT;
 use crate::sql::staging::Files;
 use crate::sql::table::ExistingColumn;
+use crate::sql::{drop_table, singly};
 use crate::types::ColumnType;
 use crate::upkeep::{Archive, Cutoff};
 
@@ -41,5 +42,6 @@ pub fn statements(merge: &Merge, lots: &[Lot], manifests: &[Files], expired: Opt
         Matching::Value | Matching::None => gathering.latest_by_value(&common),
     };
     let common: Vec<_> = common.into_iter().map(|(name, _)| name).collect();
-    steps.into_iter().map(|step| vec![step]).chain(merge.recall(&archived, &common, expired)).collect()
+    steps.extend([drop_table(&merge.tables.lot), format!("CREATE TABLE {} AS {archived}", merge.tables.lot.sql())]);
+    singly(steps).chain(merge.recall(&common, expired)).collect()
 }

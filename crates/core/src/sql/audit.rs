@@ -4,15 +4,21 @@ use super::{Row, parsed, text};
 use crate::audit::{Audit, Difference, Findings, MAX_NAMED_ROWS, NamedRow, Sums};
 use crate::batch::Survey;
 use crate::cursor::CursorValue;
-use crate::digest::Digester;
+use crate::digest::{Digester, checksum_of, range_of};
 use crate::failure::{Kind, Result};
-use crate::name::{Ident, TableName, listed};
+use crate::load::work::WorkTables;
+use crate::name::{Ident, TableName, listed, quoted_list};
 
 use crate::shape::{Column, DELETED_AT};
 use crate::spec::{Deletes, LoadSpec, Mode};
 use crate::types::ColumnType;
 
-const DIFFERENCES: &str = "_nightshift_differences";
+const DIFFERENCE: &str = "_nightshift_difference";
+const RANGE: &str = "_nightshift_range";
+const DIGEST: &str = "_nightshift_digest";
+/// 1 for a staged row and -1 for a stored one, and how many more equal rows are staged than stored.
+const SIDE: &str = "_nightshift_side";
+const SURPLUS: &str = "_nightshift_surplus";
 const MISSING: &str = Difference::Missing.name();
 const CHANGED: &str = Difference::Changed.name();
 const NOT_YET_DUE: &str = "not yet due";
@@ -23,7 +29,7 @@ pub struct Comparison<'a> {
     pub spec: &'a LoadSpec,
     pub survey: &'a Survey,
     pub audit: &'a Audit,
-    pub staged: &'a TableName,
+    pub tables: &'a WorkTables,
     /// Lists every row of the suspect ranges, even those that `skip_row` left out.
     pub census: &'a TableName,
 }
@@ -33,25 +39,44 @@ impl Comparison<'_> {
         Digester::new(&self.survey.shape, self.audit)
     }
 
-    /// The statements, of which the last three give counts, rows and checksums.
+    /// Lists the rows that differ, in a work table.
     pub fn statements(&self) -> Vec<String> {
-        let differences = if self.survey.shape.key.is_empty() { self.by_digest() } else { self.by_key() };
-        let names = listed(self.naming().map(Ident::sql));
-        let (digester, is_first_pass) = (self.digester(), self.audit.suspects.is_none());
-        let sums = format!(
-            "SELECT range_id, COUNT(*), SUM(CAST(checksum AS DECIMAL(38,0))) FROM (SELECT {} AS range_id, {} AS checksum FROM {} AS t WHERE {}) AS digests GROUP BY 1",
-            digester.range_sql("t"),
-            digester.checksum_sql("t"),
-            self.live(),
-            if is_first_pass { self.is_absent_from(self.staged) } else { "1 = 0".into() },
-        );
-        vec![
-            format!("CREATE TEMP TABLE {DIFFERENCES} AS {differences}"),
-            format!("SELECT _nightshift_difference, _nightshift_range, COUNT(*) FROM {DIFFERENCES} GROUP BY 1, 2"),
-            format!(
-                "SELECT _nightshift_difference, {names} FROM {DIFFERENCES} WHERE _nightshift_difference <> '{NOT_YET_DUE}' ORDER BY {names} LIMIT {MAX_NAMED_ROWS}"
+        let create = |table: &TableName, select: String| format!("CREATE TABLE {} AS {select}", table.sql());
+        match self.survey.shape.key.is_empty() {
+            true => {
+                vec![create(&self.tables.digests, self.digests()), create(&self.tables.differences, self.by_digest())]
+            }
+            false => vec![create(&self.tables.differences, self.by_key())],
+        }
+    }
+
+    /// Then these give counts, rows and checksums.
+    pub fn queries(&self) -> Vec<String> {
+        let (names, differences) = (listed(self.naming().map(Ident::sql)), self.tables.differences.sql());
+        let digests = self.tables.digests.sql();
+        let unstaged = match (self.survey.shape.key.is_empty(), self.digester()) {
+            _ if self.audit.suspects.is_some() => "SELECT 0 AS range_id, 0 AS checksum WHERE 1 = 0".into(),
+            (true, _) => format!(
+                "SELECT {RANGE} AS range_id, {} AS checksum FROM {digests} AS t WHERE {SIDE} = -1 \
+                 AND NOT EXISTS (SELECT 1 FROM {digests} AS s WHERE s.{SIDE} = 1 AND s.{DIGEST} = t.{DIGEST})",
+                checksum_of(DIGEST)
             ),
-            sums,
+            (false, digester) => format!(
+                "SELECT {} AS range_id, {} AS checksum FROM {} AS t WHERE {}",
+                digester.range_sql("t"),
+                digester.checksum_sql("t"),
+                self.live(),
+                self.is_absent_from(&self.tables.rows)
+            ),
+        };
+        vec![
+            format!("SELECT {DIFFERENCE}, {RANGE}, COUNT(*) FROM {differences} GROUP BY 1, 2"),
+            format!(
+                "SELECT {DIFFERENCE}, {names} FROM {differences} WHERE {DIFFERENCE} <> '{NOT_YET_DUE}' ORDER BY {names} LIMIT {MAX_NAMED_ROWS}"
+            ),
+            format!(
+                "SELECT range_id, COUNT(*), SUM(CAST(checksum AS DECIMAL(38,0))) FROM ({unstaged}) AS digests GROUP BY 1"
+            ),
         ]
     }
 
@@ -113,7 +138,7 @@ impl Comparison<'_> {
     fn row_of(&self, alias: &str, difference: &str) -> String {
         let names = listed(self.naming().map(|name| format!("{alias}.{}", name.sql())));
         format!(
-            "SELECT CAST({difference} AS VARCHAR(20)) AS _nightshift_difference, {} AS _nightshift_range, {names}",
+            "SELECT CAST({difference} AS VARCHAR(20)) AS {DIFFERENCE}, {} AS {RANGE}, {names}",
             self.digester().range_sql(alias)
         )
     }
@@ -129,19 +154,15 @@ impl Comparison<'_> {
         }
     }
 
-    fn is_suspect(&self, of: &str) -> String {
+    fn is_suspect(&self, range: &str) -> String {
         match self.audit.suspects.as_ref().filter(|suspects| !suspects.is_empty()) {
-            Some(suspects) => format!("{} IN ({})", self.digester().range_sql(of), listed(suspects)),
+            Some(suspects) => format!("{range} IN ({})", listed(suspects)),
             None => "1 = 0".into(),
         }
     }
 
     fn is_absent_from(&self, table: &TableName) -> String {
-        let (key, digester) = (self.survey.shape.typed_key(), self.digester());
-        let alike = match key.as_slice() {
-            [] => format!("{} = {}", digester.digest_sql("s"), digester.digest_sql("t")),
-            _ => super::same_key("s", "t", &key),
-        };
+        let alike = super::same_key("s", "t", &self.survey.shape.typed_key());
         format!("NOT EXISTS (SELECT 1 FROM {} AS s WHERE {alike})", table.sql())
     }
 
@@ -179,7 +200,7 @@ impl Comparison<'_> {
             format!(
                 "{} FROM {} AS s LEFT JOIN {live} AS t ON {} WHERE CASE WHEN {all_same} THEN 0 ELSE 1 END = 1 AND (NOT {is_new} OR {is_due})",
                 self.row_of("s", &difference),
-                self.staged.sql(),
+                self.tables.rows.sql(),
                 super::same_key("s", "t", &key)
             ),
             format!(
@@ -188,7 +209,8 @@ impl Comparison<'_> {
             ),
         ];
         if self.seeks_extra_rows() {
-            let (is_suspect, is_absent) = (self.is_suspect("t"), self.is_absent_from(self.census));
+            let (is_suspect, is_absent) =
+                (self.is_suspect(&self.digester().range_sql("t")), self.is_absent_from(self.census));
             parts.push(format!(
                 "{} FROM {live} AS t WHERE {is_suspect} AND {is_absent}",
                 self.row_of("t", &crate::name::literal(Difference::Extra.name()))
@@ -197,30 +219,38 @@ impl Comparison<'_> {
         parts.join(" UNION ALL ")
     }
 
-    /// Without a key, the second of two equal rows is matched with the second on the other side.
-    fn by_digest(&self) -> String {
-        let digest = self.digester().digest_sql("x");
-        let numbered = |rows: String| {
-            format!(
-                "(SELECT x.*, {digest} AS _nightshift_digest, ROW_NUMBER() OVER (PARTITION BY {digest}) AS _nightshift_nth FROM {rows} AS x)"
-            )
-        };
-        let (staged, live) = (numbered(self.staged.sql()), numbered(self.live()));
-        let alike = "s._nightshift_digest = t._nightshift_digest AND s._nightshift_nth = t._nightshift_nth";
-        let difference = format!("CASE WHEN {} THEN '{NOT_YET_DUE}' ELSE '{MISSING}' END", self.is_recent());
-        let mut parts = vec![format!(
-            "{} FROM {staged} AS s LEFT JOIN {live} AS t ON {alike} WHERE t._nightshift_nth IS NULL AND {}",
-            self.row_of("s", &difference),
+    /// Without a key, a row is known by its digest. Both sides in one table spare the SQL from spelling that twice.
+    fn digests(&self) -> String {
+        let (all, names) = (quoted_list(self.survey.shape.names()), listed(self.naming().map(Ident::sql)));
+        let sides = format!(
+            "SELECT {all}, 1 AS {SIDE} FROM {} UNION ALL SELECT {all}, -1 FROM {} AS t",
+            self.tables.rows.sql(),
+            self.live()
+        );
+        let difference = format!(
+            "CASE WHEN {SIDE} = -1 THEN '{}' WHEN {} THEN '{NOT_YET_DUE}' ELSE '{MISSING}' END",
+            Difference::Extra.name(),
+            self.is_recent()
+        );
+        format!(
+            "SELECT *, {} AS {RANGE} FROM (SELECT {names}, {SIDE}, CAST({difference} AS VARCHAR(20)) AS {DIFFERENCE}, {} AS {DIGEST} \
+             FROM ({sides}) AS s WHERE {}) AS digested",
+            range_of(DIGEST),
+            self.digester().digest_sql("s"),
             self.is_due_in_table()
-        )];
-        if self.seeks_extra_rows() {
-            let (row, is_suspect) =
-                (self.row_of("t", &crate::name::literal(Difference::Extra.name())), self.is_suspect("t"));
-            parts.push(format!(
-                "{row} FROM {live} AS t LEFT JOIN {staged} AS s ON {alike} WHERE s._nightshift_nth IS NULL AND {is_suspect}"
-            ));
-        }
-        parts.join(" UNION ALL ")
+        )
+    }
+
+    /// Of equal rows, as many differ as one side has more than the other.
+    fn by_digest(&self) -> String {
+        let is_sought = if self.seeks_extra_rows() { self.is_suspect(RANGE) } else { "1 = 0".into() };
+        format!(
+            "SELECT {DIFFERENCE}, {RANGE}, {} FROM (SELECT *, SUM({SIDE}) OVER (PARTITION BY {DIGEST}) AS {SURPLUS}, \
+             ROW_NUMBER() OVER (PARTITION BY {DIGEST}, {SIDE}) AS _nightshift_nth FROM {}) AS counted \
+             WHERE _nightshift_nth <= {SIDE} * {SURPLUS} AND ({SIDE} = 1 OR {is_sought})",
+            listed(self.naming().map(Ident::sql)),
+            self.tables.digests.sql()
+        )
     }
 }
 

@@ -2,6 +2,8 @@
 
 #![allow(clippy::unwrap_used, reason = "in a test, a panic is the way to fail")]
 
+mod answers;
+mod identity;
 mod plans;
 mod project_files;
 mod rollups;

@@ -147,7 +147,11 @@ async fn a_column_that_grows_is_read_while_its_values_fit(mut db: Db) {
     ] {
         let read = read_retyped(&mut db, [old, small, new, small]).await.unwrap();
         assert_eq!(read, [format!("1|{}", small.trim_matches('\''))]);
-        check_failure(read_retyped(&mut db, [old, small, new, large]).await, Kind::Schema, &["`v` changed", "resume"]);
+        check_failure(
+            read_retyped(&mut db, [old, small, new, large]).await,
+            Kind::Schema,
+            &["`v` changed", "during the load"],
+        );
     }
 }
 
@@ -160,6 +164,6 @@ async fn a_column_that_changes_its_kind_fails_the_read(mut db: Db) {
         db.pick(["real", "1", "float8", "0.123456789012"], ["float", "1", "double", "0.123456789012"]),
         ["decimal(5,2)", "1", "decimal(9,4)", "1.2345"],
     ] {
-        check_failure(read_retyped(&mut db, case).await, Kind::Schema, &["`v` changed", "resume"]);
+        check_failure(read_retyped(&mut db, case).await, Kind::Schema, &["`v` changed", "during the load"]);
     }
 }

@@ -6,7 +6,6 @@ use nightshift_core::batch::{Part, Purpose};
 use nightshift_core::cursor::Scope;
 use nightshift_core::failure::Kind;
 use nightshift_core::spec::{Engine, Relation};
-use nightshift_extract::SurveyRequest;
 
 use crate::harness::{Db, check_failure, project};
 

@@ -184,10 +184,13 @@ async fn a_backfill_reads_its_window_and_leaves_the_mark(mut db: Db) {
     };
     let mut table = db.table(FOLLOWED);
     table.run().await;
+    // Its stamps may be in the server's zone or in UTC, until the source says which.
+    assert_eq!(second_day(&table).await, (vec![1, 2], table.watermark.clone()));
+    table.spec.source.timezone = Some("Asia/Tokyo".into());
     assert_eq!(second_day(&table).await, (vec![2], table.watermark.clone()));
     table.spec.source.timezone = Some("UTC".into());
     db.run("ALTER TABLE t ADD extra int").await;
-    assert_eq!(second_day(&table).await, (vec![1, 2], [].into()));
+    assert_eq!(second_day(&table).await, (vec![1, 2], table.watermark.clone()));
 }
 
 async fn check_prepared(db: &mut Db, prepare: &str, commit: &str) {
