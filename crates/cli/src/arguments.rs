@@ -183,7 +183,7 @@ pub struct Accept {
 pub struct Consent {
     #[command(flatten)]
     pub accept: Accept,
-    /// Let it remove rows of the named tables that the source cannot give again
+    /// Let it remove rows that the source cannot give again
     #[arg(long)]
     pub discard_history: bool,
 }

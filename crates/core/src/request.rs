@@ -113,9 +113,6 @@ impl RunInput {
         if self.restore.is_some() && self.select.len() != 1 {
             return Err(wrong("a restore names one table in `select`".into()));
         }
-        if self.discard_history && self.select.is_empty() {
-            return Err(wrong("--discard-history takes the tables by name. Add --select".into()));
-        }
         let mut named = self.select.iter().map(|name| project.find(name).cloned()).collect::<Result<BTreeSet<_>>>()?;
         if let Some(why) = named.iter().find_map(|table| objection(project, self, table)) {
             return Err(wrong(why));

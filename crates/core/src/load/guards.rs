@@ -1,11 +1,12 @@
 //! The last resort: what stops a load that would take too much out of its table.
 
+use super::removal::Reason;
 use std::fmt::{self, Display};
 
 use serde::{Deserialize, Serialize};
 
 use super::figures::Figures;
-use super::plan::{Matching, Updates};
+use super::plan::{LoadPlan, Matching, Updates};
 use crate::batch::{Purpose, Survey};
 use crate::failure::{Kind, Result};
 use crate::name::TableName;
@@ -46,6 +47,8 @@ pub struct Guards {
     pub max_shrink: MaxShrink,
     /// Without a key a changed row is one removed and one inserted, so only the balance is a loss.
     pub counts_balance: bool,
+    /// The rows go because the user said so, and not because the source lacks them.
+    pub is_asked_for: bool,
     /// Loaded files that now have no bytes, as after an upload that failed.
     pub emptied_files: Vec<String>,
     /// For appended rows that a key finds: whether the source's table has been made again.
@@ -56,8 +59,8 @@ pub struct Guards {
 }
 
 impl Guards {
-    pub fn of(spec: &LoadSpec, survey: &Survey, consent: Consent, matching: &Matching) -> Self {
-        let table = &spec.table;
+    pub fn of(spec: &LoadSpec, survey: &Survey, consent: Consent, plan: &LoadPlan) -> Self {
+        let (table, matching) = (&spec.table, &plan.matching);
         let is_appended = matches!(matching, Matching::Key { updates: Updates::Refilled, .. });
         let cause = survey.drift.breach.as_ref().map(|breach| breach.why.clone());
         Self {
@@ -65,6 +68,7 @@ impl Guards {
             allow_empty: spec.allow_empty,
             max_shrink: spec.max_shrink,
             counts_balance: !matches!(matching, Matching::Key { .. }),
+            is_asked_for: survey.discards_history && matches!(plan.reason(), Reason::Reloaded | Reason::Discarded),
             emptied_files: survey.files.iter().flat_map(|files| files.emptied.clone()).collect(),
             is_made_again: is_appended.then_some(survey.drift.is_made_again),
             history_cause: cause.unwrap_or_else(|| "its settings now remove what the source lacks".into()),
@@ -105,7 +109,7 @@ impl Guards {
         }
         let shrink = if self.counts_balance { lost.saturating_sub(inserted + expired) } else { lost };
         let is_too_much = u128::from(shrink) * 10_000 > u128::from(live) * u128::from(self.max_shrink.0);
-        if is_too_much && live > SMALL_TABLE_ROWS && !empties && !self.consent.discards_history {
+        if is_too_much && live > SMALL_TABLE_ROWS && !empties && !self.is_asked_for && history == 0 {
             let what =
                 format!("this would take out {shrink} of its {live} rows, and `max_shrink` allows {}", self.max_shrink);
             return stop(what, ", or raise `max_shrink`");

@@ -129,7 +129,7 @@ impl LoadPlan {
             policies.is_some_and(|(old, new)| old.policy != new.policy && new.policy != Policy::Keep)
         };
         plan.withheld = shape.names().filter(is_stricter).cloned().collect();
-        plan.guards = Guards::of(spec, survey, consent, &plan.matching);
+        plan.guards = Guards::of(spec, survey, consent, &plan);
         Ok(plan)
     }
 

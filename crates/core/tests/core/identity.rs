@@ -83,10 +83,12 @@ fn ledgers_journals_origins_and_stamps_are_found_again() {
                     derivation.roots.iter().map(|root| (root.clone(), states[&root.to_string()].clone())).collect();
                 let (basis, built) = (derivation.basis(&roots).unwrap(), state.built.as_ref().unwrap());
                 // The last night left some builds undone.
- if basis.is_settled && built.stamp.is_some() {
+                if basis.is_settled && built.stamp.is_some() {
                     check("stamp", built.stamp == Some(basis.stamp));
                 }
-                if let (Body::Rollup(rollup), Some(rolled), Some(_)) = (&derivation.spec.body, &built.rolled, &built.stamp) {
+                if let (Body::Rollup(rollup), Some(rolled), Some(_)) =
+                    (&derivation.spec.body, &built.rolled, &built.stamp)
+                {
                     check("journal", rolled.journal == basis.feed.unwrap().journal.table);
                     check(
                         "rollup",
