@@ -56,10 +56,12 @@ impl<'a> Progress<'a> {
     }
 
     /// What the next batch will read if nothing changes.
-    pub fn echo(&self, settings: &str) -> Option<Echo> {
-        let scope = self.survey.listening.as_ref()?.next_scope.clone();
+    pub fn echo(&self, settings: &str, ignored: u64) -> Option<Echo> {
+        let listening = self.survey.listening.as_ref()?;
         let (rows, keys) = (self.tally(Part::Rows).digests.next_rows, self.keys_digest());
-        Some(Echo { settings: settings.to_owned(), scope, rows, keys })
+        let had_ignored = self.is_echo() && listening.expected.as_ref().is_some_and(|echo| echo.has_ignored);
+        let (scope, has_ignored) = (listening.next_scope.clone(), ignored > 0 || had_ignored);
+        Some(Echo { settings: settings.to_owned(), scope, rows, keys, has_ignored })
     }
 
     fn keys_digest(&self) -> u64 {

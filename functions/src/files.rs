@@ -15,6 +15,7 @@ use nightshift_core::register::{FileBatch, into_slices, reads_all};
 use nightshift_core::s3_keys::{self, BatchKeys};
 use nightshift_core::shape::Shape;
 use nightshift_core::source::drift::{Drift, Occasion};
+use nightshift_core::source::loaded::Loaded;
 use nightshift_core::spec::LoadSpec;
 use nightshift_extract::files::{self, Store};
 use tokio::runtime::Handle;
@@ -56,21 +57,27 @@ pub async fn survey(
     let (purpose, mut choice) = (occasion.purpose, before.choose(present.clone(), false));
     let loaded = state.loaded.as_ref().filter(|_| purpose != Purpose::Reload);
     let mut again = loaded.is_none() || reads_all(spec, choice.register != before);
-    let describe = async |objects: &[Object]| {
-        let seen: Vec<_> = loaded.iter().flat_map(|loaded| &loaded.seen).map(|(name, _)| name.clone()).collect();
+    // A reload carries the rows of files that are gone, and so the columns that only those files had.
+    let carried = state
+        .loaded
+        .as_ref()
+        .filter(|before| before.is_of_files() && before.holds_history() && !occasion.consent.discards_history);
+    let describe = async |objects: &[Object], known: Option<&Loaded>| {
+        let seen: Vec<_> = known.iter().flat_map(|loaded| &loaded.seen).map(|(name, _)| name.clone()).collect();
         let samples: Vec<_> = objects.iter().take(MAX_DESCRIBED).cloned().collect();
         let (owned, reading, reader) = (spec.clone(), file_spec.reading.clone(), store.clone());
         blocking(move || files::describe(reader.as_ref(), &owned, &reading, &samples, &seen)).await
     };
-    let mut table = describe(if again { &present } else { &choice.objects }).await?;
+    let mut table = describe(if again { &present } else { &choice.objects }, loaded.or(carried)).await?;
     if table.columns.is_empty() && loaded.is_none() {
         return Ok(None);
     }
     let mut shape = Shape::resolve(spec, &table)?;
     let mut drift = Drift::since(occasion, spec, &table, &shape)?;
-    if drift.refills && !again {
+    if (drift.refills && !again) || (drift.breach.is_some() && carried.is_some()) {
+        let new = if again { &[] } else { choice.objects.as_slice() };
+        table = describe(&[new, &present].concat(), loaded).await?;
         again = true;
-        table = describe(&[choice.objects.as_slice(), &present].concat()).await?;
         shape = Shape::resolve(spec, &table)?;
         drift = Drift::since(occasion, spec, &table, &shape)?;
     }

@@ -72,7 +72,7 @@ impl<'a> Outbox<'a> {
         self.delete_before(folder.unwrap_or(&self.parent), &self.name).await
     }
 
-    /// For when the state no longer points here. What cannot be deleted now goes with the next outbox.
+    /// For when its files are delivered, or never will be. What cannot be deleted now goes with the next outbox.
     pub async fn discard(&self) {
         if let Err(failure) = self.delete_before(&self.parent, &format!("{}~", self.name)).await {
             tracing::warn!(%failure, "an outbox was not emptied");

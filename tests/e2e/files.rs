@@ -24,7 +24,7 @@ fn gzip(text: &str) -> Vec<u8> {
 fn each_file_loads_once_and_an_overwritten_one_replaces_its_rows() {
     let site = Site::on_files(
         "filed",
-        "log: {from: landing/filed/log/, split_bytes: 4096, lake: true, columns: {id: integer, day: date, note: text, email: hash}}
+        "log: {from: landing/filed/log/, split_bytes: 4096, lake: true, max_shrink: 100%, columns: {id: integer, day: date, note: text, email: hash}}
          latest: {from: landing/filed/latest, key: [id], pattern: \"*.jsonl*\", columns: {id: integer, note: text}}
          open: {from: landing/filed/open/, encoding: shift_jis, columns: all}",
     );
@@ -65,7 +65,8 @@ fn each_file_loads_once_and_an_overwritten_one_replaces_its_rows() {
     assert_eq!((in_lake.matches("landing/filed/log/").count(), in_lake.contains("me@example.com")), (803, false));
 
     block_on(lab().bucket().delete("landing/filed/latest/2.jsonl")).unwrap();
-    assert_has(&site.fails(&["reload", "latest"]).reason("original.latest"), "--discard-history");
+    site.succeeds(&["reload", "latest"]);
+    assert_eq!(site.query("SELECT id, note FROM original.latest ORDER BY 1"), "1|later row, 2|overwritten");
     site.succeeds(&["reload", "latest", "--discard-history"]);
     site.succeeds(&["reload", "latest"]);
     assert_eq!(site.query("SELECT id, note FROM original.latest ORDER BY 1"), "1|later row, 2|NULL");

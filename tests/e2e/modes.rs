@@ -26,10 +26,9 @@ fn replace_follows_the_source_but_will_not_empty_a_table_unless_allowed() {
     assert_eq!(site.query("SELECT id FROM original.keyless ORDER BY 1"), "3, 4, 5, 9");
 
     site.source.run("DELETE FROM orders");
-    assert_has(
-        &site.fails(&["run"]).reason("original.orders"),
-        "would empty a table of 4. If that is right, set `allow_empty: true`",
-    );
+    let reason = site.fails(&["run"]).reason("original.orders");
+    assert_has(&reason, "would empty a table of 4");
+    assert_has(&reason, "set `allow_empty: true`");
     assert_eq!(site.query("SELECT count(*) FROM original.orders"), "4");
     site.tables("orders: {mode: replace, allow_empty: true}\nkeyless: {from: orders, mode: replace, key: [], allow_empty: true}");
     assert_eq!(site.succeeds(&["resume"]).changes("original.orders"), [0, 0, 4]);
@@ -54,8 +53,8 @@ fn append_adds_each_row_once_with_or_without_a_key() {
         assert_eq!(site.query(&format!("SELECT count(*), count(shop) FROM {table}")), "32|28");
     }
     site.source.run("DELETE FROM orders WHERE id BETWEEN 10 AND 19; ALTER TABLE orders ADD more int");
-    assert_has(&site.fails(&["run"]).reason("original.keyless"), "would replace 28 rows with the source's 18");
-    assert_eq!(site.query("SELECT count(*) FROM original.keyless"), "32");
+    assert_eq!(site.succeeds(&["run"]).changes("original.keyless"), [0, 0, 0]);
+    assert_eq!(site.query("SELECT count(*), count(DISTINCT id), count(shop) FROM original.keyless"), "32|32|28");
 }
 
 fn a_snapshot_is_kept_for_each_night_and_replaced_on_a_replay() {

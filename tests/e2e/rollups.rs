@@ -94,7 +94,8 @@ fn retention_never_erases_a_rollups_past() {
     site.source.run("INSERT INTO t VALUES (6, '2026-03-06', 0)");
     let unretained = night().exits(0);
     assert_eq!(unretained.changes("original.t"), [3, 0, 0]);
-    assert_has(&unretained.table("mart.sums")["warnings"].to_string(), "periods before 2026-03-01");
+    // The two rows that came back from the archive were counted already.
+    assert_eq!(site.query("SELECT total FROM mart.sums ORDER BY period"), "1, 10, 16");
     define("day", "");
     assert_has(&night().exits(1).reason("mart.sums"), "cannot be regrouped");
     assert_eq!(site.query("SELECT sum(total) FROM mart.sums"), "27");

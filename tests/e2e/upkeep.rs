@@ -58,10 +58,12 @@ fn archived_rows_come_back_as_they_were_and_loads_do_not_bring_them_back() {
         "UPDATE t SET note = 'changed' WHERE id = 1; UPDATE t SET at = '2026-01-10Z', note = 'moved' WHERE id = 31",
     );
     let second = night(&site, "2026-03-02", "t");
-    assert_eq!((second.changes("original.t"), &second.table("original.t")["expired"]), ([0, 1, 0], &14.into()));
+    assert_eq!((second.changes("original.t"), &second.table("original.t")["expired"]), ([1, 1, 0], &13.into()));
     site.succeeds(&["verify", "t"]);
     site.succeeds(&["reload", "t"]);
     assert_eq!(site.query("SELECT id FROM original.t ORDER BY 1"), "30, 32");
+    site.succeeds(&["restore", "t", "--from", "2026-01-01", "--to", "2026-01-02"]);
+    assert_eq!(site.query("SELECT note FROM original.t_restored WHERE id = 1"), "changed");
     site.succeeds(&["restore", "t", "--from", "2026-01-02", "--to", "2026-02-01"]);
     assert_eq!(site.query("SELECT id, note FROM original.t_restored ORDER BY 1"), "20|a, 21|b, 31|moved");
     assert_has(
@@ -152,7 +154,8 @@ fn a_reload_drops_no_row_that_waits_for_its_archive() {
     site.tables("orders: {cursor: updated_at, deep_copy: never, retain: {column: updated_at, keep: 1d}}");
     site.refuse("DELETE", "original.orders");
     site.fails(&["run", "--at", "2026-03-01", "--select", "orders"]);
-    assert_has(&site.fails(&["reload", "orders"]).reason("original.orders"), "rows that are in no archive");
+    site.succeeds(&["reload", "orders"]);
+    site.assert_mirrors("orders");
 
     // The archive is given up, and with it the floor.
     site.tables("orders: {cursor: updated_at, deep_copy: never, retain: {column: updated_at, keep: 90y}}");
@@ -165,13 +168,15 @@ fn a_batch_left_open_brings_no_archived_row_back() {
     let site = Site::with_orders("reopened", 3);
     site.tables("orders: {deep_copy: never, retain: {column: updated_at, keep: 1d}}");
     night(&site, "2026-01-01", "orders");
-    // An archive that fails makes the next run's upkeep due, whatever becomes of its load.
+
     site.refuse("DELETE", "original.orders");
     site.fails(&["run", "--at", "2026-01-02T00:01:30", "--select", "orders"]);
     site.refuse("INSERT", "original.orders");
     site.source.run("INSERT INTO orders VALUES (4)");
-    let failed = site.fails(&["run", "--at", "2026-03-01", "--select", "orders"]);
-    assert_eq!(failed.chore("upkeep", "original.orders")["archived"], 3);
+    site.fails(&["run", "--at", "2026-03-01", "--select", "orders"]);
     site.stop_refusing("original.orders");
-    assert_eq!(night(&site, "2026-03-01", "orders").changes("original.orders"), [1, 0, 0]);
+    let next = night(&site, "2026-03-01", "orders");
+    assert_eq!(next.changes("original.orders"), [1, 0, 0]);
+    assert_eq!(site.query("SELECT id FROM original.orders"), "4");
+    assert_eq!(site.succeeds(&["restore", "orders", "--from", "2025-01-01", "--to", "2026-03-01"]).json()["rows"], 3);
 }

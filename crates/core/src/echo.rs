@@ -31,6 +31,9 @@ pub struct Echo {
     pub scope: Scope,
     pub rows: u64,
     pub keys: u64,
+    /// Some of the rows were passed over for the table's own, and are new to it once those are archived.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_ignored: bool,
 }
 
 /// What a batch listens for, and what it leaves for the next.

@@ -85,7 +85,6 @@ async fn end_batch(turn: &Turn<'_>, driver: &mut Driver<'_>) -> Result<Job, Halt
 
 async fn close(
     turn: &Turn<'_>,
-
     survey: Option<&Survey>,
     progress: Option<&Progress<'_>>,
     Ending { is_abandoned, entry, staged, findings, warning }: Ending,
@@ -112,6 +111,7 @@ async fn close(
     });
     // A row that the list of keys lacks has gone since it was read, and no later batch may take that for no change.
     let is_in_step = entry.as_ref().is_none_or(|entry| entry.get(Figure::Clashes) == 0);
+    let ignored = counts.map_or(0, |counts| counts.ignored);
     let closing = Closing {
         survey,
         counts,
@@ -119,7 +119,7 @@ async fn close(
         reached_warehouse: entry.is_some() || is_abandoned,
         warnings: warning.into_iter().chain(skipped).collect(),
         findings,
-        echo: progress.filter(|_| is_in_step).and_then(|progress| progress.echo(&batch.settings)),
+        echo: progress.filter(|_| is_in_step).and_then(|progress| progress.echo(&batch.settings, ignored)),
         usage: progress.map(Progress::usage).unwrap_or_default() + turn.context.usage(),
         plan: &turn.plan,
         reason: staged.map(|staged| staged.reason),
@@ -129,11 +129,11 @@ async fn close(
         },
     };
     let settings = spec.map(identity::of_load).unwrap_or_default();
-    let answer = turn.update(|records, now| records.close(turn.job, &settings, &closing, now)).await?;
+    // Nothing comes back for the outbox once the batch is closed, and all that it held is delivered by now.
     if may_have_outbox && closing.reached_warehouse {
         outbox.discard().await;
     }
-    Ok(answer)
+    Ok(turn.update(|records, now| records.close(turn.job, &settings, &closing, now)).await?)
 }
 
 /// Lists the removed rows for `restore`, now that they are known to have gone.

@@ -44,8 +44,8 @@ fn what_release_1_left_goes_on() {
     let changed = changes_load(&old);
     assert_has_the_fields(&printed("run"), &[resumed.json(), changed.json()], "run");
     the_tables_equal_their_sources(&old);
-    the_archives_restore(&old);
     assert_eq!(ledgers_and_journals(&old), books);
+    the_archives_restore(&old);
     old.site.assert_tidy();
 }
 

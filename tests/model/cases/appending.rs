@@ -21,6 +21,7 @@ pub fn trials() -> Vec<Trial> {
         a_table_that_is_made_again_is_refused,
         a_changed_row_of_an_appended_table_is_counted,
         history_does_not_go_with_a_change_of_mode,
+        a_keyless_table_that_skips_rows_is_repaired,
     ]
 }
 
@@ -170,4 +171,12 @@ fn history_does_not_go_with_a_change_of_mode() {
     world.postgres("DELETE FROM t WHERE id = 2");
     world.night();
     assert_eq!(world.select("id"), "3");
+}
+
+fn a_keyless_table_that_skips_rows_is_repaired() {
+    let world = with_rows(6, &format!("{KEYLESS}, lookback: 0, bad_values: skip_row"));
+    world.night();
+    world.add(0, 0);
+    world.succeeds(json!({ "verify": { "repair": true } }));
+    assert_eq!(world.rows(), 7);
 }

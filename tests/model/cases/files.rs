@@ -17,6 +17,7 @@ pub fn trials() -> Vec<Trial> {
         listing_a_column_brings_the_row_that_was_skipped_for_it,
         a_trailing_space_makes_another_file,
         a_reload_keeps_the_rows_of_files_that_are_gone,
+        a_reload_keeps_the_columns_of_files_that_are_gone,
     ]
 }
 
@@ -104,4 +105,11 @@ fn a_reload_keeps_the_rows_of_files_that_are_gone() {
     assert_eq!(world.select("id"), "1, 2");
     world.succeeds(reload(true));
     assert_eq!((world.select("id"), world.removed("id")), ("2".into(), "1".into()));
+}
+
+fn a_reload_keeps_the_columns_of_files_that_are_gone() {
+    let world = with_files("columns: all", &[("a.csv", "id,only\n1,here\n"), ("b.csv", "id\n2\n")]);
+    world.delete("landing/t/a.csv");
+    world.succeeds(reload(false));
+    assert_eq!(world.select("id, \"only\""), "1|here, 2|NULL");
 }

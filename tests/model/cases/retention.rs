@@ -19,6 +19,7 @@ pub fn trials() -> Vec<Trial> {
         a_real_is_archived_exactly,
         a_dropped_retention_column_is_named,
         a_first_archive_warns_of_nothing,
+        a_key_that_was_passed_over_loads_once_its_old_row_is_archived,
     ]
 }
 
@@ -120,4 +121,14 @@ fn a_first_archive_warns_of_nothing() {
     world.night();
     assert_eq!(world.night()["tables"]["mart.r"]["warnings"], json!([]));
     assert_eq!(world.warehouse("SELECT n FROM mart.r"), "2");
+}
+
+fn a_key_that_was_passed_over_loads_once_its_old_row_is_archived() {
+    let world = with_rows(2, "mode: append");
+    world.night();
+    world.postgres("UPDATE t SET note = 'second', at = '2024-02-29Z' WHERE id = 1");
+    world.set(&format!("mode: append, {RETAIN}"));
+    assert_eq!((count(&world.night(), "ignored"), world.rows()), (1, 0));
+    world.night();
+    assert_eq!(world.select("id, note"), "1|second");
 }

@@ -247,7 +247,8 @@ fn of_column(
         false => goes_by_text && native(before) != native(now),
     };
     let was_declared = if is_known { *declared } else { new.declared.map(|_| *column_type) };
-    let is_refitted = is_lenient && was_declared != new.declared;
+    let is_refitted =
+        is_lenient && was_declared != new.declared && was_declared.unwrap_or(was) != new.declared.unwrap_or(is);
     if is_bent && now.key.contains(name) {
         return refuse(format!(
             "key column `{name}` has another type at the source, so its values are no longer the same"

@@ -13,7 +13,7 @@ impl Surveyor<'_> {
         let most = self.request.occasion.purpose.max_slices();
         let second_part = match self.request.occasion.purpose {
             Purpose::Verify if self.request.suspects.is_none() => Part::Sums,
-            purpose if reads_keys(self.request.spec, purpose, scope) => Part::Keys,
+            purpose if !self.shape.key.is_empty() && reads_keys(self.request.spec, purpose, scope) => Part::Keys,
             _ => return Ok(Slice::between(Part::Rows, &self.cuts(scope, most).await?)),
         };
         let rows = if *scope == Scope::NOTHING {
