@@ -12,7 +12,7 @@ use super::changes::{draw_change, draw_change_during_read, first_rows, weighted}
 use crate::reference::{Model, Outcome};
 use crate::script::settings::Setting::{self, *};
 use crate::script::settings::Settings;
-use crate::script::{Command, Event, Request, Trouble};
+use crate::script::{Change, Command, Event, Pick, Request, Trouble};
 use crate::world::Fault;
 
 const NIGHTS: std::ops::RangeInclusive<u32> = 4..=6;
@@ -198,10 +198,9 @@ impl Generator {
             Outcome::Refused(_) if self.rng.u32(..6) == 0 => None,
             Outcome::Refused(why) => match why {
                 "a bad value" => Some(Event::Edit(vec![(BadValues, BadValues.draw(&mut self.rng))])),
+                "the cursor is no integer" => Some(Event::Edit(vec![(Cursor, "changed")])),
                 "a listed column is gone" => Some(Event::Edit(vec![(Listing, "without extra")])),
-                "a key stands twice" => {
-                    Some(Event::Change(crate::script::Change::Delete(crate::script::Pick::Newest(4))))
-                }
+                "a key stands twice" => Some(Event::Change(Change::Delete(Pick::Newest(4)))),
                 "over a year ahead" | "a run has to come first" | "the range does not fit the cursor" => {
                     Some(plain_run())
                 }

@@ -1,5 +1,6 @@
 //! Cuts a history that shows a difference down to a short one that shows the same kind.
 
+use super::judge::{Check, Difference};
 use super::play::{Played, play};
 use crate::script::settings::Setting;
 use crate::script::{Event, Request, Script, Trouble};
@@ -10,10 +11,10 @@ pub fn replay(script: &Script, is_verbose: bool) -> Played {
 }
 
 pub fn shrink(mut shortest: Played) -> Played {
-    let check = shortest.difference.as_ref().map(|difference| difference.check);
+    let wanted = kind(&shortest);
     let attempt = |shortest: &mut Played, script: Script| {
         let played = replay(&script, false);
-        let is_same = played.difference.as_ref().map(|difference| difference.check) == check;
+        let is_same = kind(&played) == wanted;
         if is_same {
             *shortest = played;
         }
@@ -48,6 +49,12 @@ pub fn shrink(mut shortest: Played) -> Played {
         }
     }
     shortest
+}
+
+/// The check that failed, and which refusal was missed.
+fn kind(played: &Played) -> Option<(Check, Option<String>)> {
+    let Difference { check, detail } = played.difference.as_ref()?;
+    Some((*check, (*check == Check::NotRefused).then(|| detail.clone())))
 }
 
 fn plainer_events(event: &Event) -> Vec<Event> {

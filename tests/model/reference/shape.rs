@@ -78,6 +78,9 @@ impl Shape {
         if settings.is(Listing, "with extra") && source.type_of("extra").is_none() {
             return Err("a listed column is gone");
         }
+        if settings.is(Cursor, "id") && source.type_of("id") == Some("decimal(12,2)") {
+            return Err("the cursor is no integer");
+        }
         let is_read = |name: &&str| *name != "extra" || !settings.is(Listing, "without extra");
         let column = |name: &'static str| {
             let from = if name == "amount" { settings[AmountFrom] } else { name };

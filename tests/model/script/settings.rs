@@ -163,7 +163,7 @@ impl Settings {
             (is_keyless && self.is(Mode, "upsert"), &[Mode, Key]),
             (is_keyless && self.is(Mode, "append") && !self.is_set(Cursor) && !self.is_files(), &[Key, Cursor]),
             (self.is(Id, "hash") && self.is(Cursor, "id"), &[Id, Cursor]),
-            (self.is_set(Lookback) && !self.is_set(Cursor), &[Lookback]),
+            (self.is_set(Lookback) && !self.is_set(Cursor), &[Lookback, Cursor]),
             (self.is_set(AmountFrom) && self.is(Listing, "all"), &[AmountFrom, Listing]),
             (by_changed && self.is_set(Changed), &[Retain, Changed]),
             (by_changed && self.is_set(Rollup), &[Retain, Rollup]),
