@@ -15,6 +15,7 @@ NUMBER_FOR_EXPRESSION := s/"(MaxConcurrency|Seconds)": "\{%[^"]*%\}"/"\1": 1/
 
 PROJECT ?= examples/shop
 SCHEDULES ?= 1000
+HISTORIES ?= 10000
 export NIGHTSHIFT_TEST_DATA ?= $(abspath ../shared/data)
 
 # Nothing but `deploy` and `test-aws` may reach AWS, whatever the caller has set.
@@ -25,7 +26,7 @@ OFFLINE := AWS_ENDPOINT_URL=http://127.0.0.1:9 AWS_ACCESS_KEY_ID=test AWS_SECRET
 venv = cmp -s $(2) $(1)/installed || { python3 -m venv --clear $(1) && \
 	$(1)/bin/pip install --quiet --disable-pip-version-check -r $(2) && cp $(2) $(1)/installed; }
 
-.PHONY: demo build release dist check audit test test-aws soak bench deploy named-environment lint-tools test-tools
+.PHONY: demo build release dist check audit test test-aws soak soak-model bench deploy named-environment lint-tools test-tools
 
 demo: build
 	@tools/install.sh venv postgres
@@ -75,7 +76,12 @@ test-aws: named-environment build release
 	NIGHTSHIFT_TEST_PROJECT=$(abspath $(PROJECT)) NIGHTSHIFT_TEST_ENV=$(ENV) NIGHTSHIFT_TEST_PROGRAM=$(RELEASE)/nightshift \
 		cargo test --locked --workspace --all-targets -- --ignored environment::on_the_named
 
-soak: build test-tools
+# `make soak-model SEED=7` plays one history and shows each run. FIRST is the first seed of many.
+soak-model: build test-tools
+	$(OFFLINE) NIGHTSHIFT_MODEL_HISTORIES=$(HISTORIES) NIGHTSHIFT_MODEL_FIRST=$(FIRST) NIGHTSHIFT_MODEL_SEED=$(SEED) \
+		cargo test --locked --workspace --test model -- history::every_run
+
+soak: build test-tools $(if $(ONLY),,soak-model)
 	$(OFFLINE) NIGHTSHIFT_SOAK_SCHEDULES=$(SCHEDULES) cargo test --locked --workspace --all-targets -- --ignored soak::$(ONLY) --nocapture
 
 # `make bench OPTIONS=--help` lists the options.

@@ -9,6 +9,7 @@
 //! | `NIGHTSHIFT_MODEL_SEED` | plays this one alone, and shows each run |
 
 mod changes;
+mod coverage;
 mod generate;
 mod judge;
 mod play;
@@ -35,7 +36,7 @@ const EXHAUSTIVE_FROM: u64 = 2000;
 const MAX_REFUSED_PERCENT: usize = 30;
 
 pub fn trials() -> Vec<Trial> {
-    trials![every_run_is_right_or_refused]
+    trials![every_run_is_right_or_refused].into_iter().chain(coverage::trials()).collect()
 }
 
 fn number(name: &str) -> Option<u64> {

@@ -103,11 +103,7 @@ impl<'a> Player<'a> {
             Event::WaitDays(_) => {}
             Event::Run(request, trouble) => return self.run(request, *trouble, model),
             Event::Resume { accept } => {
-                let mut input = json!({ "run": self.runs[model.resumable().unwrap()], "resume": true });
-                if *accept {
-                    input["accept"] = json!([name]);
-                }
-                report = Some(world.run(input));
+                report = Some(world.run(project::resume(&self.runs[model.resumable().unwrap()], *accept, name)))
             }
             Event::Plan => {
                 let mut run = world.start(json!({}));
@@ -121,12 +117,9 @@ impl<'a> Player<'a> {
                 report = Some(Value::Null);
             }
             Event::Restore { days } => {
-                let [from, to] = model.restored_range(*days);
-                report = Some(world.run(json!({ "select": [name], "restore": { "from": from, "to": to } })));
+                report = Some(world.run(project::restore(Some(model.restored_range(*days)), name)))
             }
-            Event::RestoreRemoved => {
-                report = Some(world.run(json!({ "select": [name], "restore": { "removed": true } })))
-            }
+            Event::RestoreRemoved => report = Some(world.run(project::restore(None, name))),
         }
         Ok((report, false))
     }

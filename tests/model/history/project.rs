@@ -1,8 +1,9 @@
 //! A history's settings as the project's files, and its requests as the input of an execution.
 
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::script::settings::Setting::*;
+use crate::script::settings::Setting::{self, *};
 use crate::script::settings::Settings;
 use crate::script::{Command, Request};
 
@@ -43,7 +44,9 @@ fn table(settings: &Settings) -> Vec<(&'static str, String)> {
         ("allow_empty", AllowEmpty),
         ("bad_rows", BadRows),
     ];
-    keys.extend(plain.iter().filter(|(_, of)| settings.is_set(*of)).map(|(key, of)| (*key, settings[*of].to_owned())));
+    let is_foreign = |of: Setting| of == if settings.is_files() { Deletes } else { BadRows };
+    let given = plain.into_iter().filter(|&(_, of)| !["none", "default"].contains(&settings[of]) && !is_foreign(of));
+    keys.extend(given.map(|(key, of)| (key, settings[of].to_owned())));
     if settings.is_files() || !(settings.is(Key, "[id, part]") && settings.is(PrimaryKey, "yes")) {
         keys.push(("key", settings[Key].into()));
     }
@@ -114,4 +117,16 @@ pub fn input(request: &Request, name: &str) -> Value {
     ];
     options.into_iter().filter_map(|(key, value)| Some((key, value?))).for_each(|(key, value)| input[key] = value);
     input
+}
+
+pub fn resume(run: &str, accept: bool, name: &str) -> Value {
+    let mut input = input(&Request { accept, ..Request::default() }, name);
+    (input["run"], input["resume"]) = (run.into(), true.into());
+    input
+}
+
+/// Of archived rows, or else of removed ones.
+pub fn restore(range: Option<[Timestamp; 2]>, name: &str) -> Value {
+    let rows = range.map_or(json!({ "removed": true }), |[from, to]| json!({ "from": from, "to": to }));
+    json!({ "select": [name], "restore": rows })
 }
