@@ -77,7 +77,9 @@ impl Archive {
 
     /// Of rows that the table lacks, those that go in: all but the expired ones that are archived as they are.
     pub fn admit(&mut self, rows: Vec<Row>, batch: &Batch, names: &[&'static str], choices: &mut Choices) -> Vec<Row> {
-        let (cutoff, key) = (cutoff_of(batch), key(&batch.settings));
+        let (cutoff, mut key) = (cutoff_of(batch), key(&batch.settings));
+        // A row whose time has changed is a second row.
+        key.extend(self.column.filter(|_| !key.is_empty()));
         let lacks_column = self.away.iter().any(|(_, had)| names.iter().any(|name| !had.contains(name)));
         let wants_all = lacks_column && !rows.is_empty() && choices.may("take a new column for a change");
         let (mut waiting, mut admitted) = (std::mem::take(&mut self.away), Vec::new());

@@ -122,7 +122,7 @@ impl Model {
         guard(batch, table, &read, &effect)?;
 
         self.archive = archive;
-        self.account(batch, &effect, difference.needs_reload.is_some() || difference.has_other_origin);
+        self.account(batch, &effect, difference.is_another_table());
         let is_first = self.table.shape.is_none();
         let table = &mut self.table;
         table.rows = effect.rows;
@@ -224,13 +224,18 @@ fn guard(batch: &Batch, table: &Table, read: &Read, effect: &Effect) -> Result<(
     };
     let percent = settings[MaxShrink].trim_end_matches('%').parse().unwrap_or(50);
     let is_of_emptied_file = |row: &Row| row.get(FILE).is_some_and(|file| read.emptied.contains(file));
+    let gives_up_history = batch.discard_history
+        && (batch.purpose == Purpose::Reload
+            || settings.is(Mode, "snapshot")
+            || (table.has_history && !settings.is_files() && effect.marked == 0)
+            || (table.has_history && settings.is(Mode, "replace")));
     if batch.accept {
         Ok(())
     } else if before > 0 && after == 0 && !may_empty {
         Err("allow_empty")
     } else if effect.removed.iter().any(is_of_emptied_file) && !may_empty {
         Err("a file of no bytes")
-    } else if before >= GUARDED_FROM_ROWS && taken * 100 > before * percent && !batch.discard_history && after > 0 {
+    } else if before >= GUARDED_FROM_ROWS && taken * 100 > before * percent && !gives_up_history && after > 0 {
         Err("max_shrink")
     } else {
         Ok(())

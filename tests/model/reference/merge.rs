@@ -43,15 +43,17 @@ impl Merge<'_> {
     pub fn effect(&self, archive: &mut Archive, choices: &mut Choices) -> Result<Effect, Refusal> {
         let (settings, is_reload) = (&self.batch.settings, self.batch.purpose == Purpose::Reload);
         let (mut held, mut new) = (self.table.rows.clone(), self.read.rows.clone());
-        let (mut names, mut identity) = (self.shape.names(), self.identity());
+        let (mut names, identity) = (self.shape.names(), self.identity());
         if settings.is(Mode, "snapshot") {
             let id = snapshot_id(self.batch.at, settings);
             new.iter_mut().for_each(|row| set(row, SNAPSHOT, Some(id.clone())));
             names.push(SNAPSHOT);
-            identity.push(SNAPSHOT);
         }
-        let mut pairs = pair_off(&mut held, &mut new, &names);
-        pairs.extend(pair_off(&mut held, &mut new, &identity));
+        let mut pairs = Vec::new();
+        if !settings.is(Mode, "snapshot") && !held.iter().any(|row| row.contains_key(SNAPSHOT)) {
+            pairs = pair_off(&mut held, &mut new, &names);
+            pairs.extend(pair_off(&mut held, &mut new, &identity));
+        }
         let keeps_values = settings.is(Mode, "append") && !settings.is_files() && !self.refill.is_of_all_values;
         let is_appending = keeps_values && matches!(self.batch.purpose, Purpose::Changes | Purpose::Window(_));
         if is_appending && !settings.is(Key, "[]") && !self.batch.accept {
@@ -67,7 +69,8 @@ impl Merge<'_> {
                 taken.for_each(|name| set(&mut row, name, read.get(name).cloned()));
                 row.remove(MARK);
             }
-            if !agree(&row, &old, &names) || is_live(&row) != is_live(&old) {
+            let is_made_anew = is_reload && self.difference.is_another_table();
+            if is_made_anew || !agree(&row, &old, &names) || is_live(&row) != is_live(&old) {
                 effect.updated.push(only_read(&row));
             }
             effect.rows.push(row);
@@ -78,6 +81,7 @@ impl Merge<'_> {
         for mut row in held {
             let fate = if is_reload { self.fate_in_reload(&row)? } else { self.fate(&row)? };
             if fate == Fate::Removed {
+                row.retain(|name, _| !self.difference.stricter.contains(name));
                 effect.removed.push(row);
                 continue;
             }
@@ -99,7 +103,7 @@ impl Merge<'_> {
         if !key.is_empty() && had_key && !is_other && key.iter().all(|name| found.comparable.contains(name)) {
             return key;
         }
-        found.comparable.iter().copied().filter(|name| !is_other || *name != FILE).collect()
+        found.comparable.iter().copied().filter(|name| !found.has_other_origin || *name != FILE).collect()
     }
 
     fn refuse_another_table(&self, pairs: &[(Row, Row)], choices: &mut Choices) -> Result<(), Refusal> {
@@ -146,8 +150,8 @@ impl Merge<'_> {
             ("append", _) | (_, Purpose::Window(_)) => Ok(Fate::Stays),
             _ if !is_absent => Ok(Fate::Stays),
             _ if settings.is(Deletes, "mark") => Ok(Fate::Marked),
-            _ if settings.is(Deletes, "remove") || batch.purpose == Purpose::Repair => remove_absent(),
-            _ => Ok(Fate::Stays),
+            _ if settings.is(Deletes, "remove") => remove_absent(),
+            _ => removed_if(batch.purpose == Purpose::Repair && !self.table.has_history),
         }
     }
 
@@ -164,10 +168,6 @@ impl Merge<'_> {
             () if is_history => return Err("a reload would drop history"),
             () => return Ok(Fate::Removed),
         };
-        if found.needs_reload.is_some() || found.has_other_origin {
-            Err("a reload cannot carry history")
-        } else {
-            Ok(fate)
-        }
+        if found.is_another_table() { Err("a reload cannot carry history") } else { Ok(fate) }
     }
 }

@@ -112,9 +112,10 @@ impl Model {
                 return Outcome::Cancelled;
             }
             if let Err(why) = self.load(&batch, choices) {
+                self.open = (why == "a bad value").then(|| Batch { later: Some(batch.source.clone()), ..batch });
                 return if pass.cancelled_at.is_some() { Outcome::Cancelled } else { Outcome::Refused(why) };
             }
-            self.runs[batch.run].batches_done += 1;
+            self.runs[number].batches_done += usize::from(batch.run == number);
             left_open = None;
         }
         if stop.is_some() {
@@ -124,11 +125,19 @@ impl Model {
 
         let is_night = matches!(run.request.command, Command::Run | Command::RunSelected) && !run.request.is_brief;
         let mut is_reached = |what| (pass.cancelled_at.is_none() && has_loaded) || !choices.may(what);
-        if is_night && is_reached("do no upkeep") {
+        let (keeps_up, builds) =
+            (is_night && is_reached("do no upkeep"), settings.is_set(Mart) && is_reached("build no mart"));
+        if !self.is_settled
+            && settings.is_set(DeepCopy)
+            && choices.may("date a new table by the run that closes its batch")
+        {
+            self.archive.copied_at = run.at;
+        }
+        if keeps_up {
             self.upkeep(&settings, run.at);
         }
         let derives = run.request.command != Command::Verify;
-        if derives && settings.is_set(Mart) && is_reached("build no mart") {
+        if derives && builds {
             self.build_mart(&run);
         }
         if !settings.is_set(Rollup) || !run.settings.is_set(Rollup) {

@@ -46,6 +46,14 @@ pub struct Difference {
     pub has_other_origin: bool,
     /// The columns whose old and new values can be compared.
     pub comparable: Vec<&'static str>,
+    /// The columns whose old values may no longer be kept.
+    pub stricter: Vec<&'static str>,
+}
+
+impl Difference {
+    pub fn is_another_table(&self) -> bool {
+        self.needs_reload.is_some() || self.has_other_origin
+    }
 }
 
 impl Column {
@@ -143,6 +151,7 @@ impl Shape {
             let is_retired = old.retired.contains_key(name);
             if before.policy() != column.policy() {
                 found.needs_reload = Some("another policy");
+                found.stricter.extend((column.policy() != "keep").then_some(name));
             } else if before.hashing != column.hashing {
                 found.needs_reload = Some("other hashes");
             } else if !before.holds(column) && !column.holds(before) {

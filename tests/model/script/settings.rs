@@ -156,8 +156,8 @@ impl Settings {
         if let Some(setting) = foreign.into_iter().find(|&setting| self.is_set(setting)) {
             return Some(vec![Type, setting]);
         }
-        let by_changed = self.is(Retain, "changed 5d");
-        let rules: [(bool, &[Setting]); 11] = [
+        let (by_changed, reads_times) = (self.is(Retain, "changed 5d"), self.is_set(Rollup) || self.is_set(Retain));
+        let rules: [(bool, &[Setting]); 12] = [
             (is_whole && self.is_set(Cursor), &[Mode, Cursor]),
             (self.is_set(Deletes) && !self.is(Mode, "upsert"), &[Mode, Deletes]),
             (is_keyless && self.is(Mode, "upsert"), &[Mode, Key]),
@@ -169,6 +169,8 @@ impl Settings {
             (by_changed && self.is_set(Rollup), &[Retain, Rollup]),
             (self.is_set(Rollup) && self.is(Mode, "snapshot"), &[Rollup, Mode]),
             (self.is_set(Zone) && !self.is_set(SourceZone), &[Zone, SourceZone]),
+            // That server is not in UTC.
+            (self.is(Type, "mysql") && reads_times && !self.is_set(SourceZone), &[Type, SourceZone]),
         ];
         rules.into_iter().find(|(clashes, _)| *clashes).map(|(_, settings)| settings.to_vec())
     }
