@@ -201,9 +201,8 @@ impl Generator {
                 "the cursor is no integer" => Some(Event::Edit(vec![(Cursor, "changed")])),
                 "a listed column is gone" => Some(Event::Edit(vec![(Listing, "without extra")])),
                 "a key stands twice" => Some(Event::Change(Change::Delete(Pick::Newest(4)))),
-                "over a year ahead" | "a run has to come first" | "the range does not fit the cursor" => {
-                    Some(plain_run())
-                }
+                "over a year ahead" | "a run has to come first" => Some(plain_run()),
+                _ if why.starts_with("the range") => Some(plain_run()),
                 "allow_empty" | "max_shrink" | "a file of no bytes" | "another table" | "another origin" => {
                     let reload = run(Command::Reload, false, false);
                     weighted(

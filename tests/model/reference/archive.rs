@@ -58,7 +58,13 @@ fn key(settings: &Settings) -> Vec<&'static str> {
 }
 
 impl Archive {
-    pub fn covers(&self, column: &str, value: &String) -> bool {
+    pub fn has_snapshot(&self, id: &String, batch: &Batch) -> bool {
+        let row = Row::from([(SNAPSHOT, id.clone())]);
+        (self.covers(SNAPSHOT, id) && is_expired(&row, cutoff_of(batch).as_ref()))
+            || self.files.iter().any(|old| agree(old, &row, &[SNAPSHOT]))
+    }
+
+    fn covers(&self, column: &str, value: &String) -> bool {
         self.floor.as_ref().is_some_and(|(of, floor)| *of == column && value < floor)
     }
 

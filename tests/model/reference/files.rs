@@ -25,7 +25,7 @@ fn read_file(file: &File, shape: &Shape) -> Result<Option<Read>, Refusal> {
         let row = row.clone().into_iter().chain([(FILE, path(&shape.settings, file))]).collect();
         match shape.convert(&row) {
             Ok(Some(stored)) => read.rows.push(stored),
-            Ok(None) => drop(read.skipped.insert(shape.key_of(&row))),
+            Ok(None) => drop(read.skipped.insert((shape.key_of(&row), Some(row[FILE].clone())))),
             Err(_) if shape.settings.is(BadRows, "skip_file") => return Ok(None),
             Err(refusal) => return Err(refusal),
         }
@@ -62,7 +62,10 @@ pub fn read(batch: &Batch, shape: &Shape, table: &Table, held: &[Row], is_whole:
         }
     }
     for (of_row, owner) in owners {
-        if read.files.contains(owner) && !winners.contains_key(&of_row) && !read.skipped.contains(&of_row) {
+        if read.files.contains(owner)
+            && !winners.contains_key(&of_row)
+            && !read.skipped.contains(&(of_row.clone(), Some(owner.clone())))
+        {
             let others = present(batch).rev().filter_map(|file| read_file(file, shape).ok().flatten());
             let fallback = others.flat_map(|other| other.rows).find(|row| values(row, &key) == of_row);
             winners.extend(fallback.map(|row| (of_row, row)));

@@ -38,16 +38,19 @@ pub struct Batch {
     /// As it was surveyed, and as it was by the end of the read.
     pub source: Source,
     pub later: Option<Source>,
+    /// It is open because it was refused, which is no reason to refuse a later run.
+    pub was_refused: bool,
 }
 
-pub type Keys = BTreeSet<Vec<Option<String>>>;
+type Key = Vec<Option<String>>;
 
 #[derive(Default)]
 pub struct Read {
     pub rows: Vec<Row>,
-    pub skipped: Keys,
+    /// The key and the file of each row that was left out.
+    pub skipped: BTreeSet<(Key, Option<String>)>,
     /// Every key that a database has.
-    pub keys: Keys,
+    pub keys: BTreeSet<Key>,
     /// The files that were read, and those of them that now have no bytes.
     pub files: BTreeSet<String>,
     pub emptied: BTreeSet<String>,
@@ -122,7 +125,7 @@ impl Model {
         guard(batch, table, &read, &effect)?;
 
         self.archive = archive;
-        self.account(batch, &effect, difference.is_another_table());
+        self.account(batch, &effect, difference.needs_reload.is_some() || difference.has_other_origin);
         let is_first = self.table.shape.is_none();
         let table = &mut self.table;
         table.rows = effect.rows;
@@ -163,7 +166,10 @@ impl Model {
             return if has_snapshots && !batch.discard_history { Err("a reload would drop snapshots") } else { Ok(()) };
         }
         let is_comparing = matches!(batch.purpose, Purpose::Verify | Purpose::Repair);
-        let has_changed = old != Some(shape) || batch.source.remakes != self.table.remakes;
+        let has_changed = old != Some(shape)
+            || (batch.source.remakes, batch.source.alterations) != (self.table.remakes, self.table.alterations);
+        let settings = &batch.settings;
+        let discards_range = batch.discard_history && settings.is(Mode, "append") && settings.is(Key, "[]");
         match (found.needs_reload, &batch.purpose) {
             (Some(why), _) => Err(why),
             _ if found.has_other_origin && !batch.accept => Err("another origin"),
@@ -173,6 +179,11 @@ impl Model {
             (_, Purpose::Window(window)) if window.is_of_ids != batch.settings.is(Cursor, "id") => {
                 Err("the range does not fit the cursor")
             }
+            (_, Purpose::Window(_))
+                if discards_range && settings.is_set(Changed) && settings.cursor().contains(&"changed") =>
+            {
+                Err("the range cannot be found in the table")
+            }
             _ => Ok(()),
         }
     }
@@ -180,7 +191,9 @@ impl Model {
     fn snapshot_stands(&self, batch: &Batch) -> bool {
         let id = snapshot_id(batch.at, &batch.settings);
         let is_taken = self.table.rows.iter().any(|row| row.get(SNAPSHOT) == Some(&id));
-        self.table.started > batch.started || self.archive.covers(SNAPSHOT, &id) || (is_taken && !batch.discard_history)
+        self.table.started > batch.started
+            || self.archive.has_snapshot(&id, batch)
+            || (is_taken && !batch.discard_history)
     }
 
     fn account(&mut self, batch: &Batch, effect: &Effect, is_another_table: bool) {
@@ -218,9 +231,9 @@ fn guard(batch: &Batch, table: &Table, read: &Read, effect: &Effect) -> Result<(
     let live = |rows: &[Row]| rows.iter().filter(|row| is_live(row)).count();
     let (before, after) = (live(&table.rows), live(&effect.rows));
     let may_empty = settings.is_set(AllowEmpty);
-    let taken = match settings.is(Key, "[]") {
-        true => effect.removed.len().saturating_sub(effect.inserted.len()),
-        false => live(&effect.removed) + effect.marked,
+    let taken = match effect.is_by_key {
+        false => live(&effect.removed).saturating_sub(effect.inserted.len()),
+        true => live(&effect.removed) + effect.marked,
     };
     let percent = settings[MaxShrink].trim_end_matches('%').parse().unwrap_or(50);
     let is_of_emptied_file = |row: &Row| row.get(FILE).is_some_and(|file| read.emptied.contains(file));

@@ -12,6 +12,9 @@ use crate::script::settings::Setting::*;
 /// From this many keys that all hold other values, an appended table's source is taken for another table.
 const ALL_DIFFERENT_FROM: usize = 10;
 
+/// `verify` compares ids in runs of so many.
+const IDS_IN_RANGE: u32 = 64;
+
 pub struct Merge<'a> {
     pub batch: &'a Batch,
     pub table: &'a Table,
@@ -29,6 +32,7 @@ pub struct Effect {
     pub updated: Vec<Row>,
     pub removed: Vec<Row>,
     pub marked: usize,
+    pub is_by_key: bool,
 }
 
 /// Of a row that is held and was not read.
@@ -60,11 +64,19 @@ impl Merge<'_> {
             self.refuse_another_table(&pairs, choices)?;
         }
 
-        let mut effect = Effect::default();
+        let mut effect =
+            Effect { is_by_key: !settings.is(Key, "[]") && identity == settings.key(), ..Effect::default() };
+        let is_repair = self.batch.purpose == Purpose::Repair && settings.is_set(Cursor);
+        let early: Vec<_> = (0..4).filter(|_| is_repair && choices.may("repair a whole range of ids")).collect();
+        let is_due = |old: Option<&Row>, read: &Row| {
+            !is_repair
+                || self.is_due(old, read)
+                || read["id"].parse().is_ok_and(|id: u32| early.contains(&(id / IDS_IN_RANGE)))
+        };
         let only_read = |row: &Row| row.clone().into_iter().filter(|(name, _)| names.contains(name)).collect::<Row>();
         for (old, read) in pairs {
             let mut row = if is_reload { only_read(&old) } else { old.clone() };
-            if self.is_due(Some(&old), &read) {
+            if is_due(Some(&old), &read) {
                 let taken = names.iter().filter(|name| !is_appending || self.refill.columns.contains(*name));
                 taken.for_each(|name| set(&mut row, name, read.get(name).cloned()));
                 row.remove(MARK);
@@ -75,7 +87,7 @@ impl Merge<'_> {
             }
             effect.rows.push(row);
         }
-        new.retain(|row| self.is_due(None, row));
+        new.retain(|row| is_due(None, row));
         effect.inserted = archive.admit(new, self.batch, &names, choices);
         effect.rows.extend(effect.inserted.clone());
         for mut row in held {
@@ -119,18 +131,21 @@ impl Merge<'_> {
     /// A repair leaves to the next run what that will read.
     fn is_due(&self, old: Option<&Row>, read: &Row) -> bool {
         let (settings, cursor) = (&self.batch.settings, self.batch.settings.cursor());
-        if self.batch.purpose != Purpose::Repair || cursor.is_empty() {
-            return true;
-        }
+
         let is_stamped = cursor.iter().any(|column| read.contains_key(column));
         old.is_some_and(|old| {
             is_live(old) && (settings.is(Mode, "append") || (is_stamped && agree(old, read, &cursor)))
         }) || !is_since(read, &self.table.watermark, settings)
     }
 
+    fn is_skipped(&self, row: &Row) -> bool {
+        let key = self.batch.settings.key();
+        !key.is_empty() && self.read.skipped.contains(&(values(row, &key), row.get(FILE).cloned()))
+    }
+
     fn fate(&self, row: &Row) -> Result<Fate, Refusal> {
         let (batch, settings, key) = (self.batch, &self.batch.settings, self.batch.settings.key());
-        let is_skipped = !key.is_empty() && self.read.skipped.contains(&values(row, &key));
+        let is_skipped = self.is_skipped(row);
         let is_absent = !self.read.keys.contains(&values(row, &key));
         let removed_if = |goes: bool| Ok(if goes { Fate::Removed } else { Fate::Stays });
         let remove_absent = || match self.table.has_history && !batch.discard_history {
@@ -157,7 +172,7 @@ impl Merge<'_> {
 
     fn fate_in_reload(&self, row: &Row) -> Result<Fate, Refusal> {
         let (settings, found) = (&self.batch.settings, self.difference);
-        let is_skipped = !settings.is(Key, "[]") && self.read.skipped.contains(&values(row, &settings.key()));
+        let is_skipped = self.is_skipped(row);
         let is_its_file_read = row.get(FILE).is_some_and(|file| self.read.files.contains(file));
         let is_history = self.table.has_history && !is_its_file_read;
         let fate = match () {

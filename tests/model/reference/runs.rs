@@ -99,6 +99,7 @@ impl Model {
         let later_definition = self.table.shape.as_ref().filter(|_| self.table.planned > run.planned);
         let settings = later_definition.map_or(&run.settings, |shape| &shape.settings).clone();
         let stop = pass.cancelled_at.filter(|step| !["upkeep", "derive"].contains(step));
+        let is_night = matches!(run.request.command, Command::Run | Command::RunSelected) && !run.request.is_brief;
         self.is_settled &= pass.cancelled_at.is_none();
 
         let batches = self.batches(number, &settings, pass, choices);
@@ -111,8 +112,18 @@ impl Model {
                 self.open = left_open.filter(|_| choices.may("leave the older batch open")).or(Some(batch));
                 return Outcome::Cancelled;
             }
-            if let Err(why) = self.load(&batch, choices) {
-                self.open = (why == "a bad value").then(|| Batch { later: Some(batch.source.clone()), ..batch });
+            let mut result = self.load(&batch, choices);
+            if result.is_err() && batch.was_refused {
+                batch = Batch { source: self.source_of(&settings), later: None, settings: settings.clone(), ..batch };
+                result = self.load(&batch, choices);
+            }
+            if let Err(why) = result {
+                let later = (why == "a bad value").then(|| batch.source.clone());
+                self.open =
+                    (later.is_some() || why == "not ours").then_some(Batch { later, was_refused: true, ..batch });
+                if is_night && !self.is_settled && choices.may("finish the open upkeep") {
+                    self.upkeep(&settings, run.at);
+                }
                 return if pass.cancelled_at.is_some() { Outcome::Cancelled } else { Outcome::Refused(why) };
             }
             self.runs[number].batches_done += usize::from(batch.run == number);
@@ -123,7 +134,6 @@ impl Model {
         }
         self.runs[number].loaded_under = Some(run.settings.clone());
 
-        let is_night = matches!(run.request.command, Command::Run | Command::RunSelected) && !run.request.is_brief;
         let mut is_reached = |what| (pass.cancelled_at.is_none() && has_loaded) || !choices.may(what);
         let (keeps_up, builds) =
             (is_night && is_reached("do no upkeep"), settings.is_set(Mart) && is_reached("build no mart"));
@@ -195,6 +205,7 @@ impl Model {
             discard_history: run.request.discard_history && !has_lapsed,
             source: source.clone(),
             later: later.clone(),
+            was_refused: false,
         };
         batches.extend(purposes.into_iter().map(batch));
         batches

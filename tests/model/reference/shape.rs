@@ -18,6 +18,8 @@ pub struct Column {
     /// As the project has it: a policy or a type.
     form: &'static str,
     kind: &'static str,
+    /// Of text, in bytes.
+    width: u32,
     /// For a hashed column, all that its hashes depend on.
     hashing: Option<(String, bool)>,
 }
@@ -44,6 +46,8 @@ pub struct Refill {
 pub struct Difference {
     pub needs_reload: Option<Refusal>,
     pub has_other_origin: bool,
+    /// A reload gives each column the type that is asked for, which may not hold its old values.
+    pub is_narrower: bool,
     /// The columns whose old and new values can be compared.
     pub comparable: Vec<&'static str>,
     /// The columns whose old values may no longer be kept.
@@ -52,7 +56,7 @@ pub struct Difference {
 
 impl Difference {
     pub fn is_another_table(&self) -> bool {
-        self.needs_reload.is_some() || self.has_other_origin
+        self.needs_reload.is_some() || self.has_other_origin || self.is_narrower
     }
 }
 
@@ -97,7 +101,9 @@ impl Shape {
             let kind = source.type_of(from).unwrap_or("varchar");
             let hashing = (form == "hash").then(|| (hash_key.to_owned(), kind.starts_with("decimal")));
             let kind = if form != "keep" || kind.starts_with("varchar") { "varchar" } else { kind };
-            (name, Column { from, form, kind, hashing })
+            let natural = if settings.is_files() { 65535 } else { 80 };
+            let width = form.trim_matches(|c: char| !c.is_ascii_digit()).parse().unwrap_or(natural);
+            (name, Column { from, form, kind, width, hashing })
         };
         let names = source.columns.iter().map(|(name, _)| *name).filter(is_read);
         let columns = names.chain(settings.is_files().then_some(FILE)).map(column).collect();
@@ -141,7 +147,8 @@ impl Shape {
     pub fn follow(&mut self, old: &Self, refill: &mut Refill) -> Difference {
         let (was, is) = (&old.settings, &self.settings);
         let changed = |setting| was[setting] != is[setting];
-        let has_policy = was.is_set(BadValues) || is.is_set(BadValues);
+        let has_policy = [was, is].iter().any(|settings| settings.is_set(BadValues) || settings.is_set(BadRows));
+        let secret = |column: &Column| column.hashing.as_ref().map(|(key, _)| key.clone());
         let mut found = Difference { has_other_origin: changed(Type) || changed(Origin), ..Difference::default() };
         for (&name, column) in &mut self.columns {
             let Some(before) = old.columns.get(name).or(old.retired.get(name)) else {
@@ -152,17 +159,22 @@ impl Shape {
             if before.policy() != column.policy() {
                 found.needs_reload = Some("another policy");
                 found.stricter.extend((column.policy() != "keep").then_some(name));
-            } else if before.hashing != column.hashing {
+            } else if secret(before) != secret(column) || (before.hashing != column.hashing && is.key().contains(&name))
+            {
                 found.needs_reload = Some("other hashes");
             } else if !before.holds(column) && !column.holds(before) {
                 found.needs_reload = Some("another type");
-            } else if is_retired || before.from != column.from || (before.form != column.form && has_policy) {
+            } else if is_retired
+                || (before.from, &before.hashing) != (column.from, &column.hashing)
+                || (before.form != column.form && has_policy)
+            {
                 refill.columns.insert(name);
             } else if !refill.columns.contains(name) {
                 found.comparable.push(name);
             }
+            found.is_narrower |= !column.holds(before) || column.width < before.width;
             if before.holds(column) {
-                column.kind = before.kind;
+                (column.kind, column.width) = (before.kind, before.width.max(column.width));
             }
         }
         let unread = old.retired.iter().chain(&old.columns).filter(|(name, _)| !self.columns.contains_key(*name));
@@ -181,7 +193,7 @@ impl Shape {
             || found.has_other_origin
             || [Where, Pattern, Cursor, SourceZone, DateOrder, BadRows].into_iter().any(changed)
             || (changed(BadValues) && was.is_set(BadValues))
-            || (was.is(Mode, "append") && is.is(Mode, "upsert"));
+            || (changed(Mode) && (was.is(Mode, "append") || is.is(Mode, "replace")));
         found
     }
 }

@@ -147,7 +147,8 @@ impl Source {
             let mut row = Row::from([
                 ("id", id.to_string()),
                 ("part", (id % 2).to_string()),
-                ("made", stamp_in("UTC", made)),
+                // No two rows are then alike but for their ids.
+                ("made", stamp_in("UTC", made + SignedDuration::from_secs((id % 240).into()))),
                 ("changed", stamp_in("UTC", now)),
                 ("amount", (self.writes * 10 + id % 10).to_string()),
                 ("note", format!("n{}", self.writes)),
