@@ -127,7 +127,8 @@ impl Seen {
         if !model.mart.row.is_empty() {
             compare(Check::Mart, &self.mart, std::slice::from_ref(&model.mart.row))?;
         }
-        ensure(self.leftovers.is_empty() || !model.is_settled, Check::Leftovers, || self.leftovers.join(", "))
+        let is_excused = |name: &String| !model.is_settled || (model.may_have_outbox && name.starts_with("outbox/"));
+        ensure(self.leftovers.iter().all(is_excused), Check::Leftovers, || self.leftovers.join(", "))
     }
 
     fn judge_status(&self, model: &Model) -> Result<(), Difference> {

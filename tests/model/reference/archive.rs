@@ -24,6 +24,8 @@ pub struct Archive {
     /// It has rows of more than one key, policy or retention column, so `restorable` is not sure.
     pub is_mixed: bool,
     pub column: Option<&'static str>,
+    /// The last batch brought an archived key under another time, which a rollup may count twice.
+    pub has_moved_row: bool,
 }
 
 /// A column, and the value below which its rows have expired.
@@ -83,9 +85,8 @@ impl Archive {
 
     /// Of rows that the table lacks, those that go in: all but the expired ones that are archived as they are.
     pub fn admit(&mut self, rows: Vec<Row>, batch: &Batch, names: &[&'static str], choices: &mut Choices) -> Vec<Row> {
-        let (cutoff, mut key) = (cutoff_of(batch), key(&batch.settings));
-        // A row whose time has changed is a second row.
-        key.extend(self.column.filter(|_| !key.is_empty()));
+        let (cutoff, key) = (cutoff_of(batch), key(&batch.settings));
+        self.has_moved_row = false;
         let lacks_column = self.away.iter().any(|(_, had)| names.iter().any(|name| !had.contains(name)));
         let wants_all = lacks_column && !rows.is_empty() && choices.may("take a new column for a change");
         let (mut waiting, mut admitted) = (std::mem::take(&mut self.away), Vec::new());
@@ -98,7 +99,10 @@ impl Archive {
                 |away: &(Row, Vec<&str>)| if key.is_empty() { agrees(away, false) } else { agree(&away.0, &row, &key) };
             match waiting.iter().position(is_it).map(|at| waiting.remove(at)) {
                 Some(away) if is_expired(&row, cutoff.as_ref()) && agrees(&away, wants_all) => self.away.push(away),
-                _ => admitted.push(row),
+                away => {
+                    self.has_moved_row |= away.is_some_and(|(old, _)| old.get("made") != row.get("made"));
+                    admitted.push(row);
+                }
             }
         }
         self.away.extend(waiting);

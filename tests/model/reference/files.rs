@@ -44,7 +44,9 @@ pub fn read(batch: &Batch, shape: &Shape, table: &Table, held: &[Row], is_whole:
             read.rows.extend(own.rows);
             read.skipped.extend(own.skipped);
             read.emptied.extend((is_new && file.rows.is_none()).then(|| path.clone()));
-            read.files.insert(path);
+            // A file that had gone is known again only by its rows.
+            let is_known = table.files.contains_key(&path) || file.rows.as_ref().is_some_and(|rows| !rows.is_empty());
+            read.files.extend(is_known.then_some(path));
         }
     }
     if key.is_empty() {

@@ -215,7 +215,7 @@ impl Model {
             self.lake.extend(effect.inserted.iter().chain(&effect.updated).cloned());
         }
         self.archive.is_mixed |= is_another_table && !self.archive.files.is_empty();
-        if matches!(batch.purpose, Purpose::Reload | Purpose::Repair) {
+        if matches!(batch.purpose, Purpose::Reload | Purpose::Repair) || self.archive.has_moved_row {
             self.doubt_archived_periods();
         }
     }

@@ -71,13 +71,15 @@ impl World {
         let ended = lane.runtime.block_on(async {
             tokio::select! { result = &mut invocation => Some(result.unwrap()), () = wire.stopped.notified() => None }
         });
-        let was_hit = wire.was_hit();
-        if wire.is_dead() && ended.is_none() {
+        let (was_hit, is_dead) = (wire.was_hit(), wire.is_dead());
+        if is_dead && ended.is_none() {
             invocation.abort();
             lane.runtime.block_on(invocation).ok();
         } else if ended.is_none() {
             self.held.borrow_mut().push(Held { wire, invocation });
         }
+        // A call beside the fatal one may have ended the invocation first.
+        let ended = ended.filter(|_| !is_dead);
         (ended.unwrap_or_else(|| Err(Failure { kind: TIMED_OUT.into(), message: "it timed out".into() })), was_hit)
     }
 
