@@ -15,6 +15,10 @@ pub fn create(world: &World, settings: &Settings, source: &Source) {
 
 pub fn change(world: &World, settings: &Settings, change: Change, before: &Source, after: &Source) {
     let key = |name| format!("landing/{}/{name}", settings[Origin]);
+    if settings.is(Type, "mysql") && matches!(change, Change::Recreate { .. }) {
+        // A table is told from its namesake by the second of its making.
+        std::thread::sleep(std::time::Duration::from_secs(1));
+    }
     match change {
         Change::DeleteFile(name) => world.delete(&key(name)),
         _ if settings.is_files() => {

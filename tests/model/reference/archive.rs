@@ -49,7 +49,7 @@ fn cutoff_of(batch: &Batch) -> Option<Cutoff> {
     cutoff(&batch.settings, batch.at.max(batch.started))
 }
 
-fn is_expired(row: &Row, cutoff: Option<&Cutoff>) -> bool {
+pub fn is_expired(row: &Row, cutoff: Option<&Cutoff>) -> bool {
     cutoff.is_some_and(|(column, limit)| row.get(column).is_some_and(|value| value < limit))
 }
 
@@ -84,7 +84,14 @@ impl Archive {
     }
 
     /// Of rows that the table lacks, those that go in: all but the expired ones that are archived as they are.
-    pub fn admit(&mut self, rows: Vec<Row>, batch: &Batch, names: &[&'static str], choices: &mut Choices) -> Vec<Row> {
+    pub fn admit(
+        &mut self,
+        rows: Vec<Row>,
+        batch: &Batch,
+        names: &[&'static str],
+        replaces: impl Fn(&Row, &Row) -> bool,
+        choices: &mut Choices,
+    ) -> Vec<Row> {
         let (cutoff, key) = (cutoff_of(batch), key(&batch.settings));
         self.has_moved_row = false;
         let lacks_column = self.away.iter().any(|(_, had)| names.iter().any(|name| !had.contains(name)));
@@ -98,7 +105,12 @@ impl Archive {
             let is_it =
                 |away: &(Row, Vec<&str>)| if key.is_empty() { agrees(away, false) } else { agree(&away.0, &row, &key) };
             match waiting.iter().position(is_it).map(|at| waiting.remove(at)) {
-                Some(away) if is_expired(&row, cutoff.as_ref()) && agrees(&away, wants_all) => self.away.push(away),
+                Some(away)
+                    if is_expired(&row, cutoff.as_ref())
+                        && (agrees(&away, wants_all) || (is_live(&away.0) && !replaces(&away.0, &row))) =>
+                {
+                    self.away.push(away)
+                }
                 away => {
                     self.has_moved_row |= away.is_some_and(|(old, _)| old.get("made") != row.get("made"));
                     admitted.push(row);

@@ -37,9 +37,12 @@ fn read_file(file: &File, shape: &Shape) -> Result<Option<Read>, Refusal> {
 pub fn read(batch: &Batch, shape: &Shape, table: &Table, held: &[Row], is_whole: bool) -> Result<Read, Refusal> {
     let (settings, key) = (&batch.settings, batch.settings.key());
     let mut read = Read::default();
-    for file in present(batch) {
-        let path = path(settings, file);
-        let is_new = table.files.get(&path) != Some(&file.rows);
+    let is_fresh = |file: &&File| table.files.get(&path(settings, file)) != Some(&file.rows);
+    let mut files: Vec<_> = present(batch).collect();
+    files.sort_by_key(|file| !held.is_empty() && is_fresh(file));
+    for file in files {
+        let (path, is_new) = (path(settings, file), is_fresh(&file));
+        read.fresh.extend(is_new.then(|| path.clone()));
         if let Some(own) = if is_whole || is_new { read_file(file, shape)? } else { None } {
             read.rows.extend(own.rows);
             read.skipped.extend(own.skipped);
@@ -56,7 +59,7 @@ pub fn read(batch: &Batch, shape: &Shape, table: &Table, held: &[Row], is_whole:
     let mut winners: BTreeMap<_, Row> = BTreeMap::new();
     for row in std::mem::take(&mut read.rows) {
         let of_row = values(&row, &key);
-        let stays_with_owner = owners.get(&of_row).filter(|_| settings.is(Mode, "append")).is_some_and(|&owner| {
+        let stays_with_owner = owners.get(&of_row).filter(|_| !read.overrides(&row, settings)).is_some_and(|&owner| {
             !read.files.contains(owner) || winners.get(&of_row).is_some_and(|winner| winner[FILE] == *owner)
         });
         if !stays_with_owner {

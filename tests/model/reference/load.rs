@@ -54,6 +54,15 @@ pub struct Read {
     /// The files that were read, and those of them that now have no bytes.
     pub files: BTreeSet<String>,
     pub emptied: BTreeSet<String>,
+    /// The files that are read for the first time as they now are.
+    pub fresh: BTreeSet<String>,
+}
+
+impl Read {
+    /// Whether a file's row takes the place of another file's.
+    pub fn overrides(&self, row: &Row, settings: &Settings) -> bool {
+        !settings.is(Mode, "append") && self.fresh.contains(&row[FILE])
+    }
 }
 
 /// What is known of the table from its loads.
@@ -230,7 +239,7 @@ fn guard(batch: &Batch, table: &Table, read: &Read, effect: &Effect) -> Result<(
     let settings = &batch.settings;
     let live = |rows: &[Row]| rows.iter().filter(|row| is_live(row)).count();
     let (before, after) = (live(&table.rows), live(&effect.rows));
-    let may_empty = settings.is_set(AllowEmpty);
+    let (empties, may_empty) = (before > 0 && after == 0 && read.rows.is_empty(), settings.is_set(AllowEmpty));
     let taken = match effect.is_by_key {
         false => live(&effect.removed).saturating_sub(effect.inserted.len()),
         true => live(&effect.removed) + effect.marked,
@@ -244,11 +253,11 @@ fn guard(batch: &Batch, table: &Table, read: &Read, effect: &Effect) -> Result<(
             || (table.has_history && settings.is(Mode, "replace")));
     if batch.accept {
         Ok(())
-    } else if before > 0 && after == 0 && !may_empty {
+    } else if empties && !may_empty {
         Err("allow_empty")
     } else if effect.removed.iter().any(is_of_emptied_file) && !may_empty {
         Err("a file of no bytes")
-    } else if before >= GUARDED_FROM_ROWS && taken * 100 > before * percent && !gives_up_history && after > 0 {
+    } else if before >= GUARDED_FROM_ROWS && taken * 100 > before * percent && !gives_up_history && !empties {
         Err("max_shrink")
     } else {
         Ok(())

@@ -1,10 +1,10 @@
 //! What the rows that were read do to the rows that are held.
 
 use super::Refusal;
-use super::archive::Archive;
+use super::archive::{Archive, is_expired};
 use super::choices::Choices;
 use super::load::{Batch, Purpose, Read, Table, keeps_absent_rows, snapshot_id};
-use super::reading::is_since;
+use super::reading::{is_beyond, is_since};
 use super::rows::{FILE, MARK, MARKED, Row, SNAPSHOT, agree, is_live, pair_off, set, values};
 use super::shape::{Difference, Refill, Shape};
 use crate::script::settings::Setting::*;
@@ -68,9 +68,11 @@ impl Merge<'_> {
             Effect { is_by_key: !settings.is(Key, "[]") && identity == settings.key(), ..Effect::default() };
         let is_repair = self.batch.purpose == Purpose::Repair && settings.is_set(Cursor);
         let early: Vec<_> = (0..4).filter(|_| is_repair && choices.may("repair a whole range of ids")).collect();
+        let mends_lookback = is_repair && choices.may("repair the rows of the lookback too");
         let is_due = |old: Option<&Row>, read: &Row| {
             !is_repair
                 || self.is_due(old, read)
+                || (mends_lookback && !is_beyond(read, &self.table.watermark))
                 || read["id"].parse().is_ok_and(|id: u32| early.contains(&(id / IDS_IN_RANGE)))
         };
         let only_read = |row: &Row| row.clone().into_iter().filter(|(name, _)| names.contains(name)).collect::<Row>();
@@ -88,10 +90,22 @@ impl Merge<'_> {
             effect.rows.push(row);
         }
         new.retain(|row| is_due(None, row));
-        effect.inserted = archive.admit(new, self.batch, &names, choices);
+        let is_by_file = settings.is_files() && keeps_absent_rows(settings) && !is_reload;
+        let replaces = |old: &Row, row: &Row| match is_by_file {
+            true => old.get(FILE) == row.get(FILE) || self.read.overrides(row, settings),
+            false => !is_appending,
+        };
+        effect.inserted = archive.admit(new, self.batch, &names, replaces, choices);
         effect.rows.extend(effect.inserted.clone());
+        let spares_expired = self.batch.purpose == Purpose::Repair
+            && archive.floor.is_some()
+            && choices.may("leave expired rows to upkeep");
         for mut row in held {
-            let fate = if is_reload { self.fate_in_reload(&row)? } else { self.fate(&row)? };
+            let fate = match is_reload {
+                true => self.fate_in_reload(&row)?,
+                false if spares_expired && is_expired(&row, archive.floor.as_ref()) => Fate::Stays,
+                false => self.fate(&row)?,
+            };
             if fate == Fate::Removed {
                 row.retain(|name, _| !self.difference.stricter.contains(name));
                 effect.removed.push(row);

@@ -183,6 +183,9 @@ impl Model {
             Event::NewHashKey => self.hash_key.push('+'),
             Event::ForeignTable(is_made) => self.has_foreign_table = *is_made,
             Event::WaitDays(days) => {
+                if *days > 30 && !self.is_settled && choices.may("lose the list of a cancelled batch's files") {
+                    self.table.files.clear();
+                }
                 let noon =
                     self.now.to_zoned(TimeZone::UTC).with().time(jiff::civil::time(12, 0, 0, 0)).build().unwrap();
                 self.now = noon.timestamp() + DAY * i32::try_from(*days).unwrap();

@@ -37,6 +37,11 @@ pub fn is_since(row: &Row, watermark: &Watermark, settings: &Settings) -> bool {
     watermark.iter().any(reaches) || watermark.keys().all(|column| !row.contains_key(column))
 }
 
+pub fn is_beyond(row: &Row, watermark: &Watermark) -> bool {
+    watermark.iter().any(|(column, mark)| position(row, column) > *mark)
+        || watermark.keys().all(|column| !row.contains_key(column))
+}
+
 /// By the rows that the survey saw.
 pub fn advance(old: &Watermark, batch: &Batch) -> Watermark {
     let mark = |column: &'static str| {

@@ -22,7 +22,7 @@ pub struct Source {
     pub rows: Vec<Row>,
     /// In the order of their writing.
     pub files: Vec<File>,
-    /// How often it was made again or truncated, and how often it was altered.
+    /// How often it was made again, and how often it was altered in a way that may look so.
     pub remakes: u32,
     pub alterations: u32,
     last_id: u32,
@@ -91,8 +91,10 @@ impl Source {
                 }
                 self.rows.push(twin);
             }
-            Change::Truncate => (self.rows, self.remakes) = (Vec::new(), self.remakes + 1),
-            Change::Rewrite => self.remakes += 1,
+            Change::Truncate | Change::Rewrite => {
+                self.rows.retain(|_| change == Change::Rewrite);
+                *if self.kind == "mysql" { &mut self.alterations } else { &mut self.remakes } += 1;
+            }
             Change::Recreate { rows } => {
                 (self.rows, self.last_id) = (self.new_rows(1..=rows, now, 0, Flaw::None), rows);
                 self.remakes += 1;
