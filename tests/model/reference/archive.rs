@@ -83,6 +83,15 @@ impl Archive {
         }
     }
 
+    /// After a reload under another key, policy or origin, archived rows are known by what still compares, if at all.
+    pub fn part_with_old_table(&mut self, comparable: &[&str], choices: &mut Choices) {
+        self.is_mixed |= !self.files.is_empty();
+        self.away.iter_mut().for_each(|(_, had)| had.retain(|name| *name == SNAPSHOT || comparable.contains(name)));
+        if !self.away.is_empty() && choices.may("take the archive for another table's") {
+            self.away.clear();
+        }
+    }
+
     /// Of rows that the table lacks, those that go in: all but the expired ones that are archived as they are.
     pub fn admit(
         &mut self,
@@ -96,7 +105,7 @@ impl Archive {
         self.has_moved_row = false;
         let lacks_column = self.away.iter().any(|(_, had)| names.iter().any(|name| !had.contains(name)));
         let wants_all = lacks_column && !rows.is_empty() && choices.may("take a new column for a change");
-        let (mut waiting, mut admitted) = (std::mem::take(&mut self.away), Vec::new());
+        let (mut waiting, mut admitted, mut misses_moved) = (std::mem::take(&mut self.away), Vec::new(), None);
         for row in rows {
             let agrees = |(old, had): &(Row, Vec<&str>), wants_all: bool| {
                 is_live(old)
@@ -104,9 +113,15 @@ impl Archive {
             };
             let is_it =
                 |away: &(Row, Vec<&str>)| if key.is_empty() { agrees(away, false) } else { agree(&away.0, &row, &key) };
-            match waiting.iter().position(is_it).map(|at| waiting.remove(at)) {
+            let has_moved =
+                |away: &(Row, Vec<&str>)| self.column.is_some_and(|column| away.0.get(column) != row.get(column));
+            let found = waiting.iter().position(is_it).map(|at| waiting.remove(at));
+            let is_missed = found.as_ref().is_some_and(has_moved)
+                && *misses_moved.get_or_insert_with(|| choices.may("look only in the archives of a row's new time"));
+            match found {
                 Some(away)
-                    if is_expired(&row, cutoff.as_ref())
+                    if !is_missed
+                        && is_expired(&row, cutoff.as_ref())
                         && (agrees(&away, wants_all) || (is_live(&away.0) && !replaces(&away.0, &row))) =>
                 {
                     self.away.push(away)

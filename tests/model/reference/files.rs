@@ -44,11 +44,11 @@ pub fn read(batch: &Batch, shape: &Shape, table: &Table, held: &[Row], is_whole:
         let (path, is_new) = (path(settings, file), is_fresh(&file));
         read.fresh.extend(is_new.then(|| path.clone()));
         if let Some(own) = if is_whole || is_new { read_file(file, shape)? } else { None } {
-            read.rows.extend(own.rows);
             read.skipped.extend(own.skipped);
             read.emptied.extend((is_new && file.rows.is_none()).then(|| path.clone()));
             // A file that had gone is known again only by its rows.
-            let is_known = table.files.contains_key(&path) || file.rows.as_ref().is_some_and(|rows| !rows.is_empty());
+            let is_known = table.files.contains_key(&path) || !own.rows.is_empty();
+            read.rows.extend(own.rows);
             read.files.extend(is_known.then_some(path));
         }
     }

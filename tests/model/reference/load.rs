@@ -130,11 +130,15 @@ impl Model {
         }
         let merge = Merge { batch, table, shape: &shape, refill: &refill, difference: &difference, read: &read };
         let mut archive = self.archive.clone();
+        if *purpose == Purpose::Reload && (difference.needs_reload.is_some() || difference.has_other_origin) {
+            archive.part_with_old_table(&difference.comparable, choices);
+        }
         let effect = merge.effect(&mut archive, choices)?;
         guard(batch, table, &read, &effect)?;
 
         self.archive = archive;
-        self.account(batch, &effect, difference.needs_reload.is_some() || difference.has_other_origin);
+        self.archive.is_mixed |= difference.has_other_origin && !self.archive.files.is_empty();
+        self.account(batch, &effect);
         let is_first = self.table.shape.is_none();
         let table = &mut self.table;
         table.rows = effect.rows;
@@ -205,7 +209,7 @@ impl Model {
             || (is_taken && !batch.discard_history)
     }
 
-    fn account(&mut self, batch: &Batch, effect: &Effect, is_another_table: bool) {
+    fn account(&mut self, batch: &Batch, effect: &Effect) {
         let counts = [
             ("inserted", effect.inserted.len()),
             ("updated", effect.updated.len()),
@@ -223,7 +227,7 @@ impl Model {
         } else if batch.settings.is_set(Lake) {
             self.lake.extend(effect.inserted.iter().chain(&effect.updated).cloned());
         }
-        self.archive.is_mixed |= is_another_table && !self.archive.files.is_empty();
+
         if matches!(batch.purpose, Purpose::Reload | Purpose::Repair) || self.archive.has_moved_row {
             self.doubt_archived_periods();
         }
