@@ -83,7 +83,7 @@ fn no_snapshot(turn: &Turn, spec: &LoadSpec) -> Option<String> {
         |cutoff: &Cutoff| cutoff.column.as_str() == SNAPSHOT_ID && CursorValue::Integer(id.into()) < cutoff.value;
     let is_archived = state.upkeep.floor.as_ref().is_some_and(is_below)
         && expired_for_load(spec, state, &turn.plan.now()).as_ref().is_some_and(is_below);
-        let why = match spec.mode {
+    let why = match spec.mode {
         // The survey refuses that change.
         _ if state.loaded.as_ref().is_some_and(|loaded| loaded.mode != Mode::Snapshot) => return None,
 

@@ -6,16 +6,15 @@
 
 use nightshift_aws::warehouse::{Driver, Halt};
 use nightshift_core::batch::BatchId;
-use nightshift_core::plan::Work;
-use nightshift_core::source::loaded::Loaded;
-use nightshift_core::state::open_write::OpenWrite;
-
 use nightshift_core::failure::{Kind, Result};
 use nightshift_core::payload::{Job, Step};
+use nightshift_core::plan::Work;
 use nightshift_core::s3_keys::{self, Shipment};
+use nightshift_core::source::loaded::Loaded;
 use nightshift_core::spec::{ExportFormat, LoadSpec};
 use nightshift_core::sql::ledger::{Commit, Entry, Figure};
 use nightshift_core::sql::{self, catalog, fits_in_commit, publish, upkeep};
+use nightshift_core::state::open_write::OpenWrite;
 use nightshift_core::transitions::Records;
 use nightshift_core::upkeep::{Archive, DeepCopy, Due, Oldest, OpenUpkeep, UNSORTED_PERCENT};
 

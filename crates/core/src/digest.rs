@@ -8,7 +8,6 @@ use md5::{Digest, Md5};
 
 use crate::audit::{Audit, IDS_IN_A_ROW, RANGES, Ranging};
 use crate::csv;
-
 use crate::shape::{Column, Shape};
 use crate::types::ColumnType;
 

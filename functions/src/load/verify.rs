@@ -3,11 +3,10 @@
 use nightshift_aws::warehouse::{Driver, Halt};
 use nightshift_core::audit::{Audit, Findings, unequal_ranges};
 use nightshift_core::batch::Part;
-use nightshift_core::sql::singly;
-
 use nightshift_core::load::figures::Staged;
 use nightshift_core::sql::audit::Comparison;
 use nightshift_core::sql::ledger::Entry;
+use nightshift_core::sql::singly;
 
 use super::Load;
 

@@ -19,6 +19,7 @@ pub fn trials() -> Vec<Trial> {
         a_real_is_archived_exactly,
         a_dropped_retention_column_is_named,
         a_first_archive_warns_of_nothing,
+        a_rollup_says_what_a_reload_leaves_uncounted,
         a_key_that_was_passed_over_loads_once_its_old_row_is_archived,
     ]
 }
@@ -131,4 +132,14 @@ fn a_key_that_was_passed_over_loads_once_its_old_row_is_archived() {
     assert_eq!((count(&world.night(), "ignored"), world.rows()), (1, 0));
     world.night();
     assert_eq!(world.select("id, note"), "1|second");
+}
+
+/// A row that a reload brings may be one that was counted and then deleted by hand.
+fn a_rollup_says_what_a_reload_leaves_uncounted() {
+    let world = with_rows(2, "");
+    world.set_with(RETAIN, &[ROLLUP]);
+    world.night();
+    world.add(3, 3);
+    assert_has(&world.succeeds(reload(false))["tables"]["mart.r"]["warnings"], "periods before 2024-02-01");
+    assert_eq!(world.warehouse("SELECT n, ids FROM mart.r"), "2|3");
 }

@@ -1,12 +1,12 @@
 //! The last resort: what stops a load that would take too much out of its table.
 
-use super::removal::Reason;
 use std::fmt::{self, Display};
 
 use serde::{Deserialize, Serialize};
 
 use super::figures::Figures;
 use super::plan::{LoadPlan, Matching, Updates};
+use super::removal::Reason;
 use crate::batch::{Purpose, Survey};
 use crate::failure::{Kind, Result};
 use crate::name::TableName;

@@ -8,7 +8,6 @@ use crate::digest::{Digester, checksum_of, range_of};
 use crate::failure::{Kind, Result};
 use crate::load::work::WorkTables;
 use crate::name::{Ident, TableName, listed, quoted_list};
-
 use crate::shape::{Column, DELETED_AT};
 use crate::spec::{Deletes, LoadSpec, Mode};
 use crate::types::ColumnType;

@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use super::table::attributes;
 
 use crate::csv;
-
 use crate::name::{Ident, TableName, literal, quoted_list};
 use crate::shape::{Column, Shape};
 use crate::spec::{Distribution, Layout};

@@ -8,7 +8,6 @@ use super::unload::{self, Unload};
 use super::{count_rows, drop_table, exactly, publish, singly};
 use crate::name::{TableName, quoted_list};
 use crate::spec::ExportFormat;
-
 use crate::upkeep::Cutoff;
 
 /// One row: how many have expired, the lowest value of all, and the lowest that stays.
