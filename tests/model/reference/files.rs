@@ -18,19 +18,18 @@ pub fn present(batch: &Batch) -> impl DoubleEndedIterator<Item = &File> {
     batch.source.files.iter().filter(|file| !batch.settings.is_set(Pattern) || file.name.starts_with(['1', '2']))
 }
 
-/// Nothing if the file is skipped.
-fn read_file(file: &File, shape: &Shape) -> Result<Option<Read>, Refusal> {
-    let mut read = Read::default();
+/// Nothing if the file is skipped. A row that is skipped is one that the file does not have.
+fn read_file(file: &File, shape: &Shape) -> Result<Option<Vec<Row>>, Refusal> {
+    let mut rows = Vec::new();
     for row in file.rows.iter().flatten() {
         let row = row.clone().into_iter().chain([(FILE, path(&shape.settings, file))]).collect();
         match shape.convert(&row) {
-            Ok(Some(stored)) => read.rows.push(stored),
-            Ok(None) => drop(read.skipped.insert((shape.key_of(&row), Some(row[FILE].clone())))),
+            Ok(stored) => rows.extend(stored),
             Err(_) if shape.settings.is(BadRows, "skip_file") => return Ok(None),
             Err(refusal) => return Err(refusal),
         }
     }
-    Ok(Some(read))
+    Ok(Some(rows))
 }
 
 /// `held` are the rows whose files may keep or lose them.
@@ -44,11 +43,10 @@ pub fn read(batch: &Batch, shape: &Shape, table: &Table, held: &[Row], is_whole:
         let (path, is_new) = (path(settings, file), is_fresh(&file));
         read.fresh.extend(is_new.then(|| path.clone()));
         if let Some(own) = if is_whole || is_new { read_file(file, shape)? } else { None } {
-            read.skipped.extend(own.skipped);
             read.emptied.extend((is_new && file.rows.is_none()).then(|| path.clone()));
             // A file that had gone is known again only by its rows.
-            let is_known = table.files.contains_key(&path) || !own.rows.is_empty();
-            read.rows.extend(own.rows);
+            let is_known = table.files.contains_key(&path) || !own.is_empty();
+            read.rows.extend(own);
             read.files.extend(is_known.then_some(path));
         }
     }
@@ -67,12 +65,9 @@ pub fn read(batch: &Batch, shape: &Shape, table: &Table, held: &[Row], is_whole:
         }
     }
     for (of_row, owner) in owners {
-        if read.files.contains(owner)
-            && !winners.contains_key(&of_row)
-            && !read.skipped.contains(&(of_row.clone(), Some(owner.clone())))
-        {
+        if read.files.contains(owner) && !winners.contains_key(&of_row) {
             let others = present(batch).rev().filter_map(|file| read_file(file, shape).ok().flatten());
-            let fallback = others.flat_map(|other| other.rows).find(|row| values(row, &key) == of_row);
+            let fallback = others.flatten().find(|row| values(row, &key) == of_row);
             winners.extend(fallback.map(|row| (of_row, row)));
         }
     }

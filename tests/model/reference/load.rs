@@ -47,8 +47,8 @@ type Key = Vec<Option<String>>;
 #[derive(Default)]
 pub struct Read {
     pub rows: Vec<Row>,
-    /// The key and the file of each row that was left out.
-    pub skipped: BTreeSet<(Key, Option<String>)>,
+    /// The keys of the rows of a database that were left out.
+    pub skipped: BTreeSet<Key>,
     /// Every key that a database has.
     pub keys: BTreeSet<Key>,
     /// The files that were read, and those of them that now have no bytes.
@@ -72,6 +72,7 @@ pub struct Table {
     pub shape: Option<Shape>,
     pub refill: Refill,
     pub watermark: Watermark,
+    pub last_read: Vec<Row>,
     pub files: BTreeMap<String, Option<Vec<Row>>>,
     /// It may have rows that are nowhere else, as it has been appended to.
     pub has_history: bool,
@@ -120,7 +121,12 @@ impl Model {
         };
         let since = if is_whole { Watermark::new() } else { table.watermark.clone() };
         let read = if settings.is_files() {
-            let may_keep = keeps_absent_rows(settings) && *purpose != Purpose::Reload;
+            let may_keep = match purpose {
+                Purpose::Reload => {
+                    settings.is(Mode, "append") && !batch.discard_history && !difference.is_another_table()
+                }
+                _ => keeps_absent_rows(settings),
+            };
             files::read(batch, &shape, table, if may_keep { &table.rows } else { &[] }, is_whole)?
         } else {
             reading::read(batch, &shape, &since, choices)?
@@ -146,7 +152,7 @@ impl Model {
         (table.started, table.planned) = (table.started.max(batch.started), table.planned.max(batch.planned));
         table.has_history = match purpose {
             _ if settings.is(Mode, "append") || (settings.is_files() && keeps_absent_rows(settings)) => true,
-            Purpose::Reload if batch.discard_history => false,
+            Purpose::Reload if batch.discard_history || difference.is_another_table() => false,
             Purpose::Changes | Purpose::Reload => table.has_history && keeps_absent_rows(settings),
             _ => table.has_history,
         };
@@ -154,7 +160,7 @@ impl Model {
             self.archive.copied_at = batch.at;
         }
         table.shape = Some(if *purpose == Purpose::Reload { fresh } else { shape });
-        table.refill = refill;
+        (table.refill, table.last_read) = (refill, read.rows);
         if matches!(purpose, Purpose::Changes | Purpose::Reload) {
             (table.refill, table.watermark) = (Refill::default(), reading::advance(&since, batch));
             (table.remakes, table.alterations) = (batch.source.remakes, batch.source.alterations);

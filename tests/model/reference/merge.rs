@@ -5,7 +5,7 @@ use super::archive::{Archive, is_expired};
 use super::choices::Choices;
 use super::load::{Batch, Purpose, Read, Table, keeps_absent_rows, snapshot_id};
 use super::reading::{is_beyond, is_since};
-use super::rows::{FILE, MARK, MARKED, Row, SNAPSHOT, agree, is_live, pair_off, set, values};
+use super::rows::{FILE, MARK, MARKED, Row, SNAPSHOT, agree, is_live, pair_off, set, surplus, values};
 use super::shape::{Difference, Refill, Shape};
 use crate::script::settings::Setting::*;
 
@@ -89,7 +89,11 @@ impl Merge<'_> {
             }
             effect.rows.push(row);
         }
-        new.retain(|row| is_due(None, row));
+        let floor = archive
+            .floor
+            .clone()
+            .filter(|_| self.batch.purpose == Purpose::Repair && choices.may("leave expired rows to the nights"));
+        new.retain(|row| is_due(None, row) && !is_expired(row, floor.as_ref()));
         let is_by_file = settings.is_files() && keeps_absent_rows(settings) && !is_reload;
         let replaces = |old: &Row, row: &Row| match is_by_file {
             true => old.get(FILE) == row.get(FILE) || self.read.overrides(row, settings),
@@ -97,13 +101,11 @@ impl Merge<'_> {
         };
         effect.inserted = archive.admit(new, self.batch, &names, replaces, choices);
         effect.rows.extend(effect.inserted.clone());
-        let spares_expired = self.batch.purpose == Purpose::Repair
-            && archive.floor.is_some()
-            && choices.may("leave expired rows to upkeep");
+
         for mut row in held {
             let fate = match is_reload {
                 true => self.fate_in_reload(&row)?,
-                false if spares_expired && is_expired(&row, archive.floor.as_ref()) => Fate::Stays,
+                false if is_expired(&row, floor.as_ref()) => Fate::Stays,
                 false => self.fate(&row)?,
             };
             if fate == Fate::Removed {
@@ -139,7 +141,12 @@ impl Merge<'_> {
             && (source.remakes != table.remakes
                 || (differing >= ALL_DIFFERENT_FROM && differing == pairs.len())
                 || (source.alterations != table.alterations && choices.may("take an ALTER for a rewrite")));
-        if is_another { Err("another table") } else { Ok(()) }
+        let is_repeat = source.remakes == table.remakes && surplus(&self.read.rows, &table.last_read).is_empty();
+        if is_another && !(is_repeat && choices.may("know the batch by its digest")) {
+            Err("another table")
+        } else {
+            Ok(())
+        }
     }
 
     /// A repair leaves to the next run what that will read.
@@ -152,14 +159,9 @@ impl Merge<'_> {
         }) || !is_since(read, &self.table.watermark, settings)
     }
 
-    fn is_skipped(&self, row: &Row) -> bool {
-        let key = self.batch.settings.key();
-        !key.is_empty() && self.read.skipped.contains(&(values(row, &key), row.get(FILE).cloned()))
-    }
-
     fn fate(&self, row: &Row) -> Result<Fate, Refusal> {
         let (batch, settings, key) = (self.batch, &self.batch.settings, self.batch.settings.key());
-        let is_skipped = self.is_skipped(row);
+
         let is_absent = !self.read.keys.contains(&values(row, &key));
         let removed_if = |goes: bool| Ok(if goes { Fate::Removed } else { Fate::Stays });
         let remove_absent = || match self.table.has_history && !batch.discard_history {
@@ -170,9 +172,7 @@ impl Merge<'_> {
             _ if !is_live(row) => Ok(Fate::Stays),
             ("snapshot", _) => removed_if(row[SNAPSHOT] == snapshot_id(batch.at, settings)),
             ("replace", _) => remove_absent(),
-            _ if settings.is_files() => {
-                removed_if(row.get(FILE).is_some_and(|file| self.read.files.contains(file)) && !is_skipped)
-            }
+            _ if settings.is_files() => removed_if(row.get(FILE).is_some_and(|file| self.read.files.contains(file))),
             ("append", Purpose::Window(window)) => {
                 removed_if(key.is_empty() && batch.discard_history && window.holds(row, settings))
             }
@@ -186,7 +186,7 @@ impl Merge<'_> {
 
     fn fate_in_reload(&self, row: &Row) -> Result<Fate, Refusal> {
         let (settings, found) = (&self.batch.settings, self.difference);
-        let is_skipped = self.is_skipped(row);
+        let is_skipped = !settings.is(Key, "[]") && self.read.skipped.contains(&values(row, &settings.key()));
         let is_its_file_read = row.get(FILE).is_some_and(|file| self.read.files.contains(file));
         let is_history = self.table.has_history && !is_its_file_read;
         let fate = match () {

@@ -82,7 +82,7 @@ pub fn read(batch: &Batch, shape: &Shape, watermark: &Watermark, choices: &mut C
     for row in rows.iter().filter(|row| passes_filter(row, settings)).filter(is_in_scope) {
         match shape.convert(row)? {
             Some(stored) => read.rows.push(stored),
-            None => drop(read.skipped.insert((shape.key_of(row), None))),
+            None => drop(read.skipped.insert(shape.key_of(row))),
         }
     }
     let distinct: BTreeSet<_> = read.rows.iter().map(|row| values(row, &key)).collect();
