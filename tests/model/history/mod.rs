@@ -74,7 +74,7 @@ fn every_run_is_right_or_refused() {
                 eprintln!("\nSeed {seed}:\n{}  {:?}: {}", played.script, difference.check, difference.detail);
                 failed.lock().unwrap().push(seed);
             }
-            if seed > first && (seed - first).is_multiple_of(500) {
+            if seed > first && (seed - first).is_multiple_of(50) {
                 eprintln!("{} histories in {} s", seed - first, started.elapsed().as_secs());
             }
         }
