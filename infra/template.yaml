@@ -375,6 +375,7 @@ Resources:
             - {Effect: Allow, Action: secretsmanager:GetSecretValue, Resource: !Ref SourceSecretArns}
             - {Effect: Allow, Action: s3:GetObject, Resource: !Sub "${Bucket.Arn}/landing/*"}
             - {Effect: Allow, Action: [s3:GetObject, s3:PutObject, s3:DeleteObject], Resource: !Sub "${Bucket.Arn}/files/*"}
+            - {Effect: Allow, Action: [s3:PutObject, s3:DeleteObject], Resource: !Sub "${Bucket.Arn}/surveys/*"}
             - !If
               - HasOtherFiles
               - {Effect: Allow, Action: [s3:GetObject, s3:ListBucket], Resource: !Ref SourceFileArns}
@@ -406,7 +407,7 @@ Resources:
         - !Ref WarehousePolicy
         - !Ref OutboxPolicy
         - Statement:
-            - {Effect: Allow, Action: s3:GetObject, Resource: !Sub "${Bucket.Arn}/work/batches/*"}
+            - {Effect: Allow, Action: s3:GetObject, Resource: [!Sub "${Bucket.Arn}/work/batches/*", !Sub "${Bucket.Arn}/surveys/*"]}
             - {Effect: Allow, Action: s3:PutObject, Resource: !Sub "${Bucket.Arn}/work/batches/*/findings.json"}
             - {Effect: Allow, Action: s3:PutObject, Resource: !Sub "${Bucket.Arn}/removed/*/index/*"}
             - {Effect: Allow, Action: s3:DeleteObject, Resource: !Sub "${Bucket.Arn}/lake/*_batches/snapshot_id=*"}

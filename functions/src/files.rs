@@ -140,10 +140,7 @@ fn spans(store: &dyn Store, spec: &LoadSpec, file_spec: &FileSpec, objects: Vec<
 
 async fn forget_old_registers(context: &Context, table: &TableName, current: Option<&str>) -> Result<()> {
     let Some(current) = current.map(|id| s3_keys::register(table, id)) else { return Ok(()) };
-    for key in context.bucket.list(&s3_keys::registers(table)).await?.iter().filter(|key| **key < current) {
-        context.bucket.delete(key).await?;
-    }
-    Ok(())
+    context.bucket.delete_before(&s3_keys::registers(table), &current).await
 }
 
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {

@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 use std::time::Instant;
 
-use futures_util::{StreamExt, TryStreamExt, stream};
 use nightshift_aws::warehouse::Halt;
 use nightshift_core::batch::BatchId;
 use nightshift_core::failure::{Kind, Result};
@@ -80,11 +79,6 @@ impl<'a> Outbox<'a> {
     }
 
     async fn delete_before(&self, folder: &str, name: &str) -> Result<()> {
-        let (bucket, end) = (&self.context.bucket, format!("{folder}{name}"));
-        let keys: Vec<_> = bucket.list(folder).await?.into_iter().filter(|key| *key < end).collect();
-        stream::iter(keys)
-            .map(Ok)
-            .try_for_each_concurrent(REQUESTS_AT_ONCE, |key| async move { bucket.delete(&key).await })
-            .await
+        self.context.bucket.delete_before(folder, &format!("{folder}{name}")).await
     }
 }

@@ -7,7 +7,7 @@ use nightshift_core::cursor::CursorValue;
 use nightshift_core::failure::Result;
 use nightshift_core::identity;
 use nightshift_core::payload::{Job, Step};
-use nightshift_core::s3_keys::BatchKeys;
+use nightshift_core::s3_keys::{self, BatchKeys};
 use nightshift_core::shape::{SNAPSHOT_ID, Shape};
 use nightshift_core::source::drift::Occasion;
 use nightshift_core::spec::{LoadSpec, Mode};
@@ -49,7 +49,8 @@ async fn open(turn: &Turn<'_>) -> Result<Job> {
         hash_key: hash_key(context, &job.id.project, spec).await?.as_deref().map(identity::of_hash_key),
         lacks_rows: state.lacks_rows(spec, &turn.plan.now()),
     };
-    let keys = BatchKeys::new(&spec.table, BatchId { token: job.token, ordinal: job.ordinal });
+    let id = BatchId { token: job.token, ordinal: job.ordinal };
+    let keys = BatchKeys::new(&spec.table, id);
     let survey = match &spec.files {
         Some(file_spec) => match files::survey(turn, spec, file_spec, &occasion, &keys).await? {
             Some(survey) => survey,
@@ -66,6 +67,11 @@ async fn open(turn: &Turn<'_>) -> Result<Job> {
     };
     let survey = Survey { discards_history: turn.consent().discards_history, ..survey.in_view_of(spec, state) };
     let survey = context.bucket.store_once(&keys.survey(), survey).await?;
+    if let Some(lasting) = survey.lasting(state) {
+        let key = s3_keys::lasting_survey(&spec.table, id);
+        context.bucket.store(&key, &lasting).await?;
+        context.bucket.delete_before(&s3_keys::lasting_surveys(&spec.table), &key).await?;
+    }
     let (settings, lake) = (identity::of_load(spec), spec.lake.then(|| survey.lake_folder(&spec.table)));
     let overtaken = turn.update(|records, _| records.open(job, purpose, &settings, lake.as_deref())).await?;
     Ok(overtaken.unwrap_or_else(|| read_slices(job, spec, (0..survey.slices.len()).collect())))

@@ -9,6 +9,7 @@ use aws_config::SdkConfig;
 use aws_sdk_s3::Client;
 use aws_sdk_s3::error::ProvideErrorMetadata;
 use bytes::Bytes;
+use futures_util::{StreamExt, TryStreamExt, stream};
 use nightshift_core::failure::{Kind, Result};
 use nightshift_core::files::Object;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -19,6 +20,7 @@ use tokio_util::io::SyncIoBridge;
 use crate::error::failure;
 use crate::stored;
 
+const DELETES_AT_ONCE: usize = 16;
 const ENCODED_IN_SOURCE: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'_').remove(b'-').remove(b'.');
 
 #[derive(Clone)]
@@ -130,6 +132,15 @@ impl Bucket {
     pub async fn delete(&self, key: &str) -> Result<()> {
         let request = self.client.delete_object().bucket(&self.name).key(key);
         request.send().await.map(drop).map_err(|error| failure(&format!("delete {}", self.url(key)), &error))
+    }
+
+    /// Deletes the keys under a prefix that sort before `end`.
+    pub async fn delete_before(&self, prefix: &str, end: &str) -> Result<()> {
+        let keys: Vec<_> = self.list(prefix).await?.into_iter().filter(|key| key.as_str() < end).collect();
+        stream::iter(keys)
+            .map(Ok)
+            .try_for_each_concurrent(DELETES_AT_ONCE, |key| async move { self.delete(&key).await })
+            .await
     }
 
     /// The keys under a prefix, in order.

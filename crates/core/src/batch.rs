@@ -148,6 +148,15 @@ impl Survey {
         }
     }
 
+    /// What must outlast the work files, since the batch may commit and then wait for any time to be closed.
+    ///
+    /// Nothing if only the watermark would move: without it, rows are merely read again.
+    pub fn lasting(&self, state: &TableState) -> Option<Self> {
+        let register = self.files.as_ref().and_then(|files| files.register.as_ref());
+        let is_news = state.loaded.as_ref() != Some(&self.drift.loaded) || state.register.as_ref() != register;
+        is_news.then(|| Self { slices: Vec::new(), ..self.clone() })
+    }
+
     /// Adds what the table's state settles.
     pub fn in_view_of(self, spec: &LoadSpec, state: &TableState) -> Self {
         let settings = crate::identity::of_load(spec);

@@ -53,6 +53,14 @@ pub fn register(table: &TableName, id: &str) -> String {
     format!("{}{}.bin", registers(table), segment(id))
 }
 
+pub fn lasting_surveys(table: &TableName) -> String {
+    format!("surveys/{}/", table_segment(table))
+}
+
+pub fn lasting_survey(table: &TableName, batch: BatchId) -> String {
+    format!("{}{}.json", lasting_surveys(table), batch.in_order())
+}
+
 pub fn archives(table: &TableName) -> String {
     format!("archives/{}/", table_segment(table))
 }

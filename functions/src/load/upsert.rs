@@ -9,7 +9,7 @@ use nightshift_core::identity;
 use nightshift_core::load::figures::Staged;
 use nightshift_core::load::removal::Removal;
 use nightshift_core::payload::{Job, Step};
-use nightshift_core::s3_keys::{self, Shipment};
+use nightshift_core::s3_keys::{self, BatchKeys, Shipment};
 use nightshift_core::spec::{ExportFormat, Mode};
 use nightshift_core::sql::ledger::{Entry, Figure};
 use nightshift_core::sql::unload::Unload;
@@ -47,8 +47,7 @@ pub async fn upsert(context: &Context, job: &Job) -> Result<Job> {
 
 async fn end_batch(turn: &Turn<'_>, driver: &mut Driver<'_>) -> Result<Job, Halt> {
     let (bucket, (batch, keys)) = (&turn.context.bucket, turn.open_batch()?);
-    let survey =
-        if batch.doomed { bucket.load::<Survey>(&keys.survey()).await? } else { Some(turn.survey(&keys).await?) };
+    let survey = if batch.doomed { what_is_left(turn, batch, &keys).await? } else { Some(turn.survey(&keys).await?) };
     let progress = match &survey {
         Some(survey) => Some(Progress::read(bucket, &keys, survey).await?),
         None => None,
@@ -81,6 +80,13 @@ async fn end_batch(turn: &Turn<'_>, driver: &mut Driver<'_>) -> Result<Job, Halt
         ending.staged = bucket.load(&keys.staged(entry.token)).await?;
     }
     close(turn, survey.as_ref(), progress.as_ref(), ending).await
+}
+
+async fn what_is_left(turn: &Turn<'_>, batch: &OpenBatch, keys: &BatchKeys) -> Result<Option<Survey>> {
+    match turn.context.bucket.load(&keys.survey()).await? {
+        None => turn.context.bucket.load(&s3_keys::lasting_survey(turn.task.table(), batch.id)).await,
+        survey => Ok(survey),
+    }
 }
 
 async fn close(
@@ -119,7 +125,9 @@ async fn close(
         reached_warehouse: entry.is_some() || is_abandoned,
         warnings: warning.into_iter().chain(skipped).collect(),
         findings,
-        echo: progress.filter(|_| is_in_step).and_then(|progress| progress.echo(&batch.settings, ignored)),
+        echo: progress
+            .filter(|_| is_in_step && !batch.doomed)
+            .and_then(|progress| progress.echo(&batch.settings, ignored)),
         usage: progress.map(Progress::usage).unwrap_or_default() + turn.context.usage(),
         plan: &turn.plan,
         reason: staged.map(|staged| staged.reason),

@@ -3,7 +3,7 @@
 use libtest_mimic::Trial;
 use serde_json::json;
 
-use super::{changes, reload, source, with_rows, world};
+use super::{cancel_after_commit, changes, reload, source, with_rows, world};
 
 pub fn trials() -> Vec<Trial> {
     crate::trials![
@@ -14,6 +14,7 @@ pub fn trials() -> Vec<Trial> {
         an_appended_table_that_becomes_an_upsert_gets_its_updates,
         another_origin_is_refused_until_a_reload,
         a_reload_puts_no_value_in_s3_that_is_now_hashed,
+        a_batchs_settings_outlast_its_work_files,
     ]
 }
 
@@ -108,4 +109,13 @@ fn a_reload_puts_no_value_in_s3_that_is_now_hashed() {
     world.succeeds(reload(false));
     let saved = world.csv_files("removed/").iter().map(|(_, file)| file.to_string()).collect::<String>();
     assert_eq!(saved, "1|2024-01-01 00:01:00+00");
+}
+
+fn a_batchs_settings_outlast_its_work_files() {
+    let world = with_rows(3, "columns: {id: hash, at: keep}");
+    cancel_after_commit(&world);
+    world.advance("35d");
+    world.set_hash_key("another key");
+    world.refuses(json!({}), "nightshift reload");
+    assert_eq!(world.rows(), 3);
 }

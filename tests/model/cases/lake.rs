@@ -3,8 +3,8 @@
 use libtest_mimic::Trial;
 use serde_json::json;
 
-use super::{reload, source, with_rows};
-use crate::world::{Aim, Fault, World};
+use super::{cancel_after_commit, reload, source, with_rows};
+use crate::world::World;
 
 pub fn trials() -> Vec<Trial> {
     crate::trials![
@@ -39,14 +39,6 @@ fn a_snapshot_is_there_once() {
         world.succeeds(json!({ "at": "2024-02-01", "select": ["t"], "discard_history": discard }));
         assert_eq!((in_lake(&world), world.rows()), (100, 100));
     }
-}
-
-/// Its upsert commits, and nobody hears of it.
-fn cancel_after_commit(world: &World) {
-    let mut run = world.start(json!({}));
-    assert!(run.until("upsert").step_with(Aim::Naming("nightshift load"), Fault::KillAfter));
-    run.cancel();
-    world.settle();
 }
 
 fn a_commit_is_delivered_whatever_has_become_of_its_batch() {

@@ -13,7 +13,7 @@ mod zones;
 use libtest_mimic::Trial;
 use serde_json::{Value, json};
 
-use crate::world::World;
+use crate::world::{Aim, Fault, World};
 
 pub fn trials() -> Vec<Trial> {
     let modules = [
@@ -51,6 +51,14 @@ fn source(kind: &str, settings: &str) -> String {
 
 fn reload(discard_history: bool) -> Value {
     json!({ "select": ["t"], "reload": true, "discard_history": discard_history })
+}
+
+/// Its upsert commits, and nobody hears of it.
+fn cancel_after_commit(world: &World) {
+    let mut run = world.start(json!({}));
+    assert!(run.until("upsert").step_with(Aim::Naming("nightshift load"), Fault::KillAfter));
+    run.cancel();
+    world.settle();
 }
 
 /// Rows inserted, updated and removed.
