@@ -128,7 +128,7 @@ fn a_file_that_arrives_updates_its_rollup_with_no_command() {
     // The next file comes while the one before it holds the table.
     let held = site.block_writes("original.visits");
     site.land("2.csv", "at,seconds\n2026-12-25 11:00,1\n");
-    site.wait_for_blocked_write("original.visits");
+    wait_until("a write is waiting", || site.has_blocked_write("original.visits"));
     site.land("3.csv", "at,seconds\n2026-12-25 12:00,1\n");
     wait_until("a second run waits", || runs().iter().filter(|run| run.ended.is_none()).count() == 2);
     drop(held);

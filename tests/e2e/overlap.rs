@@ -25,8 +25,7 @@ pub fn held_at_upsert(name: &str) -> (Site, Started, Database) {
     site.succeeds(&["run"]);
     site.source.run("INSERT INTO orders VALUES (6)");
     let blocker = site.block_writes("original.orders");
-    let holder = site.start(&["run"]);
-    site.wait_for_blocked_write("original.orders");
+    let holder = site.start_until_blocked(&["run"], "original.orders");
     (site, holder, blocker)
 }
 
@@ -76,8 +75,7 @@ fn a_cancelled_reload_is_not_carried_out_by_the_next_night() {
     site.source.run("DELETE FROM orders WHERE id < 3");
     let ledger = nightshift_core::sql::ledger::table_for(&site.qualify("original.orders").parse().unwrap()).to_string();
     let blocker = site.block_writes(&ledger);
-    let reload = site.start(&["reload", "orders"]);
-    site.wait_for_blocked_write(&ledger);
+    let reload = site.start_until_blocked(&["reload", "orders"], &ledger);
     site.succeeds(&["cancel"]);
     reload.wait().exits(1);
     drop(blocker);

@@ -165,9 +165,17 @@ impl Site {
         session
     }
 
-    pub fn wait_for_blocked_write(&self, table: &str) {
-        let waiting = format!("SELECT count(*) FROM pg_locks WHERE NOT granted AND relation = '{table}'::regclass");
-        wait_until("a write is waiting", || self.query(&waiting) != "0");
+    pub fn has_blocked_write(&self, table: &str) -> bool {
+        self.query(&format!("SELECT count(*) FROM pg_locks WHERE NOT granted AND relation = '{table}'::regclass"))
+            != "0"
+    }
+
+    /// Starts a command, and waits until it is held up at the table. If it never gets there, fails with what it said.
+    pub fn start_until_blocked(&self, arguments: &[&str], table: &str) -> Started {
+        let mut started = self.start(arguments);
+        wait_until("a write is waiting", || self.has_blocked_write(table) || started.has_ended());
+        assert!(!started.has_ended(), "it ended before it wrote to {table}: {}", started.wait().stderr);
+        started
     }
 
     pub fn latest_run(&self) -> String {
@@ -194,6 +202,10 @@ impl Site {
 impl Started {
     pub fn new(site: &str, command: &mut Command) -> Self {
         Self { site: site.to_owned(), child: command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap() }
+    }
+
+    fn has_ended(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
     }
 
     pub fn wait(self) -> Printed {
