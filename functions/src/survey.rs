@@ -92,7 +92,6 @@ fn no_snapshot(turn: &Turn, spec: &LoadSpec) -> Option<String> {
     let why = match spec.mode {
         // The survey refuses that change.
         _ if state.loaded.as_ref().is_some_and(|loaded| loaded.mode != Mode::Snapshot) => return None,
-
         Mode::Snapshot if turn.job.deference.is_overtaken => "a later run has loaded the table",
         Mode::Snapshot if is_archived && !turn.consent().discards_history => "its time has been archived",
         Mode::Snapshot | Mode::Upsert | Mode::Append | Mode::Replace => return None,

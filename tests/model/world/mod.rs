@@ -3,8 +3,6 @@
 //! The steps, their SQL, the stand-in and the databases are real. The rest of AWS is in memory. The
 //! clock is the world's own, and stays in the past, as the sources' clocks are real.
 
-#![allow(dead_code, reason = "each test uses its own part")]
-
 mod cloud;
 mod dynamo;
 mod invoke;
@@ -13,6 +11,7 @@ mod link;
 #[path = "../../../crates/extract/tests/extract/mysql_server.rs"]
 mod mysql_server;
 #[path = "../../../crates/extract/tests/extract/postgres_server.rs"]
+#[allow(dead_code, reason = "only the extractor's tests start a standby")]
 mod postgres_server;
 mod rows;
 mod run;

@@ -28,8 +28,6 @@ pub enum Fault {
     LoseReply,
     /// The function stalls before the call, and the workflow gives it up. [`super::World::release`] wakes it.
     Hold,
-    /// AWS refuses the call for good.
-    Deny,
 }
 
 /// Which of an invocation's calls goes wrong.
@@ -122,7 +120,6 @@ impl Wire {
         let fault = self.fault_for(operation, &line, &request);
         match fault {
             Some(Fault::KillBefore) => return self.die().await,
-            Some(Fault::Deny) => return Ok(access_denied(&request)),
             Some(Fault::Hold) => {
                 self.stopped.notify_one();
                 self.released.notified().await;
