@@ -13,7 +13,7 @@ use nightshift_core::files::{FileSpec, Object, POSITIONS_PER_SPAN, Span};
 use nightshift_core::name::TableName;
 use nightshift_core::register::{FileBatch, into_slices, reads_all};
 use nightshift_core::s3_keys::{self, BatchKeys};
-use nightshift_core::shape::Shape;
+use nightshift_core::shape::{Shape, SourceTable};
 use nightshift_core::source::drift::{Drift, Occasion};
 use nightshift_core::source::loaded::Loaded;
 use nightshift_core::spec::LoadSpec;
@@ -55,32 +55,10 @@ pub async fn survey(
     let (before, present) =
         (register(&context.bucket, &spec.table, state).await?, present(&context.bucket, file_spec).await?);
     let (purpose, mut choice) = (occasion.purpose, before.choose(present.clone(), false));
-    let loaded = state.loaded.as_ref().filter(|_| purpose != Purpose::Reload);
-    let mut again = loaded.is_none() || reads_all(spec, choice.register != before);
-    // A reload carries the rows of files that are gone, and so the columns that only those files had.
-    let carried = state
-        .loaded
-        .as_ref()
-        .filter(|before| before.is_of_files() && before.holds_history() && !occasion.consent.discards_history);
-    let describe = async |objects: &[Object], known: Option<&Loaded>| {
-        let seen: Vec<_> = known.iter().flat_map(|loaded| &loaded.seen).map(|(name, _)| name.clone()).collect();
-        let samples: Vec<_> = objects.iter().take(MAX_DESCRIBED).cloned().collect();
-        let (owned, reading, reader) = (spec.clone(), file_spec.reading.clone(), store.clone());
-        blocking(move || files::describe(reader.as_ref(), &owned, &reading, &samples, &seen)).await
-    };
-    let mut table = describe(if again { &present } else { &choice.objects }, loaded.or(carried)).await?;
-    if table.columns.is_empty() && loaded.is_none() {
-        return Ok(None);
-    }
-    let mut shape = Shape::resolve(spec, &table)?;
-    let mut drift = Drift::since(occasion, spec, &table, &shape)?;
-    if (drift.refills && !again) || (drift.breach.is_some() && carried.is_some()) {
-        let new = if again { &[] } else { choice.objects.as_slice() };
-        table = describe(&[new, &present].concat(), loaded).await?;
-        again = true;
-        shape = Shape::resolve(spec, &table)?;
-        drift = Drift::since(occasion, spec, &table, &shape)?;
-    }
+    let describer = Describer { store: store.clone(), spec, file_spec, occasion };
+    let new = (!reads_all(spec, choice.register != before)).then_some(choice.objects.as_slice());
+    let Some((shape, drift)) = describer.follow(&present, new).await? else { return Ok(None) };
+    let again = new.is_none() || drift.refills;
     let leaves_some_unread = !again && choice.objects.len() < present.len();
     if again {
         choice = before.choose(present, true);
@@ -118,6 +96,55 @@ pub async fn survey(
         }),
         ..Survey::new(purpose, turn.plan.snapshot_id(), shape, drift)
     }))
+}
+
+/// Reads the files' columns, and compares them with the table's.
+struct Describer<'a> {
+    store: Arc<S3Store>,
+    spec: &'a LoadSpec,
+    file_spec: &'a FileSpec,
+    occasion: &'a Occasion<'a>,
+}
+
+impl Describer<'_> {
+    /// `new` are the files to read, unless all are.
+    async fn follow(&self, present: &[Object], new: Option<&[Object]>) -> Result<Option<(Shape, Drift)>> {
+        let Occasion { before, purpose, consent, .. } = *self.occasion;
+        let Some(loaded) = before.filter(|_| purpose != Purpose::Reload) else {
+            // A reload carries the rows of files that are gone, and so the columns that only those files had.
+            let carried = before.filter(|old| old.is_of_files() && old.holds_history() && !consent.discards_history);
+            let table = self.describe(present, carried).await?;
+            if table.columns.is_empty() {
+                return Ok(None);
+            }
+            return match self.compare(&table)? {
+                (_, Drift { breach: Some(_), .. }) if carried.is_some() => {
+                    self.compare(&self.describe(present, None).await?)
+                }
+                found => Ok(found),
+            }
+            .map(Some);
+        };
+        let (shape, drift) = self.compare(&self.describe(new.unwrap_or(present), Some(loaded)).await?)?;
+        match new.filter(|_| drift.refills) {
+            // All are read after all, and the old ones may have further columns.
+            Some(new) => self.compare(&self.describe(&[new, present].concat(), Some(loaded)).await?).map(Some),
+            None => Ok(Some((shape, drift))),
+        }
+    }
+
+    async fn describe(&self, objects: &[Object], known: Option<&Loaded>) -> Result<SourceTable> {
+        let seen: Vec<_> = known.iter().flat_map(|loaded| &loaded.seen).map(|(name, _)| name.clone()).collect();
+        let samples: Vec<_> = objects.iter().take(MAX_DESCRIBED).cloned().collect();
+        let (spec, reading, store) = (self.spec.clone(), self.file_spec.reading.clone(), self.store.clone());
+        blocking(move || files::describe(store.as_ref(), &spec, &reading, &samples, &seen)).await
+    }
+
+    fn compare(&self, table: &SourceTable) -> Result<(Shape, Drift)> {
+        let shape = Shape::resolve(self.spec, table)?;
+        let drift = Drift::since(self.occasion, self.spec, table, &shape)?;
+        Ok((shape, drift))
+    }
 }
 
 fn spans(store: &dyn Store, spec: &LoadSpec, file_spec: &FileSpec, objects: Vec<Object>) -> Result<Vec<Span>> {

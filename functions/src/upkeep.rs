@@ -105,11 +105,7 @@ impl Keeper<'_> {
             done = self.rewrite(driver, work).await?;
             archiver.deliver(work, done.archived).await?;
         }
-        let answer = turn.complete(|records| self.record(records, &due, &seen, &done)).await?;
-        if let Some(work) = seen.work.filter(|work| work.archive.is_some()) {
-            archiver.outbox(&work).discard().await;
-        }
-        Ok(answer)
+        Ok(turn.complete(|records| self.record(records, &due, &seen, &done)).await?)
     }
 
     async fn look(&self, driver: &mut Driver<'_>, due: &Due) -> Result<Seen, Halt> {
@@ -251,9 +247,7 @@ impl Archiver<'_> {
                 (None, _) => {}
             }
         });
-        settling.await?;
-        self.outbox(open).discard().await;
-        Ok(())
+        Ok(settling.await?)
     }
 
     fn outbox(&self, work: &OpenUpkeep) -> Outbox<'_> {
@@ -269,12 +263,18 @@ impl Archiver<'_> {
         Shipment::Archive.lake_partition(self.turn.task.table(), "archived_on", archive.day)
     }
 
+    /// Also empties the outbox, since nothing comes back for it once the upkeep is recorded.
     async fn deliver(&self, work: &OpenUpkeep, archived: u64) -> Result<(), Halt> {
-        let Some(archive) = work.archive.as_ref().filter(|_| archived > 0) else { return Ok(()) };
-        let outbox = self.outbox(work);
-        let files = outbox.deliver(&outbox.required_files().await?, &self.folder(archive), ExportFormat::Csv).await?;
-        let key = s3_keys::archive(self.turn.task.table(), work.token);
-        Ok(self.turn.context.bucket.store(&key, &Archive { files, ..archive.clone() }).await?)
+        let Some(archive) = &work.archive else { return Ok(()) };
+        let (bucket, outbox) = (&self.turn.context.bucket, self.outbox(work));
+        let index = s3_keys::archive(self.turn.task.table(), work.token);
+        if archived > 0 && bucket.get(&index).await?.is_none() {
+            let files =
+                outbox.deliver(&outbox.required_files().await?, &self.folder(archive), ExportFormat::Csv).await?;
+            bucket.store(&index, &Archive { files, ..archive.clone() }).await?;
+        }
+        outbox.discard().await;
+        Ok(())
     }
 
     fn count(&self, Records { table, outcome }: &mut Records, work: &OpenUpkeep, archived: u64) {

@@ -3,7 +3,7 @@
 use libtest_mimic::Trial;
 use serde_json::json;
 
-use super::{cancel_after_commit, changes, reload, source, with_rows, world};
+use super::{cancel_after_commit, changes, count, reload, source, with_rows, world};
 
 pub fn trials() -> Vec<Trial> {
     crate::trials![
@@ -15,6 +15,7 @@ pub fn trials() -> Vec<Trial> {
         another_origin_is_refused_until_a_reload,
         a_reload_puts_no_value_in_s3_that_is_now_hashed,
         a_batchs_settings_outlast_its_work_files,
+        a_type_that_is_only_spelt_out_reads_nothing_again,
     ]
 }
 
@@ -118,4 +119,12 @@ fn a_batchs_settings_outlast_its_work_files() {
     world.set_hash_key("another key");
     world.refuses(json!({}), "nightshift reload");
     assert_eq!(world.rows(), 3);
+}
+
+fn a_type_that_is_only_spelt_out_reads_nothing_again() {
+    let settings = |id| format!("cursor: at, lookback: 0s, bad_values: set_null, columns: {{id: {id}, at: keep}}");
+    let world = with_rows(50, &settings("keep"));
+    world.night();
+    world.set(&settings("integer"));
+    assert_eq!(count(&world.night(), "extracted"), 1);
 }

@@ -4,7 +4,7 @@ use libtest_mimic::Trial;
 use serde_json::json;
 
 use super::{cancel_after_commit, reload, source, with_rows};
-use crate::world::World;
+use crate::world::{Aim, Fault, World};
 
 pub fn trials() -> Vec<Trial> {
     crate::trials![
@@ -12,6 +12,7 @@ pub fn trials() -> Vec<Trial> {
         a_snapshot_is_there_once,
         a_commit_is_delivered_whatever_has_become_of_its_batch,
         a_table_that_leaves_the_project_leaves_nothing_open,
+        a_killed_step_leaves_no_outbox,
     ]
 }
 
@@ -65,5 +66,20 @@ fn a_table_that_leaves_the_project_leaves_nothing_open() {
         world.night();
         assert_eq!((in_lake(&world), world.leftovers()), (if commits { 5 } else { 0 }, String::new()));
         assert!(world.documents("tables")["original.t"]["open"].is_null());
+    }
+}
+
+fn a_killed_step_leaves_no_outbox() {
+    for (step, settings) in [("upsert", "lake: true"), ("upkeep", "retain: {column: at, keep: 1d}")] {
+        for write in 0.. {
+            let world = with_rows(5, settings);
+            let mut run = world.start(json!({}));
+            let was_killed = run.until(step).step_with(Aim::Write(write), Fault::KillAfter);
+            assert_eq!(run.finish()["status"], "succeeded");
+            assert_eq!((in_lake(&world), world.leftovers()), (5, String::new()), "write {write} of {step}");
+            if !was_killed {
+                break;
+            }
+        }
     }
 }

@@ -11,6 +11,7 @@ pub fn trials() -> Vec<Trial> {
         snapshots_do_not_go_with_their_mode,
         a_finished_snapshot_stands,
         a_half_read_snapshot_is_not_finished_later,
+        an_overtaken_run_does_not_pass_over_a_change_to_snapshot,
         a_resume_does_not_reload_again,
         a_slow_run_builds_the_newer_definition,
         a_slow_run_loads_by_the_newer_settings,
@@ -56,6 +57,14 @@ fn a_half_read_snapshot_is_not_finished_later() {
         assert_eq!(world.resume(&half_read)["status"], "succeeded");
         assert_eq!(world.select("COUNT(DISTINCT snapshot_id), COUNT(*), MIN(note)"), "1|100|second");
     }
+}
+
+fn an_overtaken_run_does_not_pass_over_a_change_to_snapshot() {
+    let world = with_rows(2, "");
+    let old = world.start(json!({})).until("lock").cancel();
+    world.night();
+    world.set("mode: snapshot");
+    world.refuses(json!({ "run": old["run"], "resume": true }), "nightshift reload");
 }
 
 fn a_resume_does_not_reload_again() {

@@ -127,8 +127,7 @@ impl Seen {
         if !model.mart.row.is_empty() {
             compare(Check::Mart, &self.mart, std::slice::from_ref(&model.mart.row))?;
         }
-        let is_excused = |name: &String| !model.is_settled || (model.may_have_outbox && name.starts_with("outbox/"));
-        ensure(self.leftovers.iter().all(is_excused), Check::Leftovers, || self.leftovers.join(", "))
+        ensure(!model.is_settled || self.leftovers.is_empty(), Check::Leftovers, || self.leftovers.join(", "))
     }
 
     fn judge_status(&self, model: &Model) -> Result<(), Difference> {

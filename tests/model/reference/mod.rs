@@ -75,8 +75,7 @@ pub struct Model {
     open: Option<Batch>,
     /// No cancelled run has left anything for a later one to count, deliver or clear.
     pub is_settled: bool,
-    /// A step may have died between delivering its outbox and emptying it.
-    pub may_have_outbox: bool,
+
     pub outcome: Outcome,
 }
 
@@ -99,7 +98,7 @@ impl Model {
             waiting: None,
             open: None,
             is_settled: true,
-            may_have_outbox: false,
+
             outcome: Outcome::Quiet,
         }
     }
@@ -230,9 +229,6 @@ impl Model {
         pass.later = changed.clone().filter(|_| has_struck);
         if let Trouble::Cancel { step, .. } = trouble {
             pass.cancelled_at = has_struck.then_some(step);
-        }
-        if let Trouble::Cancel { step, .. } | Trouble::Fault { step, .. } = trouble {
-            self.may_have_outbox |= has_struck && ["upsert", "upkeep"].contains(&step);
         }
         let outcome = self.pass(number, &pass, choices);
         changed.into_iter().for_each(|source| self.store(source));
