@@ -20,7 +20,7 @@ pub const FOREIGN_ROW: &str = "999";
 
 pub struct Seen {
     report: Value,
-    table: Vec<Row>,
+    pub table: Vec<Row>,
     restored: Vec<Row>,
     archive: Vec<Row>,
     lake: Vec<Row>,

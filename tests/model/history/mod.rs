@@ -4,9 +4,9 @@
 //! |---|---|
 //! | `NIGHTSHIFT_MODEL_HISTORIES` | how many to play |
 //! | `NIGHTSHIFT_MODEL_FIRST` | the first seed |
-//! | `NIGHTSHIFT_MODEL_THREADS` | how many at a time; default: one for each core |
+//! | `NIGHTSHIFT_MODEL_THREADS` | how many at a time; default: two for each core |
 //! | `NIGHTSHIFT_MODEL_SHRINKS` | how many differences to shrink; default 3 |
-//! | `NIGHTSHIFT_MODEL_SEED` | plays this one alone, and shows each run |
+//! | `NIGHTSHIFT_MODEL_SEED` | plays these, with commas between them. Of one alone, it shows each run |
 
 mod changes;
 mod coverage;
@@ -19,7 +19,7 @@ mod sources;
 mod tally;
 
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::time::Instant;
 
 use generate::Generator;
@@ -35,15 +35,18 @@ const EXHAUSTIVE_FROM: u64 = 2000;
 /// More would mean that the histories are mostly stuck.
 const MAX_REFUSED_PERCENT: usize = 30;
 
+const PROGRESS_EVERY: usize = 100;
+
 pub fn trials() -> Vec<Trial> {
     trials![every_run_is_right_or_refused].into_iter().chain(coverage::trials()).collect()
 }
 
+fn variable(name: &str) -> Option<String> {
+    std::env::var(format!("NIGHTSHIFT_MODEL_{name}")).ok().filter(|text| !text.is_empty())
+}
+
 fn number(name: &str) -> Option<u64> {
-    std::env::var(format!("NIGHTSHIFT_MODEL_{name}"))
-        .ok()
-        .filter(|text| !text.is_empty())
-        .map(|text| text.parse().unwrap())
+    variable(name).map(|text| text.parse().unwrap())
 }
 
 fn play_seed(seed: u64, is_verbose: bool) -> Played {
@@ -55,17 +58,19 @@ fn play_seed(seed: u64, is_verbose: bool) -> Played {
 }
 
 fn every_run_is_right_or_refused() {
-    let only = number("SEED");
-    let first = only.or(number("FIRST")).unwrap_or(0);
-    let count = if only.is_some() { 1 } else { number("HISTORIES").unwrap_or(CI_HISTORIES) };
-    let threads = number("THREADS").unwrap_or_else(|| std::thread::available_parallelism().unwrap().get() as u64);
-    let (next, shrinks, started) = (AtomicU64::new(first), AtomicU64::new(0), Instant::now());
+    let named: Vec<u64> =
+        variable("SEED").iter().flat_map(|seeds| seeds.split(',')).map(|seed| seed.parse().unwrap()).collect();
+    let (first, is_verbose) = (number("FIRST").unwrap_or(0), named.len() == 1);
+    let seeds =
+        if named.is_empty() { (first..first + number("HISTORIES").unwrap_or(CI_HISTORIES)).collect() } else { named };
+    let threads = number("THREADS").unwrap_or_else(|| 2 * std::thread::available_parallelism().unwrap().get() as u64);
+    let (count, next, shrinks, started) = (seeds.len() as u64, AtomicUsize::new(0), AtomicU64::new(0), Instant::now());
     let (tally, failed) = (Mutex::new(Tally::default()), Mutex::new(Vec::new()));
     let work = || {
-        for seed in
-            std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|&seed| seed < first + count)
-        {
-            let mut played = play_seed(seed, only.is_some());
+        loop {
+            let at = next.fetch_add(1, Ordering::Relaxed);
+            let Some(&seed) = seeds.get(at) else { break };
+            let mut played = play_seed(seed, is_verbose);
             tally.lock().unwrap().add(&played);
             if played.difference.is_some() && shrinks.fetch_add(1, Ordering::Relaxed) < number("SHRINKS").unwrap_or(3) {
                 played = shrink::shrink(played);
@@ -74,8 +79,8 @@ fn every_run_is_right_or_refused() {
                 eprintln!("\nSeed {seed}:\n{}  {:?}: {}", played.script, difference.check, difference.detail);
                 failed.lock().unwrap().push(seed);
             }
-            if seed > first && (seed - first).is_multiple_of(50) {
-                eprintln!("{} histories in {} s", seed - first, started.elapsed().as_secs());
+            if at > 0 && at.is_multiple_of(PROGRESS_EVERY) {
+                eprintln!("{at} histories in {} s", started.elapsed().as_secs());
             }
         }
     };

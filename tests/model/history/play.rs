@@ -76,7 +76,11 @@ impl<'a> Player<'a> {
             Seen::look(self.world, &model.settings, report, &runs)
         });
         let (mut fitting, mut nearest) = (Vec::new(), None::<Difference>);
-        for next in self.models.iter().flat_map(|model| model.after(event, has_struck)) {
+        for next in self
+            .models
+            .iter()
+            .flat_map(|model| model.after(event, has_struck, seen.as_ref().map_or(&[], |seen| &seen.table)))
+        {
             match seen.as_ref().map_or(Ok(()), |seen| seen.judge(&next)) {
                 Ok(()) if fitting.contains(&next) => {}
                 Ok(()) => fitting.push(next),

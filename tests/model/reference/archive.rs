@@ -20,6 +20,8 @@ pub struct Archive {
     pub away: Vec<(Row, Vec<&'static str>)>,
     /// Rows below this may be away.
     pub floor: Option<Cutoff>,
+    /// The highest cutoff by `made` that rows have left under.
+    pub highest_cutoff: Option<String>,
     pub copied_at: Timestamp,
     /// It has rows of more than one key, policy or retention column, so `restorable` is not sure.
     pub is_mixed: bool,
@@ -106,6 +108,7 @@ impl Archive {
         let lacks_column = self.away.iter().any(|(_, had)| names.iter().any(|name| !had.contains(name)));
         let wants_all = lacks_column && !rows.is_empty() && choices.may("take a new column for a change");
         let (mut waiting, mut admitted, mut misses_moved) = (std::mem::take(&mut self.away), Vec::new(), None);
+        let mut stayed = Vec::new();
         for row in rows {
             let agrees = |(old, had): &(Row, Vec<&str>), wants_all: bool| {
                 is_live(old)
@@ -124,7 +127,7 @@ impl Archive {
                         && is_expired(&row, cutoff.as_ref())
                         && (agrees(&away, wants_all) || (is_live(&away.0) && !replaces(&away.0, &row))) =>
                 {
-                    self.away.push(away)
+                    stayed.push(away)
                 }
                 away => {
                     self.has_moved_row |= away.is_some_and(|(old, _)| old.get("made") != row.get("made"));
@@ -133,6 +136,13 @@ impl Archive {
             }
         }
         self.away.extend(waiting);
+        if key.is_empty() {
+            // Equal rows are archived together, so one more brings the others back.
+            let is_twin = |(old, _): &mut (Row, _)| admitted.iter().any(|row| agree(old, row, names));
+            let twins: Vec<_> = stayed.extract_if(.., is_twin).collect();
+            admitted.extend(twins.into_iter().map(|(row, _)| row));
+        }
+        self.away.extend(stayed);
         self.away.sort();
         admitted
     }
@@ -159,6 +169,7 @@ impl Model {
             archive.copied_at = at;
         }
         let Some((column, limit)) = cutoff.filter(|_| !expired.is_empty()) else { return };
+        archive.highest_cutoff = archive.highest_cutoff.take().max((column == "made").then(|| limit.clone()));
         if !archive.covers(column, &limit) {
             archive.floor = Some((column, limit));
         }

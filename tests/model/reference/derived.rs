@@ -47,8 +47,8 @@ impl Model {
 
     /// A rollup that is built anew cannot count again the periods that retention has cut.
     pub(super) fn doubt_archived_periods(&mut self) {
-        let floor = self.archive.floor.iter().filter(|(column, _)| *column == "made").map(|(_, floor)| floor);
-        let latest = self.archive.files.iter().filter_map(|row| row.get("made")).chain(floor).max();
+        let latest =
+            self.archive.files.iter().filter_map(|row| row.get("made")).chain(&self.archive.highest_cutoff).max();
         self.doubtful_until = self.doubtful_until.take().max(latest.map(|stamp| day(stamp, &self.settings)));
     }
 

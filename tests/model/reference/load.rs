@@ -99,12 +99,16 @@ impl Model {
         if self.has_foreign_table {
             return Err("not ours");
         }
+        let takes_snapshot = settings.is(Mode, "snapshot") && *purpose != Purpose::Reload;
+        if takes_snapshot && self.is_too_late_for_snapshot(batch) {
+            return Ok(());
+        }
         let mut shape = Shape::of(settings, &batch.source, &self.hash_key)?;
         let (fresh, mut refill) = (shape.clone(), table.refill.clone());
         let difference = table.shape.as_ref().map(|old| shape.follow(old, &mut refill)).unwrap_or_default();
         refill.is_owed |= table.shape.is_none() || self.archive.has_rows_in_date(batch);
         self.admit(batch, &shape, &difference, &refill, choices)?;
-        if settings.is(Mode, "snapshot") && *purpose != Purpose::Reload && self.snapshot_stands(batch) {
+        if takes_snapshot && self.snapshot_stands(batch) {
             return Ok(());
         }
 
@@ -149,9 +153,11 @@ impl Model {
         let table = &mut self.table;
         table.rows = effect.rows;
         table.rows.sort();
-        (table.started, table.planned) = (table.started.max(batch.started), table.planned.max(batch.planned));
+        if *purpose != Purpose::Repair {
+            (table.started, table.planned) = (table.started.max(batch.started), table.planned.max(batch.planned));
+        }
         table.has_history = match purpose {
-            _ if settings.is(Mode, "append") || (settings.is_files() && keeps_absent_rows(settings)) => true,
+            _ if keeps_history(settings) => true,
             Purpose::Reload if batch.discard_history || difference.is_another_table() => false,
             Purpose::Changes | Purpose::Reload => table.has_history && keeps_absent_rows(settings),
             _ => table.has_history,
@@ -181,7 +187,8 @@ impl Model {
     ) -> Result<(), Refusal> {
         let old = self.table.shape.as_ref();
         if batch.purpose == Purpose::Reload {
-            let has_snapshots = old.iter().chain([&shape]).any(|shape| shape.settings.is(Mode, "snapshot"));
+            let has_snapshots =
+                shape.settings.is(Mode, "snapshot") || self.table.rows.iter().any(|row| row.contains_key(SNAPSHOT));
             return if has_snapshots && !batch.discard_history { Err("a reload would drop snapshots") } else { Ok(()) };
         }
         let is_comparing = matches!(batch.purpose, Purpose::Verify | Purpose::Repair);
@@ -207,12 +214,15 @@ impl Model {
         }
     }
 
+    fn is_too_late_for_snapshot(&self, batch: &Batch) -> bool {
+        let is_archived = self.archive.has_snapshot(&snapshot_id(batch.at, &batch.settings), batch);
+        self.table.shape.as_ref().is_some_and(|old| old.settings.is(Mode, "snapshot"))
+            && (self.table.started > batch.started || is_archived)
+    }
+
     fn snapshot_stands(&self, batch: &Batch) -> bool {
         let id = snapshot_id(batch.at, &batch.settings);
-        let is_taken = self.table.rows.iter().any(|row| row.get(SNAPSHOT) == Some(&id));
-        self.table.started > batch.started
-            || self.archive.has_snapshot(&id, batch)
-            || (is_taken && !batch.discard_history)
+        !batch.discard_history && self.table.rows.iter().any(|row| row.get(SNAPSHOT) == Some(&id))
     }
 
     fn account(&mut self, batch: &Batch, effect: &Effect) {
@@ -243,6 +253,10 @@ impl Model {
 /// Whether a row stays, if only as a tombstone, when its source or its file has gone.
 pub fn keeps_absent_rows(settings: &Settings) -> bool {
     settings.is(Mode, "append") || (settings.is(Mode, "upsert") && !settings.is(Deletes, "remove"))
+}
+
+pub fn keeps_history(settings: &Settings) -> bool {
+    settings.is(Mode, "append") || (settings.is_files() && keeps_absent_rows(settings))
 }
 
 fn guard(batch: &Batch, table: &Table, read: &Read, effect: &Effect) -> Result<(), Refusal> {

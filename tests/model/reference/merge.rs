@@ -3,17 +3,14 @@
 use super::Refusal;
 use super::archive::{Archive, is_expired};
 use super::choices::Choices;
-use super::load::{Batch, Purpose, Read, Table, keeps_absent_rows, snapshot_id};
-use super::reading::{is_beyond, is_since};
+use super::load::{Batch, Purpose, Read, Table, keeps_absent_rows, keeps_history, snapshot_id};
+use super::reading::is_since;
 use super::rows::{FILE, MARK, MARKED, Row, SNAPSHOT, agree, is_live, pair_off, set, surplus, values};
 use super::shape::{Difference, Refill, Shape};
 use crate::script::settings::Setting::*;
 
 /// From this many keys that all hold other values, an appended table's source is taken for another table.
 const ALL_DIFFERENT_FROM: usize = 10;
-
-/// `verify` compares ids in runs of so many.
-const IDS_IN_RANGE: u32 = 64;
 
 pub struct Merge<'a> {
     pub batch: &'a Batch,
@@ -67,18 +64,13 @@ impl Merge<'_> {
         let mut effect =
             Effect { is_by_key: !settings.is(Key, "[]") && identity == settings.key(), ..Effect::default() };
         let is_repair = self.batch.purpose == Purpose::Repair && settings.is_set(Cursor);
-        let early: Vec<_> = (0..4).filter(|_| is_repair && choices.may("repair a whole range of ids")).collect();
-        let mends_lookback = is_repair && choices.may("repair the rows of the lookback too");
-        let is_due = |old: Option<&Row>, read: &Row| {
-            !is_repair
-                || self.is_due(old, read)
-                || (mends_lookback && !is_beyond(read, &self.table.watermark))
-                || read["id"].parse().is_ok_and(|id: u32| early.contains(&(id / IDS_IN_RANGE)))
+        let is_due = |old: Option<&Row>, read: &Row, choices: &Choices| {
+            !is_repair || self.is_due(old, read) || choices.may_have(|row| is_live(row) && agree(row, read, &names))
         };
         let only_read = |row: &Row| row.clone().into_iter().filter(|(name, _)| names.contains(name)).collect::<Row>();
         for (old, read) in pairs {
             let mut row = if is_reload { only_read(&old) } else { old.clone() };
-            if is_due(Some(&old), &read) {
+            if is_due(Some(&old), &read, choices) {
                 let taken = names.iter().filter(|name| !is_appending || self.refill.columns.contains(*name));
                 taken.for_each(|name| set(&mut row, name, read.get(name).cloned()));
                 row.remove(MARK);
@@ -93,7 +85,7 @@ impl Merge<'_> {
             .floor
             .clone()
             .filter(|_| self.batch.purpose == Purpose::Repair && choices.may("leave expired rows to the nights"));
-        new.retain(|row| is_due(None, row) && !is_expired(row, floor.as_ref()));
+        new.retain(|row| is_due(None, row, choices) && !is_expired(row, floor.as_ref()));
         let is_by_file = settings.is_files() && keeps_absent_rows(settings) && !is_reload;
         let replaces = |old: &Row, row: &Row| match is_by_file {
             true => old.get(FILE) == row.get(FILE) || self.read.overrides(row, settings),
@@ -149,7 +141,7 @@ impl Merge<'_> {
         }
     }
 
-    /// A repair leaves to the next run what that will read.
+    /// A repair may leave to the next run what that will read.
     fn is_due(&self, old: Option<&Row>, read: &Row) -> bool {
         let (settings, cursor) = (&self.batch.settings, self.batch.settings.cursor());
 
@@ -171,6 +163,7 @@ impl Merge<'_> {
         match (settings[Mode], &batch.purpose) {
             _ if !is_live(row) => Ok(Fate::Stays),
             ("snapshot", _) => removed_if(row[SNAPSHOT] == snapshot_id(batch.at, settings)),
+            ("replace", Purpose::Repair) if !key.is_empty() && !is_absent => Ok(Fate::Stays),
             ("replace", _) => remove_absent(),
             _ if settings.is_files() => removed_if(row.get(FILE).is_some_and(|file| self.read.files.contains(file))),
             ("append", Purpose::Window(window)) => {
@@ -188,7 +181,8 @@ impl Merge<'_> {
         let (settings, found) = (&self.batch.settings, self.difference);
         let is_skipped = !settings.is(Key, "[]") && self.read.skipped.contains(&values(row, &settings.key()));
         let is_its_file_read = row.get(FILE).is_some_and(|file| self.read.files.contains(file));
-        let is_history = self.table.has_history && !is_its_file_read;
+        let is_history =
+            (self.table.has_history || (keeps_history(settings) && !found.is_another_table())) && !is_its_file_read;
         let fate = match () {
             () if self.batch.discard_history || (is_skipped && is_live(row)) => return Ok(Fate::Removed),
             () if !is_live(row) => Fate::Stays,

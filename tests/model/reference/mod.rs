@@ -135,7 +135,12 @@ impl Model {
             Event::Edit(edits) => {
                 let edited = self.settings.with(edits);
                 let regroups = [Zone, SourceZone].iter().any(|&zone| edited[zone] != self.settings[zone]);
-                edited != self.settings && edited.clash().is_none() && (!regroups || self.archive.files.is_empty())
+                // The run that waits would find the other engine's secret.
+                let strands = self.waiting.is_some() && edited[Type] != self.settings[Type];
+                edited != self.settings
+                    && !strands
+                    && edited.clash().is_none()
+                    && (!regroups || self.archive.files.is_empty())
             }
             Event::NewHashKey => self.open.is_none(),
             Event::ForeignTable(is_made) => *is_made != self.has_foreign_table && (!is_made || self.runs.is_empty()),
@@ -166,8 +171,8 @@ impl Model {
     }
 
     /// Every state that is right after the event. `has_struck` is whether the run got as far as its trouble.
-    pub fn after(&self, event: &Event, has_struck: bool) -> Vec<Self> {
-        Choices::explore(|choices| {
+    pub fn after(&self, event: &Event, has_struck: bool, table: &[Row]) -> Vec<Self> {
+        Choices::explore(table, |choices| {
             let mut next = self.clone();
             next.outcome = next.play(event, has_struck, choices);
             next.now += EVENT_TIME;

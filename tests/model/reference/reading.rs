@@ -37,11 +37,6 @@ pub fn is_since(row: &Row, watermark: &Watermark, settings: &Settings) -> bool {
     watermark.iter().any(reaches) || watermark.keys().all(|column| !row.contains_key(column))
 }
 
-pub fn is_beyond(row: &Row, watermark: &Watermark) -> bool {
-    watermark.iter().any(|(column, mark)| position(row, column) > *mark)
-        || watermark.keys().all(|column| !row.contains_key(column))
-}
-
 /// By the rows that the survey saw.
 pub fn advance(old: &Watermark, batch: &Batch) -> Watermark {
     let mark = |column: &'static str| {
@@ -59,13 +54,17 @@ fn as_read(batch: &Batch, choices: &mut Choices) -> [Vec<Row>; 2] {
     };
     let differing = [surplus(before, &later.rows), surplus(&later.rows, before)].concat();
     let cuts: BTreeSet<_> = differing.iter().map(id_of).chain([u32::MAX]).collect();
-    let cut = *cuts.iter().rev().nth(choices.pick(cuts.len())).unwrap();
-    let (early, late) =
-        (before.iter().filter(|row| id_of(row) < cut), later.rows.iter().filter(|row| id_of(row) >= cut));
+    let mut cut = || *cuts.iter().rev().nth(choices.pick(cuts.len())).unwrap();
+    let (until, has_gaps) = (cut(), batch.was_refused && batch.settings.is_set(Slices));
+    // The slices that had no bad value were finished, wherever they lie.
+    let read_early = if has_gaps { cut().min(until)..until } else { 0..until };
+    let early = before.iter().filter(|row| read_early.contains(&id_of(row)));
+    let late = later.rows.iter().filter(|row| !read_early.contains(&id_of(row)));
     let mixed: Vec<_> = early.chain(late).cloned().collect();
     match choices.pick(if batch.settings.is_set(Deletes) { 3 } else { 1 }) {
         0 => [mixed.clone(), mixed],
         1 => [mixed, later.rows.clone()],
+        _ if batch.was_refused => [mixed, before.clone()],
         _ => [before.clone(), mixed],
     }
 }
