@@ -122,7 +122,7 @@ async fn take_over(turn: &Turn<'_>) -> Result<Job> {
     let is_own_reload = batch.run == job.id.run && reloads(turn);
     let may_adopt = match batch.purpose {
         Purpose::Reload => is_own_reload,
-        Purpose::Verify => batch.run == job.id.run,
+        Purpose::Verify => batch.id.token == job.token,
         Purpose::Changes | Purpose::Backfill { .. } => !reloads(turn),
     };
     let is_wanted = may_adopt && !batch.doomed && batch.settings == identity::of_load(spec);

@@ -11,7 +11,7 @@ use nightshift_core::lake::Crawls;
 use nightshift_core::load::removal::Reason;
 use nightshift_core::name::TableName;
 use nightshift_core::payload::{PassId, Step};
-use nightshift_core::plan::Plan;
+use nightshift_core::plan::{Plan, Work};
 use nightshift_core::s3_keys;
 use serde::Serialize;
 
@@ -164,7 +164,8 @@ impl Report {
                         outcomes.entry(subject.clone()).or_insert_with(|| Outcome::new(&subject, record.started));
                     (outcome.status, outcome.reason) = (status, Some(reason));
                 }
-                let report = |task: nightshift_core::plan::Task| {
+                let report = |mut task: nightshift_core::plan::Task| {
+                    task.inputs.retain(|input| task.work != Work::Upkeep || *input != task.subject.table);
                     Some(TableReport::new(outcomes.remove(&task.subject)?, task.inputs))
                 };
                 plan.tasks.into_iter().filter_map(report).collect()

@@ -198,7 +198,7 @@ impl Plan {
                 return false;
             };
             let is_loaded = self.covers(task.table()).is_some_and(|load| load.is_done(outcomes));
-            state.upkeep.open.is_some() || (is_loaded && Due::of(spec, state, &self.at) != Ok(Due::default()))
+            is_loaded && (state.upkeep.open.is_some() || Due::of(spec, state, &self.at) != Ok(Due::default()))
         };
         let unplanned = |task: &&Task| task.work == Work::Upkeep && !outcomes.contains_key(&task.subject);
         self.tasks.iter().filter(unplanned).filter(is_due).collect()
@@ -239,7 +239,11 @@ impl Plan {
     pub fn blocked(&self, task: &Task, outcomes: &Outcomes) -> Option<String> {
         let is_undone = |input: &&TableName| self.covers(input).is_some_and(|input| !input.is_done(outcomes));
         let missing: Vec<_> = task.inputs.iter().filter(is_undone).collect();
-        let needs = if task.work == Work::Upkeep { "its rows are counted in" } else { "it reads" };
+        let needs = match task.work {
+            Work::Upkeep if missing.contains(&task.table()) => return Some("its load did not succeed".into()),
+            Work::Upkeep => "its rows are counted in",
+            _ => "it reads",
+        };
         (!missing.is_empty()).then(|| format!("{needs} {}, which did not succeed", listed(missing)))
     }
 
@@ -314,9 +318,11 @@ fn tasks(project: &Project, request: &RunInput, named: Option<&BTreeSet<TableNam
         }
         // A deep copy is for the night, not for every file that arrives.
         if is_plain && !request.is_brief() {
-            let rollups = spec.rollups.keys().filter(|_| spec.retain.is_some()).cloned().collect();
+            // Settings that the load has refused must not decide which rows expire.
+            let rollups = spec.rollups.keys().filter(|_| spec.retain.is_some());
+            let inputs = [&spec.table].into_iter().chain(rollups).cloned().collect();
             let settings = identity::of_upkeep(spec);
-            tasks.push(task(&spec.table, Some(Chore::Upkeep), Work::Upkeep, rollups, settings));
+            tasks.push(task(&spec.table, Some(Chore::Upkeep), Work::Upkeep, inputs, settings));
         }
     }
     for spec in &project.derived {

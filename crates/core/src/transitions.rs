@@ -256,8 +256,10 @@ impl Records {
         let outcome = &mut self.outcome;
         outcome.end_step(Status::Failed, now);
         if outcome.fingerprint != fingerprint {
-            (outcome.windows_done, outcome.findings) = (0, None);
+            outcome.windows_done = 0;
         }
+        // The ranges that differed then need not be those that differ now.
+        outcome.findings = None;
         outcome.has_succeeded |= outcome.status == Status::Succeeded;
         outcome.unchanged = false;
         (outcome.status, outcome.reason, outcome.ended) = (Status::Running, None, None);

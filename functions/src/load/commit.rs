@@ -80,7 +80,9 @@ impl Load<'_> {
             driver.commit(&turn.commit("build"), build).await?;
             swap_in(turn, driver, &turn.commit("widen"), &[], Vec::new()).await?;
         }
-        driver.execute("add columns", &alteration.additions).await
+        // An earlier holder may have widened it, and left the old table behind.
+        let clean_up = alteration.widened.is_none().then(|| publish::drop_prior(table));
+        driver.execute("add columns", &clean_up.into_iter().chain(alteration.additions).collect::<Vec<_>>()).await
     }
 
     async fn prepare_journals(&self, driver: &mut Driver<'_>) -> Result<(), Halt> {

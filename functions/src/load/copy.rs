@@ -8,6 +8,7 @@ use nightshift_core::batch::{Part, Purpose};
 use nightshift_core::failure::{Kind, Result};
 use nightshift_core::files;
 use nightshift_core::load::figures::{Figures, Staged};
+use nightshift_core::load::guards::Guards;
 use nightshift_core::load::merge::Merge;
 use nightshift_core::load::plan::{Destination, LoadPlan, Matching};
 use nightshift_core::load::preview::{self, Places};
@@ -117,7 +118,9 @@ impl Load<'_> {
         if leaves_files && figures.removed > 0 && matches!(plan.matching, Matching::Key { .. }) {
             return Ok(Staging::NeedsAllFiles);
         }
-        plan.guards.check(&spec.table, &figures, |words| turn.command(words))?;
+        // A repair stages only the ranges that differ.
+        let source_has_rows = turn.records.outcome.findings.as_ref().is_some_and(|first| first.compared > 0);
+        Guards { source_has_rows, ..plan.guards.clone() }.check(&spec.table, &figures, |words| turn.command(words))?;
         Ok(Staging::Ready(Box::new(Staged { figures, reason: plan.reason(), held, saved: merge.removed_columns() })))
     }
 

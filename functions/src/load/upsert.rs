@@ -73,7 +73,7 @@ async fn end_batch(turn: &Turn<'_>, driver: &mut Driver<'_>) -> Result<Job, Halt
         ending.entry = abandon(turn, driver, OpenWrite::Batch(batch)).await?;
         ending.is_abandoned = ending.entry.is_none();
         if ending.entry.is_some() && batch.purpose == Purpose::Verify {
-            ending.findings = bucket.load(&keys.findings()).await?;
+            ending.findings = bucket.load(&keys.findings()).await?.filter(|found: &Findings| found.suspects.is_empty());
         }
     }
     if let Some(entry) = ending.entry.as_ref().filter(|_| ending.staged.is_none()) {

@@ -4,6 +4,7 @@ use libtest_mimic::Trial;
 use serde_json::json;
 
 use super::{cancel_after_commit, changes, count, reload, source, with_rows, world};
+use crate::world::{Aim, Fault};
 
 pub fn trials() -> Vec<Trial> {
     crate::trials![
@@ -16,6 +17,7 @@ pub fn trials() -> Vec<Trial> {
         a_reload_puts_no_value_in_s3_that_is_now_hashed,
         a_batchs_settings_outlast_its_work_files,
         a_type_that_is_only_spelt_out_reads_nothing_again,
+        a_cancelled_widening_leaves_no_table_behind,
     ]
 }
 
@@ -127,4 +129,16 @@ fn a_type_that_is_only_spelt_out_reads_nothing_again() {
     world.night();
     world.set(&settings("integer"));
     assert_eq!(count(&world.night(), "extracted"), 1);
+}
+
+fn a_cancelled_widening_leaves_no_table_behind() {
+    let world = with_rows(2, "");
+    world.night();
+    world.postgres("ALTER TABLE t ALTER id TYPE bigint");
+    let mut run = world.start(json!({}));
+    assert!(run.until("upsert").step_with(Aim::Naming("RENAME TO"), Fault::KillAfter));
+    run.cancel();
+    world.settle();
+    world.night();
+    assert_eq!((world.rows(), world.leftovers()), (2, String::new()));
 }

@@ -7,6 +7,7 @@ use super::{assert_has, changes, source, with_rows};
 
 pub fn trials() -> Vec<Trial> {
     crate::trials![
+        a_repair_does_not_take_a_source_with_rows_for_an_empty_one,
         a_table_does_not_shrink_by_more_than_half,
         an_ordinary_turnover_needs_nobody,
         other_peoples_tables_are_left_alone,
@@ -96,4 +97,14 @@ fn rows_that_do_not_add_up_are_not_committed() {
     assert_has(&failed["reason"], "did not add up");
     assert_eq!(world.select("id"), "1, 1, 2, 3");
     assert_eq!((changes(&world.resume(&failed)), world.select("id")), ([0, 0, 2], "2, 3".into()));
+}
+
+fn a_repair_does_not_take_a_source_with_rows_for_an_empty_one() {
+    let world = with_rows(3, "cursor: at");
+    world.night();
+    world.postgres("DELETE FROM t");
+    world.add(100, 100);
+    world.succeeds(json!({ "verify": { "repair": true } }));
+    world.night();
+    assert_eq!(world.select("id"), "100");
 }

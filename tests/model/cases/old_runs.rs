@@ -18,6 +18,7 @@ pub fn trials() -> Vec<Trial> {
         a_resume_does_not_take_a_mart_back_in_time,
         a_backfills_windows_are_pinned,
         a_restore_has_one_writer,
+        a_resumed_repair_mends_what_differs_by_then,
     ]
 }
 
@@ -152,4 +153,14 @@ fn a_restore_has_one_writer() {
         (world.warehouse("SELECT COUNT(*) FROM original.t_restored").to_string(), world.leftovers()),
         ("30".into(), String::new())
     );
+}
+
+fn a_resumed_repair_mends_what_differs_by_then() {
+    let world = with_rows(200, "");
+    world.night();
+    world.postgres("UPDATE t SET note = 'second' WHERE id = 1");
+    let cancelled = world.start(json!({ "verify": { "repair": true } })).until("upsert").step().until("copy").cancel();
+    world.postgres("UPDATE t SET note = 'second' WHERE id = 200");
+    assert_eq!(world.resume(&cancelled)["status"], "succeeded");
+    assert_eq!(world.warehouse("SELECT id FROM original.t WHERE note = 'second' ORDER BY 1"), "1, 200");
 }

@@ -21,6 +21,8 @@ pub fn trials() -> Vec<Trial> {
         a_first_archive_warns_of_nothing,
         a_rollup_says_what_a_reload_leaves_uncounted,
         a_key_that_was_passed_over_loads_once_its_old_row_is_archived,
+        refused_settings_expire_no_row,
+        a_revived_key_is_counted_as_it_stands,
     ]
 }
 
@@ -142,4 +144,24 @@ fn a_rollup_says_what_a_reload_leaves_uncounted() {
     world.add(3, 3);
     assert_has(&world.succeeds(reload(false))["tables"]["mart.r"]["warnings"], "periods before 2024-02-01");
     assert_eq!(world.warehouse("SELECT n, ids FROM mart.r"), "2|3");
+}
+
+fn refused_settings_expire_no_row() {
+    let world = with_rows(2, "retain: {column: at, keep: 1y}");
+    let cancelled = world.start(json!({})).until("upkeep").cancel();
+    world.set(&format!("key: note, {RETAIN}"));
+    let report = world.refuses(json!({ "run": cancelled["run"], "resume": true }), "its key changed");
+    assert_has(&report["reason"], "its load did not succeed");
+}
+
+fn a_revived_key_is_counted_as_it_stands() {
+    let world = with_rows(2, "");
+    world.set_with("deletes: mark", &[ROLLUP]);
+    world.night();
+    world.postgres("DELETE FROM t WHERE id = 1");
+    world.night();
+    world.set_with("mode: append", &[ROLLUP]);
+    world.postgres("INSERT INTO t VALUES (1, 'second', '2024-02-10Z')");
+    world.night();
+    assert_eq!(world.warehouse("SELECT period, n FROM mart.r"), "2024-01-01|2");
 }

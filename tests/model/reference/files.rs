@@ -35,10 +35,11 @@ fn read_file(file: &File, shape: &Shape) -> Result<Option<Vec<Row>>, Refusal> {
 /// `held` are the rows whose files may keep or lose them.
 pub fn read(batch: &Batch, shape: &Shape, table: &Table, held: &[Row], is_whole: bool) -> Result<Read, Refusal> {
     let (settings, key) = (&batch.settings, batch.settings.key());
-    let mut read = Read::default();
+    let has_moved = table.shape.as_ref().is_some_and(|old| old.settings[Origin] != settings[Origin]);
+    let mut read = Read { has_moved, ..Read::default() };
     let is_fresh = |file: &&File| table.files.get(&path(settings, file)) != Some(&file.rows);
     let mut files: Vec<_> = present(batch).collect();
-    files.sort_by_key(|file| !held.is_empty() && is_fresh(file));
+    files.sort_by_key(is_fresh);
     for file in files {
         let (path, is_new) = (path(settings, file), is_fresh(&file));
         read.fresh.extend(is_new.then(|| path.clone()));
@@ -58,7 +59,8 @@ pub fn read(batch: &Batch, shape: &Shape, table: &Table, held: &[Row], is_whole:
     for row in std::mem::take(&mut read.rows) {
         let of_row = values(&row, &key);
         let stays_with_owner = owners.get(&of_row).filter(|_| !read.overrides(&row, settings)).is_some_and(|&owner| {
-            !read.files.contains(owner) || winners.get(&of_row).is_some_and(|winner| winner[FILE] == *owner)
+            !read.files.contains(owner)
+                || (settings.is(Mode, "append") && winners.get(&of_row).is_some_and(|winner| winner[FILE] == *owner))
         });
         if !stays_with_owner {
             winners.insert(of_row, row);

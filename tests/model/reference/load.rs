@@ -32,7 +32,6 @@ pub struct Batch {
     pub settings: Settings,
     pub at: Timestamp,
     pub started: Timestamp,
-    pub planned: Timestamp,
     pub accept: bool,
     pub discard_history: bool,
     /// As it was surveyed, and as it was by the end of the read.
@@ -42,13 +41,18 @@ pub struct Batch {
     pub was_refused: bool,
 }
 
+impl Batch {
+    fn takes_snapshot(&self) -> bool {
+        self.settings.is(Mode, "snapshot") && self.purpose != Purpose::Reload
+    }
+}
+
 type Key = Vec<Option<String>>;
 
 #[derive(Default)]
 pub struct Read {
     pub rows: Vec<Row>,
-    /// The keys of the rows of a database that were left out.
-    pub skipped: BTreeSet<Key>,
+
     /// Every key that a database has.
     pub keys: BTreeSet<Key>,
     /// The files that were read, and those of them that now have no bytes.
@@ -56,12 +60,18 @@ pub struct Read {
     pub emptied: BTreeSet<String>,
     /// The files that are read for the first time as they now are.
     pub fresh: BTreeSet<String>,
+    /// They are the table's own files, under another prefix.
+    pub has_moved: bool,
 }
 
 impl Read {
     /// Whether a file's row takes the place of another file's.
     pub fn overrides(&self, row: &Row, settings: &Settings) -> bool {
-        !settings.is(Mode, "append") && self.fresh.contains(&row[FILE])
+        self.has_moved || (!settings.is(Mode, "append") && self.fresh.contains(&row[FILE]))
+    }
+
+    pub fn has_file_of(&self, row: &Row) -> bool {
+        row.get(FILE).is_some_and(|file| self.files.contains(file))
     }
 }
 
@@ -79,7 +89,7 @@ pub struct Table {
     /// The source's counts of these, as of the last run.
     pub remakes: u32,
     pub alterations: u32,
-    /// The latest start and the latest planning of a run that loaded it.
+    /// The latest start and the latest planning of a run that ended its load.
     pub started: Timestamp,
     pub planned: Timestamp,
 }
@@ -99,8 +109,7 @@ impl Model {
         if self.has_foreign_table {
             return Err("not ours");
         }
-        let takes_snapshot = settings.is(Mode, "snapshot") && *purpose != Purpose::Reload;
-        if takes_snapshot && self.is_too_late_for_snapshot(batch) {
+        if self.is_too_late_for_snapshot(batch) {
             return Ok(());
         }
         let mut shape = Shape::of(settings, &batch.source, &self.hash_key)?;
@@ -108,9 +117,6 @@ impl Model {
         let difference = table.shape.as_ref().map(|old| shape.follow(old, &mut refill)).unwrap_or_default();
         refill.is_owed |= table.shape.is_none() || self.archive.has_rows_in_date(batch);
         self.admit(batch, &shape, &difference, &refill, choices)?;
-        if takes_snapshot && self.snapshot_stands(batch) {
-            return Ok(());
-        }
 
         let is_remade = batch.source.remakes != table.remakes;
         let is_keyed_append = settings.is(Mode, "append") && !settings.is(Key, "[]");
@@ -135,7 +141,8 @@ impl Model {
         } else {
             reading::read(batch, &shape, &since, choices)?
         };
-        if *purpose == Purpose::Verify {
+        if *purpose == Purpose::Verify || self.snapshot_stands(batch) {
+            self.table.shape = Some(shape);
             return Ok(());
         }
         let merge = Merge { batch, table, shape: &shape, refill: &refill, difference: &difference, read: &read };
@@ -153,9 +160,6 @@ impl Model {
         let table = &mut self.table;
         table.rows = effect.rows;
         table.rows.sort();
-        if *purpose != Purpose::Repair {
-            (table.started, table.planned) = (table.started.max(batch.started), table.planned.max(batch.planned));
-        }
         table.has_history = match purpose {
             _ if keeps_history(settings) => true,
             Purpose::Reload if batch.discard_history || difference.is_another_table() => false,
@@ -214,15 +218,18 @@ impl Model {
         }
     }
 
-    fn is_too_late_for_snapshot(&self, batch: &Batch) -> bool {
+    pub(super) fn is_too_late_for_snapshot(&self, batch: &Batch) -> bool {
         let is_archived = self.archive.has_snapshot(&snapshot_id(batch.at, &batch.settings), batch);
-        self.table.shape.as_ref().is_some_and(|old| old.settings.is(Mode, "snapshot"))
+        batch.takes_snapshot()
+            && self.table.shape.as_ref().is_some_and(|old| old.settings.is(Mode, "snapshot"))
             && (self.table.started > batch.started || is_archived)
     }
 
     fn snapshot_stands(&self, batch: &Batch) -> bool {
         let id = snapshot_id(batch.at, &batch.settings);
-        !batch.discard_history && self.table.rows.iter().any(|row| row.get(SNAPSHOT) == Some(&id))
+        batch.takes_snapshot()
+            && !batch.discard_history
+            && self.table.rows.iter().any(|row| row.get(SNAPSHOT) == Some(&id))
     }
 
     fn account(&mut self, batch: &Batch, effect: &Effect) {
@@ -234,7 +241,7 @@ impl Model {
         ];
         counts.into_iter().for_each(|(name, count)| *self.counts.entry(name).or_default() += count);
         if !effect.removed.is_empty() {
-            self.removals.push((batch.run, self.now, effect.removed.clone()));
+            self.removals.push((self.running, self.now, effect.removed.clone()));
         }
         if batch.settings.is(Mode, "snapshot") && batch.settings.is_set(Lake) {
             let id = snapshot_id(batch.at, &batch.settings);

@@ -88,7 +88,7 @@ impl Merge<'_> {
         new.retain(|row| is_due(None, row, choices) && !is_expired(row, floor.as_ref()));
         let is_by_file = settings.is_files() && keeps_absent_rows(settings) && !is_reload;
         let replaces = |old: &Row, row: &Row| match is_by_file {
-            true => old.get(FILE) == row.get(FILE) || self.read.overrides(row, settings),
+            true => self.read.has_file_of(old) || self.read.overrides(row, settings),
             false => !is_appending,
         };
         effect.inserted = archive.admit(new, self.batch, &names, replaces, choices);
@@ -164,8 +164,9 @@ impl Merge<'_> {
             _ if !is_live(row) => Ok(Fate::Stays),
             ("snapshot", _) => removed_if(row[SNAPSHOT] == snapshot_id(batch.at, settings)),
             ("replace", Purpose::Repair) if !key.is_empty() && !is_absent => Ok(Fate::Stays),
+            ("replace", _) if self.read.has_file_of(row) => Ok(Fate::Removed),
             ("replace", _) => remove_absent(),
-            _ if settings.is_files() => removed_if(row.get(FILE).is_some_and(|file| self.read.files.contains(file))),
+            _ if settings.is_files() => removed_if(self.read.has_file_of(row)),
             ("append", Purpose::Window(window)) => {
                 removed_if(key.is_empty() && batch.discard_history && window.holds(row, settings))
             }
@@ -179,12 +180,11 @@ impl Merge<'_> {
 
     fn fate_in_reload(&self, row: &Row) -> Result<Fate, Refusal> {
         let (settings, found) = (&self.batch.settings, self.difference);
-        let is_skipped = !settings.is(Key, "[]") && self.read.skipped.contains(&values(row, &settings.key()));
-        let is_its_file_read = row.get(FILE).is_some_and(|file| self.read.files.contains(file));
-        let is_history =
-            (self.table.has_history || (keeps_history(settings) && !found.is_another_table())) && !is_its_file_read;
+
+        let is_history = (self.table.has_history || (keeps_history(settings) && !found.is_another_table()))
+            && !self.read.has_file_of(row);
         let fate = match () {
-            () if self.batch.discard_history || (is_skipped && is_live(row)) => return Ok(Fate::Removed),
+            () if self.batch.discard_history => return Ok(Fate::Removed),
             () if !is_live(row) => Fate::Stays,
             () if settings.is(Deletes, "mark") => Fate::Marked,
             () if is_history && keeps_absent_rows(settings) => Fate::Stays,

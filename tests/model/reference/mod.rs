@@ -70,6 +70,8 @@ pub struct Model {
     /// The last day whose figures in the rollup are not promised.
     pub doubtful_until: Option<String>,
     pub runs: Vec<Run>,
+    /// The run of the latest pass.
+    running: usize,
     /// The run that is planned and waits.
     waiting: Option<usize>,
     open: Option<Batch>,
@@ -95,6 +97,7 @@ impl Model {
             mart: Built::default(),
             doubtful_until: None,
             runs: Vec::new(),
+            running: 0,
             waiting: None,
             open: None,
             is_settled: true,

@@ -79,10 +79,7 @@ pub fn read(batch: &Batch, shape: &Shape, watermark: &Watermark, choices: &mut C
     };
     let mut read = Read::default();
     for row in rows.iter().filter(|row| passes_filter(row, settings)).filter(is_in_scope) {
-        match shape.convert(row)? {
-            Some(stored) => read.rows.push(stored),
-            None => drop(read.skipped.insert(shape.key_of(row))),
-        }
+        read.rows.extend(shape.convert(row)?);
     }
     let distinct: BTreeSet<_> = read.rows.iter().map(|row| values(row, &key)).collect();
     if !key.is_empty() && distinct.len() < read.rows.len() {

@@ -26,7 +26,8 @@ pub struct Run {
     /// The zone that a backfill's days are in.
     zone: &'static str,
     batches_done: usize,
-    /// The project under which its load was recorded as done.
+    has_loaded: bool,
+    /// The project under which its load is recorded as done.
     loaded_under: Option<Settings>,
     pub has_succeeded: bool,
     pub is_recorded: bool,
@@ -51,6 +52,7 @@ impl Run {
             settings: settings.clone(),
             zone: settings[Zone],
             batches_done: 0,
+            has_loaded: false,
             loaded_under: None,
             has_succeeded: false,
             is_recorded: false,
@@ -100,14 +102,30 @@ impl Model {
         let settings = later_definition.map_or(&run.settings, |shape| &shape.settings).clone();
         let stop = pass.cancelled_at.filter(|step| !["upkeep", "derive"].contains(step));
         let is_night = matches!(run.request.command, Command::Run | Command::RunSelected) && !run.request.is_brief;
+        if !self.is_settled {
+            if pass.cancelled_at == Some("upkeep") && choices.may("stop while it ends the open upkeep") {
+                return Outcome::Cancelled;
+            }
+            if let Some((run, ..)) = self.removals.last_mut().filter(|(run, ..)| *run == self.running)
+                && choices.may("count the rows that the last run removed")
+            {
+                *run = number;
+            }
+        }
+        self.running = number;
         self.is_settled &= pass.cancelled_at.is_none();
 
         let batches = self.batches(number, &settings, pass, choices);
         let (has_loaded, mut left_open) = (!batches.is_empty(), self.open.clone());
         self.open.take_if(|_| has_loaded);
+        let writes = !matches!(run.request.command, Command::Verify | Command::Repair)
+            && batches.last().is_some_and(|batch| !self.is_too_late_for_snapshot(batch));
         for mut batch in batches {
             if stop.is_some() && choices.may("stop before this batch commits") {
-                let is_half_read = matches!(stop, Some("survey" | "extract")) || batch.later.is_some();
+                let is_all_read =
+                    stop == Some("extract") && settings.is(Mode, "snapshot") && choices.may("read it all");
+                let is_half_read =
+                    (matches!(stop, Some("survey" | "extract")) && !is_all_read) || batch.later.is_some();
                 batch.later = is_half_read.then(|| batch.source.clone());
                 self.open = left_open.filter(|_| choices.may("leave the older batch open")).or(Some(batch));
                 return Outcome::Cancelled;
@@ -121,18 +139,20 @@ impl Model {
                 let later = (why == "a bad value").then(|| batch.source.clone());
                 self.open =
                     (later.is_some() || why == "not ours").then_some(Batch { later, was_refused: true, ..batch });
-                if is_night && !self.is_settled && choices.may("finish the open upkeep") {
-                    self.upkeep(&settings, run.at);
-                }
+                self.runs[number].loaded_under = None;
                 return if pass.cancelled_at.is_some() { Outcome::Cancelled } else { Outcome::Refused(why) };
             }
             self.runs[number].batches_done += usize::from(batch.run == number);
             left_open = None;
         }
+        if writes && !(stop.is_some() && choices.may("stop before it closes its last batch")) {
+            let table = &mut self.table;
+            (table.started, table.planned) = (table.started.max(run.started), table.planned.max(run.planned));
+        }
         if stop.is_some() {
             return Outcome::Cancelled;
         }
-        self.runs[number].loaded_under = Some(run.settings.clone());
+        (self.runs[number].has_loaded, self.runs[number].loaded_under) = (true, Some(run.settings.clone()));
 
         let mut is_reached = |what| (pass.cancelled_at.is_none() && has_loaded) || !choices.may(what);
         let (keeps_up, builds) =
@@ -169,7 +189,7 @@ impl Model {
         let mut purposes = run.purposes();
         match &run.loaded_under {
             Some(then) if *then == run.settings || choices.may("take the edit for no change") => return Vec::new(),
-            Some(_) if run.request.command == Command::Reload => purposes = vec![Purpose::Changes],
+            _ if run.has_loaded && run.request.command == Command::Reload => purposes = vec![Purpose::Changes],
             // Another run may have closed the batch that this one committed.
             _ if run.batches_done > 0 => drop(purposes.drain(..choices.pick(run.batches_done.min(purposes.len()) + 1))),
             _ => {}
@@ -180,7 +200,10 @@ impl Model {
             let is_for_its_run =
                 !matches!(open.purpose, Purpose::Changes | Purpose::Window(_)) || purposes == [Purpose::Reload];
             let is_half_snapshot = open.settings.is(Mode, "snapshot") && open.later.is_some();
-            (open.run == number || !is_for_its_run) && !is_half_snapshot && !choices.may("abandon the open batch")
+            (open.run == number || !is_for_its_run)
+                && !is_half_snapshot
+                && !matches!(open.purpose, Purpose::Verify | Purpose::Repair)
+                && !choices.may("abandon the open batch")
         });
         let mut batches = Vec::new();
         if let Some(open) = open {
@@ -200,7 +223,6 @@ impl Model {
             settings: settings.clone(),
             at: run.at,
             started: run.started,
-            planned: run.planned,
             accept,
             discard_history: run.request.discard_history && !has_lapsed,
             source: source.clone(),

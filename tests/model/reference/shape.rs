@@ -189,8 +189,12 @@ impl Shape {
             found.needs_reload = Some("keyless rows were stored under another bad_values");
         }
         refill.is_of_all_values |= altered_values;
+        if refill.is_of_all_values && !is.is(Key, "[]") {
+            found.comparable.retain(|name| is.key().contains(name));
+        }
         refill.is_owed |= !refill.columns.is_empty()
             || found.has_other_origin
+            || (is.is_files() && changed(Listing) && is.is(Listing, "all"))
             || [Where, Pattern, Cursor, SourceZone, DateOrder, BadRows].into_iter().any(changed)
             || (changed(BadValues) && was.is_set(BadValues))
             || (changed(Mode) && (was.is(Mode, "append") || is.is(Mode, "replace")));

@@ -39,8 +39,11 @@ impl ByKey<'_> {
             true => format!("CASE WHEN {is_new} THEN s.{0} ELSE t.{0} END AS {0}", name.sql()),
             false => format!("s.{}", name.sql()),
         };
-        let values =
-            if written.is_empty() || fixed.is_empty() { "s.*".into() } else { listed(plan.columns.iter().map(value)) };
+        let values = if fixed.is_empty() || (written.is_empty() && !plan.holds(DELETED_AT)) {
+            "s.*".into()
+        } else {
+            listed(plan.columns.iter().map(value))
+        };
         let flagged = format!(
             "SELECT {values}, {} AS {IS_NEW}, {is_stale} AS {IS_STALE}, {} AS {IS_OTHER}, {} AS {MAY_UPDATE} \
              FROM {} AS s LEFT JOIN {} AS t ON {}{}",

@@ -44,6 +44,8 @@ pub struct Consent {
 pub struct Guards {
     pub consent: Consent,
     pub allow_empty: bool,
+    /// The source is known to have rows, whether or not the batch does.
+    pub source_has_rows: bool,
     pub max_shrink: MaxShrink,
     /// Without a key a changed row is one removed and one inserted, so only the balance is a loss.
     pub counts_balance: bool,
@@ -66,6 +68,7 @@ impl Guards {
         Self {
             consent: Consent { discards_history: survey.discards_history, ..consent },
             allow_empty: spec.allow_empty,
+            source_has_rows: false,
             max_shrink: spec.max_shrink,
             counts_balance: !matches!(matching, Matching::Key { .. }),
             is_asked_for: survey.discards_history && matches!(plan.reason(), Reason::Reloaded | Reason::Discarded),
@@ -98,7 +101,7 @@ impl Guards {
             let accept = spell(&format!("{} --accept {table}", self.command));
             Err(Kind::Guard.because(format!("{what}. Nothing was changed. If that is right, run {accept}{otherwise}")))
         };
-        let empties = staged == 0 && live > 0 && lost == live;
+        let empties = staged == 0 && !self.source_has_rows && live > 0 && lost == live;
         let for_good = ", or set `allow_empty: true` for the table";
         if empties && !self.allow_empty {
             return stop(format!("the source gave no rows, which would empty a table of {live}"), for_good);
