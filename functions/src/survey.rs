@@ -88,7 +88,9 @@ fn no_snapshot(turn: &Turn, spec: &LoadSpec) -> Option<String> {
     let is_below =
         |cutoff: &Cutoff| cutoff.column.as_str() == SNAPSHOT_ID && CursorValue::Integer(id.into()) < cutoff.value;
     let is_archived = state.upkeep.floor.as_ref().is_some_and(is_below)
-        && expired_for_load(spec, state, &turn.plan.now()).as_ref().is_some_and(is_below);
+        && expired_for_load(spec, state.loaded.as_ref(), &state.upkeep, &turn.plan.now())
+            .as_ref()
+            .is_some_and(is_below);
     let why = match spec.mode {
         // The survey refuses that change.
         _ if state.loaded.as_ref().is_some_and(|loaded| loaded.mode != Mode::Snapshot) => return None,

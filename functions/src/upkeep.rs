@@ -127,6 +127,7 @@ impl Keeper<'_> {
                     files: Vec::new(),
                     key,
                     series,
+                    retired: loaded.map(Loaded::retired).unwrap_or_default(),
                 });
             }
         }

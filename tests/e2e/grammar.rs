@@ -51,8 +51,9 @@ fn complaints<'a>(statements: impl Iterator<Item = &'a str>) -> String {
     std::fs::write(folder.path().join(".sqlfluff"), "[sqlfluff]\nlarge_file_skip_byte_limit = 0\ntemplater = raw\n")
         .unwrap();
     let mut sqlfluff = Command::new("sqlfluff");
+    // Only `lint` uses every core. It has to be given a rule, whose findings are ignored.
     sqlfluff
-        .args(["parse", "--dialect", "redshift", "--format", "human", "--code-only", "."])
+        .args(["lint", "--dialect", "redshift", "--processes", "0", "--rules", "LT13", "--ignore", "linting", "."])
         .current_dir(folder.path());
     let output = sqlfluff.output().expect("sqlfluff is missing; `make test` installs it");
     let printed = String::from_utf8_lossy(&output.stdout);

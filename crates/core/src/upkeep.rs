@@ -97,6 +97,9 @@ pub struct Archive {
     pub key: Option<Vec<Ident>>,
     #[serde(default)]
     pub series: u64,
+    /// The columns that were no longer read, and so say nothing of the source's rows.
+    #[serde(default)]
+    pub retired: Vec<Ident>,
 }
 
 /// Upkeep that has begun to write. The next holder settles it before doing its own.
@@ -208,8 +211,8 @@ impl Due {
 }
 
 /// What a load takes as expired. A `retain` that does not fit fails upkeep, and brings no archived row back.
-pub fn expired_for_load(spec: &LoadSpec, state: &TableState, at: &Zoned) -> Option<Cutoff> {
-    cutoff(spec, state.loaded.as_ref()?, at).unwrap_or_else(|_| state.upkeep.gap().cloned())
+pub fn expired_for_load(spec: &LoadSpec, loaded: Option<&Loaded>, upkeep: &Upkeep, at: &Zoned) -> Option<Cutoff> {
+    cutoff(spec, loaded?, at).unwrap_or_else(|_| upkeep.gap().cloned())
 }
 
 fn cutoff(spec: &LoadSpec, loaded: &Loaded, at: &Zoned) -> Result<Option<Cutoff>> {

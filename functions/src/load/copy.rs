@@ -202,7 +202,8 @@ impl Load<'_> {
             archives::manifests(bucket, &lots.iter().collect::<Vec<_>>(), &keys.recalled(turn.job.token)).await?;
         let files: Vec<_> =
             urls.iter().map(|manifest_url| Files { manifest_url, role: &turn.context.settings.copy_role }).collect();
-        let work = recall::statements(merge, &lots, &files, expired_for_load(spec, state, &turn.plan.now()).as_ref());
+        let expired = expired_for_load(spec, Some(&survey.drift.loaded), &state.upkeep, &turn.plan.now());
+        let work = recall::statements(merge, &lots, &files, expired.as_ref());
         let answers = driver.work_aside(&self.aside("recall"), work, &[merge.figures_query()]).await?;
         Ok(answers.map(|answers| merge.read_figures(&answers.concat())).transpose()?)
     }

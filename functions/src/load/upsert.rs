@@ -117,7 +117,7 @@ async fn close(
     });
     // A row that the list of keys lacks has gone since it was read, and no later batch may take that for no change.
     let is_in_step = entry.as_ref().is_none_or(|entry| entry.get(Figure::Clashes) == 0);
-    let ignored = counts.map_or(0, |counts| counts.ignored);
+    let (ignored, upkeep) = (counts.map_or(0, |counts| counts.ignored), &turn.records.table.upkeep);
     let closing = Closing {
         survey,
         counts,
@@ -131,9 +131,9 @@ async fn close(
         usage: progress.map(Progress::usage).unwrap_or_default() + turn.context.usage(),
         plan: &turn.plan,
         reason: staged.map(|staged| staged.reason),
-        expired: match spec.filter(|_| !batch.doomed) {
-            Some(spec) => expired_for_load(spec, &turn.records.table, &turn.plan.now()),
-            None => turn.records.table.upkeep.gap().cloned(),
+        expired: match spec.zip(survey).filter(|_| !batch.doomed) {
+            Some((spec, survey)) => expired_for_load(spec, Some(&survey.drift.loaded), upkeep, &turn.plan.now()),
+            None => upkeep.gap().cloned(),
         },
     };
     let settings = spec.map(identity::of_load).unwrap_or_default();

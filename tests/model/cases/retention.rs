@@ -23,6 +23,8 @@ pub fn trials() -> Vec<Trial> {
         a_key_that_was_passed_over_loads_once_its_old_row_is_archived,
         refused_settings_expire_no_row,
         a_revived_key_is_counted_as_it_stands,
+        a_column_that_comes_back_doubles_no_archived_row,
+        a_load_expires_rows_by_its_new_columns,
     ]
 }
 
@@ -164,4 +166,27 @@ fn a_revived_key_is_counted_as_it_stands() {
     world.postgres("INSERT INTO t VALUES (1, 'second', '2024-02-10Z')");
     world.night();
     assert_eq!(world.warehouse("SELECT period, n FROM mart.r"), "2024-01-01|2");
+}
+
+fn a_column_that_comes_back_doubles_no_archived_row() {
+    let world = with_rows(1, "");
+    world.set_with(&format!("mode: append, key: [], cursor: at, {RETAIN}"), &[ROLLUP]);
+    world.night();
+    world.postgres("ALTER TABLE t DROP note; INSERT INTO t VALUES (2, '2024-01-02Z')");
+    world.night();
+    world.postgres("ALTER TABLE t ADD note text DEFAULT 'first'");
+    world.night();
+    assert_eq!((world.rows(), world.archived("id")), (0, "1, 2".into()));
+    assert_eq!(world.warehouse("SELECT n, ids FROM mart.r"), "2|3");
+}
+
+fn a_load_expires_rows_by_its_new_columns() {
+    let table = "CREATE TABLE t (id int PRIMARY KEY, at timestamptz); INSERT INTO t VALUES (1, '2024-01-01Z')";
+    let world = world(table, RETAIN);
+    world.night();
+    assert_eq!(world.rows(), 0);
+    world.postgres("ALTER TABLE t ADD seen timestamptz; UPDATE t SET seen = '2024-02-29Z'");
+    world.set("mode: append, retain: {column: seen, keep: 30d}");
+    world.night();
+    assert_eq!(world.select("id"), "1");
 }

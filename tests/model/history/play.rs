@@ -12,6 +12,9 @@ use crate::script::settings::Settings;
 use crate::script::{Change, Event, Request, Script, Trouble};
 use crate::world::{Aim, Fault, Run, World};
 
+/// Each event multiplies them, and more would take hours.
+const MAX_STATES: usize = 5000;
+
 /// What was played, up to the first difference.
 pub struct Played {
     pub script: Script,
@@ -82,11 +85,13 @@ impl<'a> Player<'a> {
             .flat_map(|model| model.after(event, has_struck, seen.as_ref().map_or(&[], |seen| &seen.table)))
         {
             match seen.as_ref().map_or(Ok(()), |seen| seen.judge(&next)) {
-                Ok(()) if fitting.contains(&next) => {}
+                // The counts tell most states apart, and sooner.
+                Ok(()) if fitting.iter().any(|known: &Model| known.counts == next.counts && *known == next) => {}
                 Ok(()) => fitting.push(next),
                 Err(found) => nearest = nearest.filter(|nearest| nearest.check >= found.check).or(Some(found)),
             }
         }
+        assert!(fitting.len() <= MAX_STATES, "the model cannot tell among {} states", fitting.len());
         self.models = fitting;
         if self.models.is_empty() { Err(nearest.unwrap()) } else { Ok(()) }
     }

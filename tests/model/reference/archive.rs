@@ -1,12 +1,14 @@
 //! Retention: which rows move to the archive, which stay away, and which come back.
 
+use std::collections::BTreeMap;
+
 use jiff::civil::Date;
 use jiff::{Span, Timestamp};
 
 use super::Model;
 use super::choices::Choices;
 use super::load::Batch;
-use super::rows::{Row, SNAPSHOT, agree, is_live, stamp_in, surplus, zone};
+use super::rows::{Row, SNAPSHOT, agree, is_live, stamp_in, surplus, values, zone};
 use crate::script::settings::Setting::*;
 use crate::script::settings::Settings;
 
@@ -14,8 +16,9 @@ use crate::script::settings::Settings;
 pub struct Archive {
     /// Every row as often as it was archived.
     pub files: Vec<Row>,
-    /// What a restore gives: each row once, in its latest version.
-    pub restorable: Vec<Row>,
+    /// Each version of a row, oldest first. Without a key, a row that was archived again stands once.
+    versions: Vec<Row>,
+    key: Vec<&'static str>,
     /// The rows that have not come back, each with the columns that were read when it left.
     pub away: Vec<(Row, Vec<&'static str>)>,
     /// Rows below this may be away.
@@ -23,7 +26,7 @@ pub struct Archive {
     /// The highest cutoff by `made` that rows have left under.
     pub highest_cutoff: Option<String>,
     pub copied_at: Timestamp,
-    /// It has rows of more than one key, policy or retention column, so `restorable` is not sure.
+    /// It has rows of more than one key, policy or retention column, so what a restore gives is not sure.
     pub is_mixed: bool,
     pub column: Option<&'static str>,
     /// The last batch brought an archived key under another time, which a rollup may count twice.
@@ -62,6 +65,14 @@ fn key(settings: &Settings) -> Vec<&'static str> {
 }
 
 impl Archive {
+    /// Each row once, in the latest of its versions that lie in the range.
+    pub fn restore(&self, is_in_range: impl Fn(&Row) -> bool) -> Vec<Row> {
+        let rows = self.versions.iter().filter(|row| is_in_range(row)).cloned();
+        if self.key.is_empty() {
+            return rows.collect();
+        }
+        rows.map(|row| (values(&row, &self.key), row)).collect::<BTreeMap<_, _>>().into_values().collect()
+    }
     pub fn has_snapshot(&self, id: &String, batch: &Batch) -> bool {
         let row = Row::from([(SNAPSHOT, id.clone())]);
         (self.covers(SNAPSHOT, id) && is_expired(&row, cutoff_of(batch).as_ref()))
@@ -107,6 +118,10 @@ impl Archive {
         self.has_moved_row = false;
         let lacks_column = self.away.iter().any(|(_, had)| names.iter().any(|name| !had.contains(name)));
         let wants_all = lacks_column && !rows.is_empty() && choices.may("take a new column for a change");
+        let is_in_all = |name: &&str| self.away.iter().all(|(_, had)| had.contains(name));
+        let common: Vec<_> = names.iter().copied().filter(is_in_all).collect();
+        let is_coarse = key.is_empty() && lacks_column && choices.may("compare only what all archives have");
+        let names = if is_coarse { &common } else { names };
         let (mut waiting, mut admitted, mut misses_moved) = (std::mem::take(&mut self.away), Vec::new(), None);
         let mut stayed = Vec::new();
         for row in rows {
@@ -180,11 +195,11 @@ impl Model {
         archive.away.sort();
         if key.is_empty() {
             let away: Vec<_> = archive.away.iter().map(|(row, _)| row.clone()).collect();
-            archive.restorable.extend(surplus(&away, &archive.restorable));
+            archive.versions.extend(surplus(&away, &archive.versions));
         } else {
-            archive.restorable.retain(|old| !expired.iter().any(|row| agree(old, row, &key)));
-            archive.restorable.extend(expired.clone());
+            archive.versions.extend(expired.clone());
         }
+        archive.key = key;
         archive.files.extend(expired);
     }
 }

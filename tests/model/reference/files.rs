@@ -10,12 +10,16 @@ use super::source::File;
 use crate::script::settings::Setting::*;
 use crate::script::settings::Settings;
 
-pub fn path(settings: &Settings, file: &File) -> String {
+fn path(settings: &Settings, file: &File) -> String {
     format!("landing/{}/{}", settings[Origin], file.name)
 }
 
-pub fn present(batch: &Batch) -> impl DoubleEndedIterator<Item = &File> {
+fn present(batch: &Batch) -> impl DoubleEndedIterator<Item = &File> {
     batch.source.files.iter().filter(|file| !batch.settings.is_set(Pattern) || file.name.starts_with(['1', '2']))
+}
+
+pub fn listing(batch: &Batch) -> BTreeMap<String, Option<Vec<Row>>> {
+    present(batch).map(|file| (path(&batch.settings, file), file.rows.clone())).collect()
 }
 
 /// Nothing if the file is skipped. A row that is skipped is one that the file does not have.
@@ -45,8 +49,8 @@ pub fn read(batch: &Batch, shape: &Shape, table: &Table, held: &[Row], is_whole:
         read.fresh.extend(is_new.then(|| path.clone()));
         if let Some(own) = if is_whole || is_new { read_file(file, shape)? } else { None } {
             read.emptied.extend((is_new && file.rows.is_none()).then(|| path.clone()));
-            // A file that had gone is known again only by its rows.
-            let is_known = table.files.contains_key(&path) || !own.is_empty();
+            // Only an overwrite makes a file of no rows take any away.
+            let is_known = (is_new && table.files.contains_key(&path)) || !own.is_empty();
             read.rows.extend(own);
             read.files.extend(is_known.then_some(path));
         }

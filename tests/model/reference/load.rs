@@ -37,6 +37,8 @@ pub struct Batch {
     /// As it was surveyed, and as it was by the end of the read.
     pub source: Source,
     pub later: Option<Source>,
+    /// It was cancelled before its first row.
+    pub is_unread: bool,
     /// It is open because it was refused, which is no reason to refuse a later run.
     pub was_refused: bool,
 }
@@ -141,7 +143,9 @@ impl Model {
         } else {
             reading::read(batch, &shape, &since, choices)?
         };
-        if *purpose == Purpose::Verify || self.snapshot_stands(batch) {
+        let has_same_files = settings.is_files() && !refill.is_owed && files::listing(batch) == table.files;
+        let is_idle = has_same_files && settings.is(Mode, "replace") && *purpose == Purpose::Changes;
+        if *purpose == Purpose::Verify || is_idle || self.snapshot_stands(batch) {
             self.table.shape = Some(shape);
             return Ok(());
         }
@@ -174,7 +178,7 @@ impl Model {
         if matches!(purpose, Purpose::Changes | Purpose::Reload) {
             (table.refill, table.watermark) = (Refill::default(), reading::advance(&since, batch));
             (table.remakes, table.alterations) = (batch.source.remakes, batch.source.alterations);
-            table.files = files::present(batch).map(|file| (files::path(settings, file), file.rows.clone())).collect();
+            table.files = files::listing(batch);
             self.archive.lower_floor(batch);
         }
         Ok(())

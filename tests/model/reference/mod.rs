@@ -215,8 +215,7 @@ impl Model {
             Event::Restore { days } => {
                 let column = self.archive.column.unwrap();
                 let [from, until] = self.restored_range(*days).map(|time| value_at(column, time, &self.settings));
-                let rows = self.archive.restorable.iter().filter(|row| from <= row[column] && row[column] < until);
-                return Outcome::Restored(rows.cloned().collect());
+                return Outcome::Restored(self.archive.restore(|row| from <= row[column] && row[column] < until));
             }
             Event::RestoreRemoved => {
                 let of_run = self.removals.iter().filter(|(run, ..)| *run == self.removals.last().unwrap().0);

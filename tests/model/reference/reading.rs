@@ -53,7 +53,9 @@ fn as_read(batch: &Batch, choices: &mut Choices) -> [Vec<Row>; 2] {
         return [batch.source.rows.clone(), batch.source.rows.clone()];
     };
     let differing = [surplus(before, &later.rows), surplus(&later.rows, before)].concat();
-    let cuts: BTreeSet<_> = differing.iter().map(id_of).chain([u32::MAX]).collect();
+    let mut cuts: BTreeSet<_> = differing.iter().map(id_of).chain([u32::MAX]).collect();
+    let first = *cuts.first().unwrap();
+    cuts.retain(|&cut| cut == first || (!batch.is_unread && (cut == u32::MAX || batch.settings.is_set(Slices))));
     let mut cut = || *cuts.iter().rev().nth(choices.pick(cuts.len())).unwrap();
     let (until, has_gaps) = (cut(), batch.was_refused && batch.settings.is_set(Slices));
     // The slices that had no bad value were finished, wherever they lie.

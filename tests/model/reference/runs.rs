@@ -127,6 +127,7 @@ impl Model {
                 let is_half_read =
                     (matches!(stop, Some("survey" | "extract")) && !is_all_read) || batch.later.is_some();
                 batch.later = is_half_read.then(|| batch.source.clone());
+                batch.is_unread = stop == Some("survey") && left_open.is_none();
                 self.open = left_open.filter(|_| choices.may("leave the older batch open")).or(Some(batch));
                 return Outcome::Cancelled;
             }
@@ -137,8 +138,12 @@ impl Model {
             }
             if let Err(why) = result {
                 let later = (why == "a bad value").then(|| batch.source.clone());
-                self.open =
-                    (later.is_some() || why == "not ours").then_some(Batch { later, was_refused: true, ..batch });
+                self.open = (later.is_some() || why == "not ours").then_some(Batch {
+                    later,
+                    is_unread: false,
+                    was_refused: true,
+                    ..batch
+                });
                 self.runs[number].loaded_under = None;
                 return if pass.cancelled_at.is_some() { Outcome::Cancelled } else { Outcome::Refused(why) };
             }
@@ -154,9 +159,10 @@ impl Model {
         }
         (self.runs[number].has_loaded, self.runs[number].loaded_under) = (true, Some(run.settings.clone()));
 
-        let mut is_reached = |what| (pass.cancelled_at.is_none() && has_loaded) || !choices.may(what);
-        let (keeps_up, builds) =
-            (is_night && is_reached("do no upkeep"), settings.is_set(Mart) && is_reached("build no mart"));
+        let is_sure = pass.cancelled_at.is_none() && has_loaded;
+        // Whether upkeep is due is asked of the run's own project.
+        let keeps_up = is_night && ((is_sure && settings == run.settings) || !choices.may("do no upkeep"));
+        let builds = settings.is_set(Mart) && (is_sure || !choices.may("build no mart"));
         if !self.is_settled
             && settings.is_set(DeepCopy)
             && choices.may("date a new table by the run that closes its batch")
@@ -227,6 +233,7 @@ impl Model {
             discard_history: run.request.discard_history && !has_lapsed,
             source: source.clone(),
             later: later.clone(),
+            is_unread: false,
             was_refused: false,
         };
         batches.extend(purposes.into_iter().map(batch));

@@ -57,7 +57,13 @@ fn statements(
     let mut aside: Vec<_> = survey.parts().into_iter().flat_map(copy).chain(merge.compare()).collect();
     aside.push(merge.figures_query());
     if let Some(floor) = merge.archived_below {
-        let lot = Lot { listing: Listing::Files(Vec::new()), columns: held.clone(), rank: 0, condition: String::new() };
+        let lot = Lot {
+            listing: Listing::Files(Vec::new()),
+            columns: held.clone(),
+            retired: Vec::new(),
+            rank: 0,
+            condition: String::new(),
+        };
         let recall = recall::statements(
             &merge,
             &[lot],

@@ -19,6 +19,7 @@ const RECENCY: &str = "_nightshift_recency";
 pub struct Lot {
     pub listing: Listing,
     pub columns: Vec<ExistingColumn>,
+    pub retired: Vec<Ident>,
     pub rank: usize,
     /// Which of their rows are wanted.
     pub condition: String,
@@ -38,14 +39,16 @@ pub fn of<'a>(archives: impl IntoIterator<Item = (&'a Archive, String)>) -> Vec<
         let follows = |earlier: &Cutoff| earlier.is_like(&archive.cutoff) && archive.oldest >= Some(earlier.value);
         rank += usize::from(highest.is_some_and(|earlier| !follows(earlier)));
         highest = Some(&archive.cutoff);
-        match lots
-            .last_mut()
-            .filter(|lot| (lot.rank, &lot.columns, &lot.condition) == (rank, &archive.columns, &condition))
-        {
+        let is_alike = |lot: &&mut Lot| {
+            (lot.rank, &lot.columns, &lot.retired, &lot.condition)
+                == (rank, &archive.columns, &archive.retired, &condition)
+        };
+        match lots.last_mut().filter(is_alike) {
             Some(Lot { listing: Listing::Files(files), .. }) => files.extend(archive.files.iter().cloned()),
             _ => lots.push(Lot {
                 listing: Listing::Files(archive.files.clone()),
                 columns: archive.columns.clone(),
+                retired: archive.retired.clone(),
                 rank,
                 condition,
             }),

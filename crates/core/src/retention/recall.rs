@@ -34,7 +34,10 @@ pub fn statements(merge: &Merge, lots: &[Lot], manifests: &[Files], expired: Opt
     for (lot, files) in lots.iter().zip(manifests) {
         steps.extend(gathering.add(lot, files, |archived| wanted.iter().any(|column| fits(archived, column))));
     }
-    let is_in_all = |column: &&Typed| lots.iter().all(|lot| lot.columns.iter().any(|archived| fits(archived, column)));
+    let has = |lot: &Lot, column: &Typed| {
+        !lot.retired.contains(&column.0) && lot.columns.iter().any(|archived| fits(archived, column))
+    };
+    let is_in_all = |column: &&Typed| lots.iter().all(|lot| has(lot, column));
     let common: Vec<_> = merge.plan.columns.iter().filter(is_in_all).cloned().collect();
     let archived = match &merge.plan.matching {
         Matching::Key { key, .. } => gathering.latest_by_key(key, merge.archived_below.map(|floor| &floor.column)),

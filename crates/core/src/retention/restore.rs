@@ -156,6 +156,7 @@ impl Restoration {
         let lot = |removal: &&Removal| Lot {
             listing: Listing::Manifest(removal.manifest.clone()),
             columns: removal.columns.clone(),
+            retired: Vec::new(),
             rank: 0,
             condition: "1 = 1".into(),
         };

@@ -68,6 +68,10 @@ impl Loaded {
         self.columns.iter().find(|column| column.name == *name)
     }
 
+    pub fn retired(&self) -> Vec<Ident> {
+        self.columns.iter().filter(|column| column.retired).map(|column| column.name.clone()).collect()
+    }
+
     pub fn has_marks(&self) -> bool {
         self.had_marks || self.deletes == Deletes::Mark
     }

@@ -113,7 +113,7 @@ impl TableState {
 
     /// Whether only a whole read can bring rows that the table should have.
     pub fn lacks_rows(&self, spec: &LoadSpec, now: &Zoned) -> bool {
-        self.owes_whole_read
-            || (spec.mode != Mode::Snapshot && self.upkeep.lacks_rows(expired_for_load(spec, self, now).as_ref()))
+        let expired = expired_for_load(spec, self.loaded.as_ref(), &self.upkeep, now);
+        self.owes_whole_read || (spec.mode != Mode::Snapshot && self.upkeep.lacks_rows(expired.as_ref()))
     }
 }
