@@ -76,7 +76,12 @@ async fn stage(turn: &Turn<'_>, driver: &mut Driver<'_>) -> Result<(), Halt> {
         // The same rows would fail again, even after the source is mended.
         Err(Halt::Failed(failure)) if matches!(failure.kind, Kind::Data | Kind::Guard | Kind::Project) => {
             turn.doom_batch().await?;
-            Err(failure.into())
+            if load.batch.token == turn.job.token {
+                return Err(failure.into());
+            }
+            // An earlier holder read them, and the source may have been mended since.
+            let warning = "the rows that an earlier attempt had read could not be loaded, so the source was read again";
+            Ok(turn.as_holder(|records| records.outcome.warn([warning])).await?)
         }
         Err(halt) => Err(halt),
     }

@@ -10,7 +10,7 @@ use nightshift_core::load::figures::Staged;
 use nightshift_core::load::removal::Removal;
 use nightshift_core::payload::{Job, Step};
 use nightshift_core::s3_keys::{self, BatchKeys, Shipment};
-use nightshift_core::spec::{ExportFormat, Mode};
+use nightshift_core::spec::{Deletes, ExportFormat, Mode};
 use nightshift_core::sql::ledger::{Entry, Figure};
 use nightshift_core::sql::unload::Unload;
 use nightshift_core::state::OpenBatch;
@@ -99,7 +99,9 @@ async fn close(
     let tally = progress.map(|progress| progress.tally(Part::Rows)).unwrap_or_default();
     // A comparison that found nothing to repair has left its figures unapplied.
     let staged = staged.filter(|_| findings.as_ref().is_none_or(|findings| findings.repaired));
-    let counts = (!is_abandoned).then(|| counts(&tally, entry.as_ref(), staged.as_ref()));
+    let loaded = survey.map(|survey| &survey.drift.loaded).or(turn.records.table.loaded.as_ref());
+    let marks = loaded.is_some_and(|loaded| loaded.deletes == Deletes::Mark);
+    let counts = (!is_abandoned).then(|| counts(&tally, entry.as_ref(), staged.as_ref(), marks));
     if let Some((entry, staged)) = entry.as_ref().zip(staged.as_ref()).filter(|(_, staged)| staged.figures.removed > 0)
     {
         note_removal(turn, batch, entry, staged).await?;
@@ -176,14 +178,15 @@ async fn deliver(
     Ok(())
 }
 
-fn counts(tally: &Tally, entry: Option<&Entry>, staged: Option<&Staged>) -> Counts {
+fn counts(tally: &Tally, entry: Option<&Entry>, staged: Option<&Staged>, marks: bool) -> Counts {
     let figure = |figure| entry.map_or(0, |entry| entry.get(figure));
     Counts {
         extracted: tally.rows + tally.skipped,
         inserted: figure(Figure::Inserted),
         updated: figure(Figure::Updated),
         deleted: figure(Figure::Deleted),
-        removed: staged.map_or(0, |staged| staged.figures.removed),
+        // The staged figures expire with the work files, and the ledger does not.
+        removed: staged.map_or(if marks { 0 } else { figure(Figure::Deleted) }, |staged| staged.figures.removed),
         ignored: staged.map_or(0, |staged| staged.figures.ignored),
         nulled: tally.nulled,
         truncated: tally.truncated,

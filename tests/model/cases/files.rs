@@ -15,6 +15,7 @@ pub fn trials() -> Vec<Trial> {
         files_that_move_to_a_new_prefix_are_not_doubled,
         a_key_falls_back_to_the_file_that_still_has_it,
         listing_a_column_brings_the_row_that_was_skipped_for_it,
+        a_policy_for_bad_values_brings_the_row_that_was_skipped,
         a_trailing_space_makes_another_file,
         a_reload_keeps_the_rows_of_files_that_are_gone,
         a_reload_keeps_the_columns_of_files_that_are_gone,
@@ -87,6 +88,15 @@ fn listing_a_column_brings_the_row_that_was_skipped_for_it() {
     assert_eq!(world.rows(), 1000);
     set(&world, "bad_rows: skip_row, columns: {late: text, \"*\": keep}");
     assert_eq!((changes(&world.night()), world.rows()), ([1, 0, 0], 1001));
+}
+
+fn a_policy_for_bad_values_brings_the_row_that_was_skipped() {
+    let settings = format!("{COLUMNS}, bad_rows: skip_row");
+    let world = with_files(&settings, &[("a.csv", "id,v\n1,a\nmany,b\n")]);
+    assert_eq!(world.select("v"), "a");
+    set(&world, &format!("{settings}, bad_values: set_null"));
+    world.night();
+    assert_eq!(world.select("v"), "a, b");
 }
 
 fn a_trailing_space_makes_another_file() {

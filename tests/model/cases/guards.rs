@@ -10,6 +10,7 @@ pub fn trials() -> Vec<Trial> {
         a_repair_does_not_take_a_source_with_rows_for_an_empty_one,
         a_table_does_not_shrink_by_more_than_half,
         an_ordinary_turnover_needs_nobody,
+        an_old_batch_that_is_refused_stops_no_later_night,
         other_peoples_tables_are_left_alone,
         another_environments_table_is_left_alone,
         another_projects_table_is_left_alone,
@@ -31,6 +32,16 @@ fn a_table_does_not_shrink_by_more_than_half() {
             (&json!(999), String::new())
         );
     }
+}
+
+fn an_old_batch_that_is_refused_stops_no_later_night() {
+    let world = with_rows(3, "mode: replace");
+    world.night();
+    world.postgres("DELETE FROM t");
+    world.start(json!({})).until("copy").cancel();
+    world.add(2, 4);
+    assert_has(&world.night()["tables"]["original.t"]["warnings"], "so the source was read again");
+    assert_eq!((world.select("id"), world.leftovers()), ("2, 3, 4".into(), String::new()));
 }
 
 fn an_ordinary_turnover_needs_nobody() {

@@ -1,6 +1,6 @@
 //! Holds what the world has after a run against what the model says.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
@@ -73,6 +73,18 @@ fn folder(world: &World, prefix: &str) -> Vec<Row> {
         rows_of(&file).into_iter().map(move |row| row.into_iter().chain(id.clone()).collect())
     };
     world.csv_files(prefix).into_iter().flat_map(of_file).collect()
+}
+
+/// The ids at which the slices and the chunks of any batch began.
+pub fn edges(world: &World) -> BTreeSet<u32> {
+    let id = |value: &Value| value.as_str()?.trim_end_matches(".00").parse::<u32>().ok();
+    let mut edges = BTreeSet::new();
+    for key in world.keys("work/").iter().filter(|key| key.ends_with("survey.json") || key.contains("/checkpoints/")) {
+        let document = &serde_json::from_slice::<Value>(&world.object(key).unwrap()).unwrap()["data"];
+        edges.extend(document["slices"].as_array().into_iter().flatten().filter_map(|slice| id(&slice["from"])));
+        edges.extend(id(&document["last_key"][0]).map(|last| last + 1));
+    }
+    edges
 }
 
 impl Seen {

@@ -4,16 +4,16 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use serde_json::{Value, json};
 
-use super::judge::{Check, Difference, FOREIGN_ROW, Seen};
+use super::judge::{Check, Difference, FOREIGN_ROW, Seen, edges};
 use super::{project, sources};
-use crate::reference::{Model, Outcome};
+use crate::reference::{Found, Model, Outcome};
 use crate::script::settings::Setting::*;
 use crate::script::settings::Settings;
 use crate::script::{Change, Event, Request, Script, Trouble};
 use crate::world::{Aim, Fault, Run, World};
 
 /// Each event multiplies them, and more would take hours.
-const MAX_STATES: usize = 5000;
+const MAX_STATES: usize = 300;
 
 /// What was played, up to the first difference.
 pub struct Played {
@@ -79,11 +79,9 @@ impl<'a> Player<'a> {
             Seen::look(self.world, &model.settings, report, &runs)
         });
         let (mut fitting, mut nearest) = (Vec::new(), None::<Difference>);
-        for next in self
-            .models
-            .iter()
-            .flat_map(|model| model.after(event, has_struck, seen.as_ref().map_or(&[], |seen| &seen.table)))
-        {
+        let edges = (seen.is_some() && model.settings.is(Size, "large")).then(|| edges(self.world));
+        let found = Found { table: seen.as_ref().map_or(&[], |seen| &seen.table), edges: edges.as_ref() };
+        for next in self.models.iter().flat_map(|model| model.after(event, has_struck, found)) {
             match seen.as_ref().map_or(Ok(()), |seen| seen.judge(&next)) {
                 // The counts tell most states apart, and sooner.
                 Ok(()) if fitting.iter().any(|known: &Model| known.counts == next.counts && *known == next) => {}

@@ -136,14 +136,17 @@ impl Archive {
             let found = waiting.iter().position(is_it).map(|at| waiting.remove(at));
             let is_missed = found.as_ref().is_some_and(has_moved)
                 && *misses_moved.get_or_insert_with(|| choices.may("look only in the archives of a row's new time"));
-            match found {
-                Some(away)
-                    if !is_missed
-                        && is_expired(&row, cutoff.as_ref())
-                        && (agrees(&away, wants_all) || (is_live(&away.0) && !replaces(&away.0, &row))) =>
-                {
-                    stayed.push(away)
+            let of_its_time = |old: &&Row| agree(old, &row, &key) && agree(old, &row, self.column.as_slice());
+            let compared = match &found {
+                Some((_, had)) if is_missed => {
+                    self.versions.iter().rfind(of_its_time).map(|old| (old.clone(), had.clone()))
                 }
+                found => found.clone(),
+            };
+            let stays = is_expired(&row, cutoff.as_ref())
+                && compared.is_some_and(|old| agrees(&old, wants_all) || (is_live(&old.0) && !replaces(&old.0, &row)));
+            match found {
+                Some(away) if stays => stayed.push((away, row)),
                 away => {
                     self.has_moved_row |= away.is_some_and(|(old, _)| old.get("made") != row.get("made"));
                     admitted.push(row);
@@ -153,11 +156,11 @@ impl Archive {
         self.away.extend(waiting);
         if key.is_empty() {
             // Equal rows are archived together, so one more brings the others back.
-            let is_twin = |(old, _): &mut (Row, _)| admitted.iter().any(|row| agree(old, row, names));
+            let is_twin = |(_, read): &mut (_, Row)| admitted.iter().any(|row| agree(read, row, names));
             let twins: Vec<_> = stayed.extract_if(.., is_twin).collect();
-            admitted.extend(twins.into_iter().map(|(row, _)| row));
+            admitted.extend(twins.into_iter().map(|(_, read)| read));
         }
-        self.away.extend(stayed);
+        self.away.extend(stayed.into_iter().map(|(away, _)| away));
         self.away.sort();
         admitted
     }

@@ -1,10 +1,22 @@
 //! Where more than one result is right, the model makes a choice, and is run once for each way of choosing.
 
+use std::collections::BTreeSet;
+
 use super::rows::Row;
 
+/// More would take hours to judge.
+const MAX_RESULTS: usize = 3000;
+
+/// Where the options would be too many to try, a choice follows what was found after the event.
+#[derive(Clone, Copy)]
+pub struct Found<'a> {
+    pub table: &'a [Row],
+    /// For a large table, the ids at which a slice or a chunk may have begun.
+    pub edges: Option<&'a BTreeSet<u32>>,
+}
+
 pub struct Choices<'a> {
-    /// The table as it was found after the event.
-    found: &'a [Row],
+    pub found: Found<'a>,
     /// The option taken at each choice, and how many there are.
     path: Vec<(usize, usize)>,
     made: usize,
@@ -12,10 +24,11 @@ pub struct Choices<'a> {
 
 impl<'a> Choices<'a> {
     /// The result of taking the first option everywhere comes first.
-    pub fn explore<T>(found: &'a [Row], mut play: impl FnMut(&mut Self) -> T) -> Vec<T> {
+    pub fn explore<T>(found: Found<'a>, mut play: impl FnMut(&mut Self) -> T) -> Vec<T> {
         let (mut choices, mut results) = (Self { found, path: Vec::new(), made: 0 }, Vec::new());
         loop {
             results.push(play(&mut choices));
+            assert!(results.len() <= MAX_RESULTS, "the model has over {MAX_RESULTS} right results for one event");
             while choices.path.pop_if(|(taken, options)| *taken + 1 == *options).is_some() {}
             let Some((taken, _)) = choices.path.last_mut() else { return results };
             (*taken, choices.made) = (*taken + 1, 0);
@@ -28,11 +41,6 @@ impl<'a> Choices<'a> {
         }
         self.made += 1;
         self.path[self.made - 1].0
-    }
-
-    /// A choice for each row would be too many to try, so this one follows what was found.
-    pub fn may_have(&self, is_it: impl Fn(&Row) -> bool) -> bool {
-        self.found.iter().any(is_it)
     }
 
     pub fn may(&mut self, _what: &str) -> bool {

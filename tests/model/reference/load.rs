@@ -44,6 +44,11 @@ pub struct Batch {
 }
 
 impl Batch {
+    /// Whether a row that is held changes only with its own file, or for a newer one.
+    pub fn keeps_rows_by_file(&self, difference: &Difference) -> bool {
+        let starts_afresh = self.purpose == Purpose::Reload && (self.discard_history || difference.is_another_table());
+        self.settings.is_files() && keeps_absent_rows(&self.settings) && !starts_afresh
+    }
     fn takes_snapshot(&self) -> bool {
         self.settings.is(Mode, "snapshot") && self.purpose != Purpose::Reload
     }
@@ -124,7 +129,11 @@ impl Model {
         let is_keyed_append = settings.is(Mode, "append") && !settings.is(Key, "[]");
         let has_range = settings.is_set(Cursor) && *purpose == Purpose::Changes;
         let is_whole = match purpose {
-            Purpose::Changes if settings.is_files() => refill.is_owed || !keeps_absent_rows(settings),
+            Purpose::Changes if settings.is_files() => {
+                // That shows only in the keys whose rows have been archived.
+                let may_show = !settings.is(Key, "[]") && !self.archive.away.is_empty();
+                refill.is_owed || !keeps_absent_rows(settings) || (may_show && choices.may("read every file"))
+            }
             Purpose::Changes => {
                 refill.is_owed || !has_range || (is_remade && is_keyed_append) || choices.may("read it all")
             }
@@ -133,13 +142,8 @@ impl Model {
         };
         let since = if is_whole { Watermark::new() } else { table.watermark.clone() };
         let read = if settings.is_files() {
-            let may_keep = match purpose {
-                Purpose::Reload => {
-                    settings.is(Mode, "append") && !batch.discard_history && !difference.is_another_table()
-                }
-                _ => keeps_absent_rows(settings),
-            };
-            files::read(batch, &shape, table, if may_keep { &table.rows } else { &[] }, is_whole)?
+            let held = if batch.keeps_rows_by_file(&difference) { table.rows.as_slice() } else { &[] };
+            files::read(batch, &shape, table, held, is_whole)?
         } else {
             reading::read(batch, &shape, &since, choices)?
         };
@@ -180,6 +184,9 @@ impl Model {
             (table.remakes, table.alterations) = (batch.source.remakes, batch.source.alterations);
             table.files = files::listing(batch);
             self.archive.lower_floor(batch);
+        } else if difference.has_other_origin {
+            // Only a whole read shows that they are the same rows.
+            table.remakes = u32::MAX;
         }
         Ok(())
     }

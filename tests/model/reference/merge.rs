@@ -51,12 +51,15 @@ impl Merge<'_> {
             names.push(SNAPSHOT);
         }
         let mut pairs = Vec::new();
-        if !settings.is(Mode, "snapshot") && !held.iter().any(|row| row.contains_key(SNAPSHOT)) {
+        if !settings.is(Mode, "snapshot") && !held.iter().any(|row| row.contains_key(SNAPSHOT)) && !identity.is_empty()
+        {
             pairs = pair_off(&mut held, &mut new, &names);
             pairs.extend(pair_off(&mut held, &mut new, &identity));
         }
-        let keeps_values = settings.is(Mode, "append") && !settings.is_files() && !self.refill.is_of_all_values;
-        let is_appending = keeps_values && matches!(self.batch.purpose, Purpose::Changes | Purpose::Window(_));
+        let keeps_versions = settings.is(Mode, "append")
+            && !settings.is_files()
+            && matches!(self.batch.purpose, Purpose::Changes | Purpose::Window(_));
+        let is_appending = keeps_versions && !self.refill.is_of_all_values;
         if is_appending && !settings.is(Key, "[]") && !self.batch.accept {
             self.refuse_another_table(&pairs, choices)?;
         }
@@ -64,13 +67,14 @@ impl Merge<'_> {
         let mut effect =
             Effect { is_by_key: !settings.is(Key, "[]") && identity == settings.key(), ..Effect::default() };
         let is_repair = self.batch.purpose == Purpose::Repair && settings.is_set(Cursor);
-        let is_due = |old: Option<&Row>, read: &Row, choices: &Choices| {
-            !is_repair || self.is_due(old, read) || choices.may_have(|row| is_live(row) && agree(row, read, &names))
+        let copies = |rows: &[Row], of: &Row| rows.iter().filter(|row| is_live(row) && agree(row, of, &names)).count();
+        let is_due = |old: Option<&Row>, read: &Row, besides: &[Row], choices: &Choices| {
+            !is_repair || self.is_due(old, read) || copies(choices.found.table, read) > copies(besides, read)
         };
         let only_read = |row: &Row| row.clone().into_iter().filter(|(name, _)| names.contains(name)).collect::<Row>();
         for (old, read) in pairs {
             let mut row = if is_reload { only_read(&old) } else { old.clone() };
-            if is_due(Some(&old), &read, choices) {
+            if is_due(Some(&old), &read, &[], choices) {
                 let taken = names.iter().filter(|name| !is_appending || self.refill.columns.contains(*name));
                 taken.for_each(|name| set(&mut row, name, read.get(name).cloned()));
                 row.remove(MARK);
@@ -85,11 +89,11 @@ impl Merge<'_> {
             .floor
             .clone()
             .filter(|_| self.batch.purpose == Purpose::Repair && choices.may("leave expired rows to the nights"));
-        new.retain(|row| is_due(None, row, choices) && !is_expired(row, floor.as_ref()));
-        let is_by_file = settings.is_files() && keeps_absent_rows(settings) && !is_reload;
+        new.retain(|row| is_due(None, row, &effect.rows, choices) && !is_expired(row, floor.as_ref()));
+        let is_by_file = self.batch.keeps_rows_by_file(self.difference);
         let replaces = |old: &Row, row: &Row| match is_by_file {
             true => self.read.has_file_of(old) || self.read.overrides(row, settings),
-            false => !is_appending,
+            false => !keeps_versions,
         };
         effect.inserted = archive.admit(new, self.batch, &names, replaces, choices);
         effect.rows.extend(effect.inserted.clone());

@@ -18,6 +18,7 @@ use std::collections::BTreeMap;
 
 use archive::{Archive, value_at};
 use choices::Choices;
+pub use choices::Found;
 use derived::Built;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
@@ -138,12 +139,14 @@ impl Model {
             Event::Edit(edits) => {
                 let edited = self.settings.with(edits);
                 let regroups = [Zone, SourceZone].iter().any(|&zone| edited[zone] != self.settings[zone]);
+                let may_archive =
+                    self.waiting.is_some() && self.settings.is_set(Rollup) && self.settings.is_set(Retain);
                 // The run that waits would find the other engine's secret.
                 let strands = self.waiting.is_some() && edited[Type] != self.settings[Type];
                 edited != self.settings
                     && !strands
                     && edited.clash().is_none()
-                    && (!regroups || self.archive.files.is_empty())
+                    && (!regroups || (self.archive.files.is_empty() && !may_archive))
             }
             Event::NewHashKey => self.open.is_none(),
             Event::ForeignTable(is_made) => *is_made != self.has_foreign_table && (!is_made || self.runs.is_empty()),
@@ -169,13 +172,13 @@ impl Model {
     }
 
     fn allows_change(&self, change: Change) -> bool {
-        let breaks_primary_key = change == Change::Twin { is_exact: true } && self.settings.is(PrimaryKey, "yes");
-        self.source().allows(change) && !breaks_primary_key
+        let may_break_key = matches!(change, Change::Twin { .. }) && self.settings.is(PrimaryKey, "yes");
+        self.source().allows(change) && !(may_break_key && self.changed_source(change).repeats_primary_key())
     }
 
     /// Every state that is right after the event. `has_struck` is whether the run got as far as its trouble.
-    pub fn after(&self, event: &Event, has_struck: bool, table: &[Row]) -> Vec<Self> {
-        Choices::explore(table, |choices| {
+    pub fn after(&self, event: &Event, has_struck: bool, found: Found) -> Vec<Self> {
+        Choices::explore(found, |choices| {
             let mut next = self.clone();
             next.outcome = next.play(event, has_struck, choices);
             next.now += EVENT_TIME;

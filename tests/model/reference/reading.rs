@@ -55,6 +55,9 @@ fn as_read(batch: &Batch, choices: &mut Choices) -> [Vec<Row>; 2] {
     let differing = [surplus(before, &later.rows), surplus(&later.rows, before)].concat();
     let mut cuts: BTreeSet<_> = differing.iter().map(id_of).chain([u32::MAX]).collect();
     let first = *cuts.first().unwrap();
+    if let Some(edges) = choices.found.edges {
+        cuts = edges.iter().chain(&[0, u32::MAX]).filter_map(|edge| cuts.range(edge..).next().copied()).collect();
+    }
     cuts.retain(|&cut| cut == first || (!batch.is_unread && (cut == u32::MAX || batch.settings.is_set(Slices))));
     let mut cut = || *cuts.iter().rev().nth(choices.pick(cuts.len())).unwrap();
     let (until, has_gaps) = (cut(), batch.was_refused && batch.settings.is_set(Slices));

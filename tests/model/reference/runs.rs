@@ -214,7 +214,10 @@ impl Model {
         let mut batches = Vec::new();
         if let Some(open) = open {
             let later = open.later.as_ref().map(|_| self.source_of(&open.settings));
-            batches.push(Batch { later, accept: open.accept || accept, ..open.clone() });
+            let lake = if settings.is_set(Lake) { settings[Lake] } else { open.settings[Lake] };
+            let of_today = [AllowEmpty, MaxShrink, Retain].map(|setting| (setting, settings[setting]));
+            let settings = open.settings.with(&of_today).with(&[(Lake, lake)]);
+            batches.push(Batch { later, settings, accept: open.accept || accept, ..open.clone() });
             if open.run == number && !purposes.is_empty() && !choices.may("read again after its own batch") {
                 purposes.remove(0);
             }

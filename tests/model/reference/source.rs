@@ -50,6 +50,10 @@ impl Source {
         self.columns.iter().find(|(name, _)| *name == column).map(|(_, kind)| *kind)
     }
 
+    pub fn repeats_primary_key(&self) -> bool {
+        self.rows.iter().map(|row| (&row["id"], &row["part"])).collect::<BTreeSet<_>>().len() < self.rows.len()
+    }
+
     pub fn allows(&self, change: Change) -> bool {
         let has_file = |name| self.files.iter().any(|file| file.name == name && file.rows.is_some());
         match change {

@@ -195,7 +195,8 @@ fn of_settings(before: &ReadSettings, wanted: &ReadSettings, now: &Loaded) -> Ve
     }
     effects.extend(match bad_values {
         _ if *bad_values == wanted.bad_values => None,
-        BadValues::Fail => None,
+        // `bad_rows` may have left out what is now mended.
+        BadValues::Fail => before.is_lenient().then_some(Effect::ReadAgain),
         BadValues::SetNull | BadValues::Truncate if is_told_by_value(now) => Some(Effect::Refuse(
             "`bad_values` changed, and without a key the rows that it mended cannot be told from new ones".into(),
             Break::Columns(Vec::new()),
