@@ -48,9 +48,10 @@ pub fn read(batch: &Batch, shape: &Shape, table: &Table, held: &[Row], is_whole:
         let (path, is_new) = (path(settings, file), is_fresh(&file));
         read.fresh.extend(is_new.then(|| path.clone()));
         if let Some(own) = if is_whole || is_new { read_file(file, shape)? } else { None } {
-            read.emptied.extend((is_new && file.rows.is_none()).then(|| path.clone()));
+            let is_overwritten = is_new && table.files.contains_key(&path);
+            read.emptied.extend((is_overwritten && file.rows.is_none()).then(|| path.clone()));
             // Only an overwrite makes a file of no rows take any away.
-            let is_known = (is_new && table.files.contains_key(&path)) || !own.is_empty();
+            let is_known = is_overwritten || !own.is_empty();
             read.rows.extend(own);
             read.files.extend(is_known.then_some(path));
         }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::archive::is_expired;
 use super::choices::Choices;
 use super::merge::{Effect, Merge};
 use super::reading::{self, Watermark, Window};
@@ -159,7 +160,10 @@ impl Model {
             archive.part_with_old_table(&difference.comparable, choices);
         }
         let effect = merge.effect(&mut archive, choices)?;
-        guard(batch, table, &read, &effect)?;
+        let has_only_expired = read.rows.iter().all(|row| is_expired(row, self.archive.floor.as_ref()));
+        let gives_nothing = read.rows.is_empty()
+            || (*purpose == Purpose::Repair && has_only_expired && choices.may("pass over expired rows"));
+        guard(batch, table, &read, gives_nothing, &effect)?;
 
         self.archive = archive;
         self.archive.is_mixed |= difference.has_other_origin && !self.archive.files.is_empty();
@@ -277,11 +281,11 @@ pub fn keeps_history(settings: &Settings) -> bool {
     settings.is(Mode, "append") || (settings.is_files() && keeps_absent_rows(settings))
 }
 
-fn guard(batch: &Batch, table: &Table, read: &Read, effect: &Effect) -> Result<(), Refusal> {
+fn guard(batch: &Batch, table: &Table, read: &Read, gives_nothing: bool, effect: &Effect) -> Result<(), Refusal> {
     let settings = &batch.settings;
     let live = |rows: &[Row]| rows.iter().filter(|row| is_live(row)).count();
     let (before, after) = (live(&table.rows), live(&effect.rows));
-    let (empties, may_empty) = (before > 0 && after == 0 && read.rows.is_empty(), settings.is_set(AllowEmpty));
+    let (empties, may_empty) = (before > 0 && after == 0 && gives_nothing, settings.is_set(AllowEmpty));
     let taken = match effect.is_by_key {
         false => live(&effect.removed).saturating_sub(effect.inserted.len()),
         true => live(&effect.removed) + effect.marked,

@@ -67,9 +67,14 @@ impl Merge<'_> {
         let mut effect =
             Effect { is_by_key: !settings.is(Key, "[]") && identity == settings.key(), ..Effect::default() };
         let is_repair = self.batch.purpose == Purpose::Repair && settings.is_set(Cursor);
+        let floor = archive
+            .floor
+            .clone()
+            .filter(|_| self.batch.purpose == Purpose::Repair && choices.may("leave expired rows to the nights"));
         let copies = |rows: &[Row], of: &Row| rows.iter().filter(|row| is_live(row) && agree(row, of, &names)).count();
         let is_due = |old: Option<&Row>, read: &Row, besides: &[Row], choices: &Choices| {
-            !is_repair || self.is_due(old, read) || copies(choices.found.table, read) > copies(besides, read)
+            ((!is_repair || self.is_due(old, read)) && !is_expired(read, floor.as_ref()))
+                || copies(choices.found.table, read) > copies(besides, read)
         };
         let only_read = |row: &Row| row.clone().into_iter().filter(|(name, _)| names.contains(name)).collect::<Row>();
         for (old, read) in pairs {
@@ -85,10 +90,6 @@ impl Merge<'_> {
             }
             effect.rows.push(row);
         }
-        let floor = archive
-            .floor
-            .clone()
-            .filter(|_| self.batch.purpose == Purpose::Repair && choices.may("leave expired rows to the nights"));
         new.retain(|row| is_due(None, row, &effect.rows, choices) && !is_expired(row, floor.as_ref()));
         let is_by_file = self.batch.keeps_rows_by_file(self.difference);
         let replaces = |old: &Row, row: &Row| match is_by_file {
