@@ -3,7 +3,7 @@
 use libtest_mimic::Trial;
 use serde_json::json;
 
-use super::{assert_has, changes, source, with_rows};
+use super::{assert_has, cancel_after_commit, changes, source, with_rows};
 
 pub fn trials() -> Vec<Trial> {
     crate::trials![
@@ -15,6 +15,7 @@ pub fn trials() -> Vec<Trial> {
         another_environments_table_is_left_alone,
         another_projects_table_is_left_alone,
         rows_that_do_not_add_up_are_not_committed,
+        a_removal_is_counted_after_its_work_files_have_expired,
     ]
 }
 
@@ -118,4 +119,13 @@ fn a_repair_does_not_take_a_source_with_rows_for_an_empty_one() {
     world.succeeds(json!({ "verify": { "repair": true } }));
     world.night();
     assert_eq!(world.select("id"), "100");
+}
+
+fn a_removal_is_counted_after_its_work_files_have_expired() {
+    let world = with_rows(3, "deletes: remove");
+    world.night();
+    world.postgres("DELETE FROM t WHERE id = 1");
+    cancel_after_commit(&world);
+    world.advance("35d");
+    assert_eq!((changes(&world.night()), world.select("id")), ([0, 0, 1], "2, 3".into()));
 }
