@@ -16,6 +16,7 @@ pub fn trials() -> Vec<Trial> {
         a_slow_run_builds_the_newer_definition,
         a_slow_run_loads_by_the_newer_settings,
         a_resume_does_not_take_a_mart_back_in_time,
+        a_resume_does_not_undo_a_later_resume,
         a_backfills_windows_are_pinned,
         a_restore_has_one_writer,
         a_resumed_repair_mends_what_differs_by_then,
@@ -121,6 +122,18 @@ fn a_resume_does_not_take_a_mart_back_in_time() {
     assert_eq!(world.warehouse("SELECT day FROM mart.m"), "2024-02-10");
     world.succeeds(json!({ "at": "2024-02-02" }));
     assert_eq!(world.warehouse("SELECT day FROM mart.m"), "2024-02-02");
+}
+
+fn a_resume_does_not_undo_a_later_resume() {
+    let world = with_rows(1, "");
+    world.set_with("", &[("marts/m.sql", "SELECT :run_date AS day FROM original.t")]);
+    let [first, second] =
+        ["2024-02-01", "2024-02-20"].map(|at| world.start(json!({ "at": at })).until("copy").cancel());
+    world.succeeds(json!({ "at": "2024-02-10" }));
+    for failed in [second, first] {
+        assert_eq!(world.resume(&failed)["status"], "succeeded");
+        assert_eq!(world.warehouse("SELECT day FROM mart.m"), "2024-02-20");
+    }
 }
 
 fn a_backfills_windows_are_pinned() {

@@ -17,7 +17,7 @@ pub struct Latest {
     /// The pass that was planned last, and so has the newest definition.
     pub pass: PassId,
     pub planned: Timestamp,
-    /// Of the run that was first started last: that start, and its logical time.
+    /// Of the run that was first started last: that start, and its logical time or any later one that an older run has used since.
     pub started: Timestamp,
     pub at: Timestamp,
 }
@@ -93,6 +93,8 @@ impl TableState {
         let latest = self.latest.get_or_insert_with(|| own.clone());
         if own.started >= latest.started {
             (latest.started, latest.at) = (own.started, own.at);
+        } else {
+            latest.at = latest.at.max(own.at);
         }
         if own.planned >= latest.planned {
             (latest.pass, latest.planned) = (own.pass, own.planned);
