@@ -376,6 +376,7 @@ Resources:
             - {Effect: Allow, Action: s3:GetObject, Resource: !Sub "${Bucket.Arn}/landing/*"}
             - {Effect: Allow, Action: [s3:GetObject, s3:PutObject, s3:DeleteObject], Resource: !Sub "${Bucket.Arn}/files/*"}
             - {Effect: Allow, Action: [s3:PutObject, s3:DeleteObject], Resource: !Sub "${Bucket.Arn}/surveys/*"}
+            - {Effect: Allow, Action: s3:GetObject, Resource: !Sub "${Bucket.Arn}/checksums/*"}
             - !If
               - HasOtherFiles
               - {Effect: Allow, Action: [s3:GetObject, s3:ListBucket], Resource: !Ref SourceFileArns}
@@ -409,6 +410,7 @@ Resources:
         - Statement:
             - {Effect: Allow, Action: s3:GetObject, Resource: [!Sub "${Bucket.Arn}/work/batches/*", !Sub "${Bucket.Arn}/surveys/*"]}
             - {Effect: Allow, Action: s3:PutObject, Resource: !Sub "${Bucket.Arn}/work/batches/*/findings.json"}
+            - {Effect: Allow, Action: [s3:GetObject, s3:PutObject, s3:DeleteObject], Resource: !Sub "${Bucket.Arn}/checksums/*"}
             - {Effect: Allow, Action: s3:PutObject, Resource: !Sub "${Bucket.Arn}/removed/*/index/*"}
             - {Effect: Allow, Action: s3:DeleteObject, Resource: !Sub "${Bucket.Arn}/lake/*_batches/snapshot_id=*"}
 

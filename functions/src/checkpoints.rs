@@ -7,6 +7,7 @@ use nightshift_core::cost::Usage;
 use nightshift_core::cursor::{CursorValue, can_follow};
 use nightshift_core::echo::Echo;
 use nightshift_core::failure::Result;
+use nightshift_core::reconcile::agreement::Checksums;
 use nightshift_core::s3_keys::BatchKeys;
 
 const SLICES_AT_ONCE: usize = 8;
@@ -23,12 +24,25 @@ pub struct Progress<'a> {
     survey: &'a Survey,
     keys: &'a BatchKeys,
     checkpoints: Vec<Checkpoint>,
+    /// Of the rows and of the keys. Each slice may have a sum for every range, so they are added as they arrive.
+    checksums: [Checksums; 2],
 }
 
 impl<'a> Progress<'a> {
     pub async fn read(bucket: &Bucket, keys: &'a BatchKeys, survey: &'a Survey) -> Result<Self> {
-        let each = stream::iter(0..survey.slices.len()).map(|slice| latest(bucket, keys, slice));
-        Ok(Self { survey, keys, checkpoints: each.buffered(SLICES_AT_ONCE).try_collect().await? })
+        let mut progress = Self { survey, keys, checkpoints: Vec::new(), checksums: Default::default() };
+        let mut each =
+            stream::iter(0..survey.slices.len()).map(|slice| latest(bucket, keys, slice)).buffered(SLICES_AT_ONCE);
+        while let Some(mut checkpoint) = each.try_next().await? {
+            let is_of_keys = survey.slices[progress.checkpoints.len()].part == Part::Keys;
+            progress.checksums[usize::from(is_of_keys)].add_all(&std::mem::take(&mut checkpoint.tally.checksums));
+            progress.checkpoints.push(checkpoint);
+        }
+        Ok(progress)
+    }
+
+    pub fn checksums(&self, part: Part) -> &Checksums {
+        &self.checksums[usize::from(part == Part::Keys)]
     }
 
     pub fn unfinished(&self) -> Vec<usize> {

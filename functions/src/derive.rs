@@ -56,7 +56,7 @@ fn record(turn: &Turn, Records { table, outcome }: &mut Records, published: &Pub
     let Published { rows, warnings, notices, late, rolled } = published;
     (table.prepared, table.building, table.version) = (true, None, table.version + 1);
     // It may have been a source's table, which the user has given up.
-    (table.loaded, table.echo, table.register) = (None, None, None);
+    (table.loaded, table.echo, table.register, table.last_load) = (None, None, None, None);
     table.note_run(turn.job, &turn.plan);
     let snapshot_id = turn.plan.snapshot_id();
     table.built = Some(Built { stamp: Some(stamp.to_owned()), snapshot_id, rows: *rows, rolled: rolled.clone() });

@@ -16,7 +16,7 @@ use nightshift_extract::files::{self, FileRequest};
 use nightshift_extract::{Chunk, Pause, Piece, ReadRequest, Sifting};
 
 use crate::files::S3Store;
-use crate::source::{connect, hash_key, take_slot};
+use crate::source::{checksum_salt, connect, hash_key, take_slot};
 use crate::turn::{Turn, take_turn};
 use crate::{Context, checkpoints};
 
@@ -67,6 +67,12 @@ pub async fn extract(context: &Context, job: &Job) -> Result<Job> {
                 Sifting { audit, only_sums: slice.part == Part::Sums, floor }
             }),
             listening: survey.listening.clone(),
+            checksumming: survey.checksumming.clone(),
+            salt: if survey.checksumming.is_some() {
+                checksum_salt(context, &job.id.project, spec).await?
+            } else {
+                None
+            },
             ..ReadRequest::whole(spec, survey.shape_of(slice.part))
         };
         let Some(slot) = take_slot(context, &turn.plan, &spec.source).await? else {
@@ -102,7 +108,7 @@ struct Writer<'a> {
 }
 
 enum Written {
-    Chunk { tally: Tally, last_key: Option<Vec<String>> },
+    Chunk { tally: Box<Tally>, last_key: Option<Vec<String>> },
     End { done: bool },
 }
 
@@ -185,7 +191,7 @@ impl Writer<'_> {
 }
 
 async fn put_chunk(bucket: &Bucket, chunk_key: &str, rejects_key: &str, mut chunk: Chunk) -> Result<Written> {
-    let written = Written::Chunk { tally: chunk.tally.clone(), last_key: chunk.last_key.take() };
+    let written = Written::Chunk { tally: Box::new(chunk.tally.clone()), last_key: chunk.last_key.take() };
     if !chunk.rejects.is_empty() {
         bucket.put(rejects_key, std::mem::take(&mut chunk.rejects)).await?;
     }

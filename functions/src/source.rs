@@ -5,8 +5,10 @@ use std::time::{Duration, Instant};
 use nightshift_aws::back_off;
 use nightshift_aws::slots::Slot;
 use nightshift_core::failure::{Kind, Result};
+use nightshift_core::identity;
 use nightshift_core::plan::Plan;
 use nightshift_core::project::LOCAL_ENVIRONMENT;
+
 use nightshift_core::spec::{LoadSpec, SourceSpec, hash_key_secret_id};
 use nightshift_extract::Source;
 
@@ -60,14 +62,23 @@ pub async fn connect(context: &Context, project: &str, source: &SourceSpec) -> R
 }
 
 pub async fn hash_key(context: &Context, project: &str, spec: &LoadSpec) -> Result<Option<Vec<u8>>> {
-    if !spec.hashes() {
+    if spec.hashes() { stored_hash_key(context, project).await.map(Some) } else { Ok(None) }
+}
+
+/// For the checksums of values that may not leave the source.
+pub async fn checksum_salt(context: &Context, project: &str, spec: &LoadSpec) -> Result<Option<String>> {
+    if !spec.sanitises() {
         return Ok(None);
     }
+    Ok(Some(identity::checksum_salt(&stored_hash_key(context, project).await?)))
+}
+
+async fn stored_hash_key(context: &Context, project: &str) -> Result<Vec<u8>> {
     let id = hash_key_secret_id(project, &context.settings.environment);
     let missing = || {
         Kind::Service.because(format!(
             "the hash key {id} is missing from Secrets Manager. Restore it, or old and new hashes will not match"
         ))
     };
-    Ok(Some(context.secrets().get(&id).await?.ok_or_else(missing)?.into_bytes()))
+    Ok(context.secrets().get(&id).await?.ok_or_else(missing)?.into_bytes())
 }

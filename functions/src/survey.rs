@@ -1,21 +1,23 @@
 //! Gives a table its one open batch: the one left from before if it can be finished, or a new one.
 
 use std::collections::HashSet;
+use std::time::Instant;
 
 use nightshift_core::batch::{BatchId, Purpose, Survey};
 use nightshift_core::cursor::CursorValue;
 use nightshift_core::failure::Result;
 use nightshift_core::identity;
 use nightshift_core::payload::{Job, Step};
+use nightshift_core::reconcile::Reconcile;
 use nightshift_core::s3_keys::{self, BatchKeys};
 use nightshift_core::shape::{SNAPSHOT_ID, Shape};
 use nightshift_core::source::drift::Occasion;
 use nightshift_core::spec::{LoadSpec, Mode};
 use nightshift_core::upkeep::{Cutoff, expired_for_load};
-use nightshift_extract::SurveyRequest;
+use nightshift_extract::{ReconcileRequest, SurveyRequest};
 
 use crate::checkpoints::Progress;
-use crate::source::{ask, hash_key};
+use crate::source::{ask, checksum_salt, hash_key};
 use crate::turn::{Turn, take_turn};
 use crate::{Context, files};
 
@@ -60,7 +62,11 @@ async fn open(turn: &Turn<'_>) -> Result<Job> {
                     .await;
             }
         },
-        None => match survey_database(turn, spec, occasion).await? {
+        None => match survey_database(turn, spec, occasion, &keys).await? {
+            Some(survey) if survey.is_paused() => {
+                context.bucket.store(&keys.paused_survey(), &survey).await?;
+                return Ok(job.then(Step::Survey));
+            }
             Some(survey) => survey,
             None => return Ok(job.waiting_for_connection()),
         },
@@ -102,15 +108,35 @@ fn no_snapshot(turn: &Turn, spec: &LoadSpec) -> Option<String> {
 }
 
 /// Nothing while the source has no connection to spare.
-async fn survey_database(turn: &Turn<'_>, spec: &LoadSpec, occasion: Occasion<'_>) -> Result<Option<Survey>> {
-    let findings = turn.records.outcome.findings.as_ref();
+async fn survey_database(
+    turn: &Turn<'_>,
+    spec: &LoadSpec,
+    occasion: Occasion<'_>,
+    keys: &BatchKeys,
+) -> Result<Option<Survey>> {
+    let (plan, state, findings) =
+        (&turn.plan, &turn.records.table.reconciliation, turn.records.outcome.findings.as_ref());
+    let (patience, reconciles) = (plan.time_budget / 3, spec.reconcile != Reconcile::Never);
+    let agreement = if reconciles { turn.agreement().await? } else { None };
+    let paused = if agreement.is_some() { turn.context.bucket.load(&keys.paused_survey()).await? } else { None };
+    let salt = if reconciles { checksum_salt(turn.context, &plan.project, spec).await? } else { None };
+    let reconcile = ReconcileRequest {
+        due_at: state.is_due(spec.reconcile, &plan.at, plan.is_brief).then(|| plan.at.timestamp()),
+        agreement: agreement.as_ref(),
+        are_values_due: state.are_values_due(spec.reconcile, plan.at.timestamp()),
+        salt: salt.as_deref(),
+        paused: paused.as_ref(),
+        pause_at: Instant::now() + patience,
+    };
     let request = SurveyRequest {
         spec,
         occasion,
         backfill: turn.plan.backfill.as_ref(),
         snapshot_id: turn.plan.snapshot_id(),
         watermark: &turn.records.table.watermark,
-        patience: turn.plan.time_budget / 3,
+        pending_watermark: turn.records.table.pending_watermark.as_ref(),
+        patience,
+        reconcile: reconciles.then_some(&reconcile),
         suspects: findings.map(|findings| &findings.suspects).filter(|suspects| !suspects.is_empty()),
     };
     ask(turn.context, &turn.plan, &spec.source, async |source| source.survey(&request).await).await

@@ -11,8 +11,9 @@ use nightshift_core::failure::{Failure, Kind, Result};
 use nightshift_core::load::guards::Consent;
 use nightshift_core::payload::Job;
 use nightshift_core::plan::{Plan, Task, Work};
+use nightshift_core::reconcile::agreement::Agreement;
 use nightshift_core::rollup::Journal;
-use nightshift_core::s3_keys::BatchKeys;
+use nightshift_core::s3_keys::{self, BatchKeys};
 use nightshift_core::source::drift::needs_reload;
 use nightshift_core::spec::LoadSpec;
 use nightshift_core::sql::catalog;
@@ -115,6 +116,14 @@ impl<'a> Turn<'a> {
 
     pub async fn survey(&self, keys: &BatchKeys) -> Result<Survey> {
         self.context.bucket.require(&keys.survey()).await
+    }
+
+    /// The checksums on which the table and its source last agreed. Without them it is read whole.
+    pub async fn agreement(&self) -> Result<Option<Agreement>> {
+        match self.records.table.reconciliation.agreed {
+            Some(batch) => self.context.bucket.load(&s3_keys::agreement(self.task.table(), batch)).await,
+            None => Ok(None),
+        }
     }
 
     /// Gives up on the open batch, so that the next attempt reads the source again.

@@ -25,6 +25,7 @@ mod mysql;
 mod nightly;
 mod overlap;
 mod pagila;
+mod reconciling;
 mod recovery;
 mod rig;
 mod rollup_history;
@@ -76,6 +77,7 @@ fn main() -> ExitCode {
         modes::trials,
         schema_changes::trials,
         verify::trials,
+        reconciling::trials,
         upkeep::trials,
         marts::trials,
         files::trials,

@@ -85,10 +85,12 @@ impl State {
 
     /// Frees a table if its lock is one that `is_meant`. The token stays, so the holder stays fenced.
     pub async fn unlock(&self, table: &TableName, is_meant: impl Fn(&Lock) -> bool) -> Result<()> {
-        let release = |state: &mut Option<TableState>| {
-            drop(state.as_mut().map(|state| state.lock.take_if(|lock| is_meant(lock))))
-        };
-        self.documents.update(table_key(table), release).await
+        self.update_table(table, |state| drop(state.lock.take_if(|lock| is_meant(lock)))).await
+    }
+
+    /// Changes a table's state, if it has one, whoever holds its lock. `change` may be applied twice.
+    pub async fn update_table(&self, table: &TableName, change: impl Fn(&mut TableState)) -> Result<()> {
+        self.documents.update(table_key(table), |state: &mut Option<_>| state.iter_mut().for_each(&change)).await
     }
 
     /// Frees every table that a run's execution holds, and returns the locks.

@@ -112,9 +112,12 @@ impl TableReport {
 
     /// Whatever its counts and its status leave unsaid.
     pub fn notes(&self) -> Vec<String> {
-        let Counts { nulled, truncated, expired, archived, .. } = self.counts;
+        let Counts { nulled, truncated, expired, archived, reconciled, .. } = self.counts;
         let location = self.location.as_deref().unwrap_or_default();
         let counted = [
+            (reconciled.missing, "missing rows were found by reconciling".to_owned()),
+            (reconciled.changed, "changed rows were found by reconciling".to_owned()),
+            (reconciled.extra, "deleted rows were found by reconciling".to_owned()),
             (nulled, "bad values were set to NULL".to_owned()),
             (truncated, "bad values were truncated".to_owned()),
             (expired, "rows were left out, as the archive has them".to_owned()),

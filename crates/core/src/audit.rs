@@ -61,7 +61,7 @@ pub struct Audit {
     pub ranging: Ranging,
     /// The types that the warehouse holds the columns in.
     pub types: BTreeMap<Ident, ColumnType>,
-    /// The rows that the next run will read. Nothing if it reads all.
+    /// The rows beyond the watermark. Nothing without one.
     pub recent: Option<Scope>,
     /// The ranges that the second pass reads. Nothing in the first.
     pub suspects: Option<BTreeSet<u32>>,

@@ -12,13 +12,18 @@ use crate::cursor::{Scope, Watermark};
 use crate::echo::{Digests, Echo, Listening};
 use crate::files;
 use crate::name::{Ident, TableName};
+use crate::reconcile::agreement::Checksums;
+use crate::reconcile::{Checksumming, Reconciling, Suspects};
 use crate::register::FileBatch;
 use crate::rollup::Journal;
 use crate::s3_keys::Shipment;
 use crate::shape::{SNAPSHOT_ID, Shape, SourceTable};
 use crate::source::drift::Drift;
+use crate::source::loaded::Loaded;
+use crate::source::writers::PendingWatermark;
 use crate::spec::{BadValues, Deletes, LoadSpec, Mode};
 use crate::state::TableState;
+use crate::state::standing::Standing;
 use crate::upkeep::Cutoff;
 
 pub const MAX_SLICES: u64 = 64;
@@ -108,6 +113,8 @@ pub struct Survey {
     pub scope: Scope,
     /// What the watermark becomes when the batch commits.
     pub watermark: Watermark,
+    #[serde(default)]
+    pub pending_watermark: Option<PendingWatermark>,
     pub slices: Vec<Slice>,
     pub warnings: Vec<String>,
     /// Rows below it may be in the archive alone, so `verify` does not look for them.
@@ -122,6 +129,10 @@ pub struct Survey {
     pub audit: Option<Audit>,
     #[serde(default)]
     pub listening: Option<Listening>,
+    #[serde(default)]
+    pub reconciling: Option<Reconciling>,
+    #[serde(default)]
+    pub checksumming: Option<Checksumming>,
     /// The user has given up what this batch replaces.
     #[serde(default)]
     pub discards_history: bool,
@@ -137,6 +148,7 @@ impl Survey {
             drift,
             scope: Scope::Whole,
             watermark: Watermark::new(),
+            pending_watermark: None,
             slices: Vec::new(),
             warnings: Vec::new(),
             floor: None,
@@ -144,6 +156,8 @@ impl Survey {
             files: None,
             audit: None,
             listening: None,
+            reconciling: None,
+            checksumming: None,
             discards_history: false,
         }
     }
@@ -158,16 +172,21 @@ impl Survey {
     }
 
     /// Adds what the table's state settles.
-    pub fn in_view_of(self, spec: &LoadSpec, state: &TableState) -> Self {
+    pub fn in_view_of(mut self, spec: &LoadSpec, state: &TableState) -> Self {
+        let is_out_of_step = state.standing == Standing::OutOfStep;
+        self.drift.alters_table |= is_out_of_step;
         let settings = crate::identity::of_load(spec);
         let is_plain = self.purpose == Purpose::Changes && !self.drift.alters_table && !self.drift.refills;
         // A first load, a reload and a repair note nothing, and so have their rollups built anew.
-        let is_noted = state.loaded.is_some() && matches!(self.purpose, Purpose::Changes | Purpose::Backfill { .. });
+        let is_noted = state.loaded.is_some()
+            && !is_out_of_step
+            && matches!(self.purpose, Purpose::Changes | Purpose::Backfill { .. });
         let journal = |(rollup, columns)| Journal::new(rollup, &spec.table, columns, &self.drift.loaded).ok();
         let is_read =
             |journal: &Journal| journal.columns.iter().all(|(name, _)| self.shape.names().any(|read| read == name));
         let may_repeat = matches!(self.purpose, Purpose::Changes | Purpose::Reload)
             && self.files.is_none()
+            && self.suspects().is_none()
             && spec.mode != Mode::Snapshot;
         let is_expected =
             |echo: &Echo| is_plain && state.prepared && echo.settings == settings && echo.scope == self.scope;
@@ -213,9 +232,9 @@ impl Survey {
 
     /// Whether the source's table is still the one that was surveyed.
     pub fn is_of(&self, table: &SourceTable) -> bool {
-        self.purpose.is_partial()
-            || self.drift.loaded.instance.is_none()
-            || self.drift.loaded.instance == table.instance
+        let Loaded { instance, database, .. } = &self.drift.loaded;
+        (self.purpose.is_partial() || instance.is_none() || *instance == table.instance)
+            && (database.is_none() || *database == table.database)
     }
 
     /// Where its changes go if the table has `lake: true`.
@@ -226,6 +245,19 @@ impl Survey {
         }
         let day = format!("{:04}-{:02}-{:02}", id / 10_000_000_000, id / 100_000_000 % 100, id / 1_000_000 % 100);
         Shipment::Batches.lake_partition(table, "loaded_on", day)
+    }
+
+    /// The only ranges of its scope that it reads.
+    pub fn suspects(&self) -> Option<&Suspects> {
+        self.checksumming.as_ref()?.suspects.as_ref()
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.checksumming.as_ref().is_some_and(|checksumming| checksumming.comparison.is_some())
+    }
+
+    pub fn reads_all(&self) -> bool {
+        self.scope == Scope::Whole && !self.purpose.is_partial() && self.suspects().is_none()
     }
 
     /// Whether it reads all that the source has, and so can make a table that is missing.
@@ -261,6 +293,8 @@ pub struct Tally {
     pub skipped_files: BTreeSet<String>,
     #[serde(default, skip_serializing_if = "Sums::is_empty")]
     pub sums: Sums,
+    #[serde(default, skip_serializing_if = "Checksums::is_empty")]
+    pub checksums: Checksums,
     #[serde(default)]
     pub digests: Digests,
     /// The first order value of a read that is in order.
@@ -278,6 +312,7 @@ impl Tally {
         self.escaped.extend(other.escaped.iter().cloned());
         self.skipped_files.extend(other.skipped_files.iter().cloned());
         other.sums.iter().for_each(|(range, sum)| add_sum(&mut self.sums, *range, *sum));
+        self.checksums.add_all(&other.checksums);
         self.digests.add(other.digests);
         self.first_key = self.first_key.take().or_else(|| other.first_key.clone());
     }

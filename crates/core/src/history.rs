@@ -13,6 +13,7 @@ use crate::lake::Crawls;
 use crate::load::removal::Reason;
 use crate::name::TableName;
 use crate::payload::{RunInput, Step};
+use crate::reconcile::Reconciled;
 
 /// How far back to look for a run: days of those that arriving files start every few minutes.
 pub const RECENT_RUNS: usize = 2000;
@@ -128,6 +129,8 @@ pub struct Counts {
     /// Changes to a rollup's final periods, which wait for a backfill.
     #[serde(default)]
     pub late: u64,
+    #[serde(default)]
+    pub reconciled: Reconciled,
 }
 
 impl Counts {
@@ -150,6 +153,9 @@ impl std::ops::AddAssign for Counts {
         self.expired += other.expired;
         self.archived += other.archived;
         self.late += other.late;
+        self.reconciled.missing += other.reconciled.missing;
+        self.reconciled.changed += other.reconciled.changed;
+        self.reconciled.extra += other.reconciled.extra;
     }
 }
 

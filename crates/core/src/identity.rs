@@ -13,6 +13,7 @@ use crate::files::Reading;
 use crate::fingerprint;
 use crate::name::{Ident, TableName};
 use crate::rollup::{Grain, Measure, RollupSpec};
+use crate::shape::{Column, Shape};
 use crate::spec::{Body, ColumnSpec, Columns, DerivedSpec, Export, Grantee, Layout, LoadSpec, Relation};
 use crate::types::ColumnType;
 use crate::upkeep::Retain;
@@ -92,6 +93,19 @@ pub fn of_export(of: impl Into<Value>, Export { format, lake }: Export) -> Strin
 /// Tells one key for `hash` from another. The key is random, so this gives nothing of it away.
 pub fn of_hash_key(key: &[u8]) -> String {
     fingerprint(&json!(["hash key", hex::encode(key)]))[..16].to_owned()
+}
+
+/// Goes into the checksums of sanitised values. Unlike the digest above, it is never stored.
+pub fn checksum_salt(key: &[u8]) -> String {
+    fingerprint(&json!(["checksum salt", hex::encode(key)]))
+}
+
+/// All that decides which checksums a source's rows have, and which stored rows they stand for.
+pub fn of_checksums(spec: &LoadSpec, shape: &Shape, write_marks: Option<&str>, salt: Option<&str>) -> String {
+    let column =
+        |Column { name, source, column_type, .. }: &Column| json!([name, source.name, source.native, column_type]);
+    let columns: Value = shape.columns.iter().map(column).collect();
+    fingerprint(&json!([of_load(spec), columns, shape.key, write_marks, salt]))
 }
 
 /// A row's part in the digest by which an unchanged batch is known.

@@ -26,6 +26,7 @@ pub mod payload;
 pub mod plan;
 pub mod probes;
 pub mod project;
+pub mod reconcile;
 pub mod register;
 pub mod request;
 pub mod retention;

@@ -61,6 +61,14 @@ pub fn lasting_survey(table: &TableName, batch: BatchId) -> String {
     format!("{}{}.json", lasting_surveys(table), batch.in_order())
 }
 
+pub fn agreements(table: &TableName) -> String {
+    format!("checksums/{}/", table_segment(table))
+}
+
+pub fn agreement(table: &TableName, batch: BatchId) -> String {
+    format!("{}{}.json", agreements(table), batch.in_order())
+}
+
 pub fn archives(table: &TableName) -> String {
     format!("archives/{}/", table_segment(table))
 }
@@ -155,6 +163,11 @@ impl BatchKeys {
 
     pub fn survey(&self) -> String {
         format!("{}survey.json", self.prefix)
+    }
+
+    /// A survey that is still comparing the table with its source.
+    pub fn paused_survey(&self) -> String {
+        format!("{}paused.json", self.prefix)
     }
 
     pub fn spans(&self, listing: &str, slice: usize) -> String {

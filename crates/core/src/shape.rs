@@ -8,6 +8,7 @@ use crate::cursor;
 use crate::failure::{Failure, Kind, Result};
 use crate::files;
 use crate::name::{Ident, did_you_mean};
+use crate::source::database::DatabaseId;
 use crate::spec::{ColumnSpec, Deletes, Distribution, Layout, LoadSpec, Mode, Policy, Relation};
 use crate::types::ColumnType;
 
@@ -42,6 +43,7 @@ pub struct SourceTable {
     pub instance: Option<String>,
     /// Whether the server is known to keep its clock in UTC.
     pub server_is_utc: Option<bool>,
+    pub database: Option<DatabaseId>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

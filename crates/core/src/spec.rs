@@ -11,6 +11,7 @@ use crate::cursor::Lookback;
 use crate::files::FileSpec;
 use crate::load::guards::MaxShrink;
 use crate::name::{Ident, TableName, literal};
+use crate::reconcile::Reconcile;
 use crate::rollup::RollupSpec;
 use crate::types::ColumnType;
 use crate::upkeep::{DeepCopy, Retain};
@@ -192,6 +193,8 @@ pub struct LoadSpec {
     pub lookback: Option<Lookback>,
     pub columns: Columns,
     pub deletes: Deletes,
+    #[serde(default)]
+    pub reconcile: Reconcile,
     pub bad_values: BadValues,
     pub allow_empty: bool,
     #[serde(default)]
@@ -213,6 +216,10 @@ pub struct LoadSpec {
 impl LoadSpec {
     pub fn hashes(&self) -> bool {
         self.columns.listed.iter().any(|column| column.policy == Policy::Hash)
+    }
+
+    pub fn sanitises(&self) -> bool {
+        self.columns.listed.iter().any(|column| column.policy != Policy::Keep)
     }
 }
 

@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use crate::audit::Findings;
 use crate::batch::{BatchId, Purpose, Survey};
 use crate::cost::Usage;
-use crate::cursor::Scope;
+
 use crate::echo::Echo;
 use crate::failure::{Failure, Kind, Result};
 use crate::history::{Counts, Outcome, Status};
@@ -16,6 +16,7 @@ use crate::load::removal::Reason;
 use crate::payload::{Job, Step};
 use crate::plan::Plan;
 use crate::run::order::Deference;
+use crate::state::standing::{LastLoad, Standing};
 use crate::state::{LEASE, Lock, OpenBatch, TableState};
 use crate::upkeep::Cutoff;
 
@@ -50,10 +51,14 @@ pub struct Closing<'a> {
     pub bytes: u64,
     /// Whether the warehouse heard of it, and so has the schemas and the ledger.
     pub reached_warehouse: bool,
+    /// Its commit, if that loaded it.
+    pub load: Option<LastLoad>,
     pub warnings: Vec<String>,
     /// What a pass of a verification found.
     pub findings: Option<Findings>,
     pub echo: Option<Echo>,
+    /// The batch whose checksums hold if this one has committed.
+    pub agreed: Option<BatchId>,
     /// What its reading and this invocation used.
     pub usage: Usage,
     pub plan: &'a Plan,
@@ -61,6 +66,15 @@ pub struct Closing<'a> {
     pub reason: Option<Reason>,
     /// What had expired when it was compared with its table.
     pub expired: Option<Cutoff>,
+}
+
+/// Whether a batch that has committed may have left its table other than it was.
+pub fn changes_table(state: &TableState, purpose: Purpose, counts: Counts, survey: Option<&Survey>) -> bool {
+    makes_anew(state, purpose) || counts.changed() > 0 || survey.is_none_or(|survey| survey.drift.alters_table)
+}
+
+fn makes_anew(state: &TableState, purpose: Purpose) -> bool {
+    purpose == Purpose::Reload || state.loaded.is_none()
 }
 
 impl Records {
@@ -149,6 +163,7 @@ impl Records {
         self.outcome.rows_read.clear();
         self.outcome.usage = self.outcome.usage + job.usage + closing.usage;
         self.table.prepared |= closing.reached_warehouse;
+        self.table.last_load = closing.load.clone().or(self.table.last_load.take());
         let mut completes_job = false;
         if let Some(counts) = closing.counts {
             self.outcome.counts += counts;
@@ -269,9 +284,7 @@ impl Records {
 
     fn count_changes(&mut self, purpose: Purpose, counts: Counts, closing: &Closing) {
         let table = &mut self.table;
-        let is_anew = purpose == Purpose::Reload || table.loaded.is_none();
-        let is_changed =
-            is_anew || counts.changed() > 0 || closing.survey.is_none_or(|survey| survey.drift.alters_table);
+        let (is_anew, is_changed) = (makes_anew(table, purpose), changes_table(table, purpose, counts, closing.survey));
         if closing.reached_warehouse && (purpose != Purpose::Verify || is_changed) {
             let noted = closing.survey.iter().flat_map(|survey| &survey.journals).map(|journal| &journal.table);
             let since = |journal| table.journals.get(journal).copied().unwrap_or(table.version);
@@ -281,6 +294,7 @@ impl Records {
         if is_changed || closing.survey.is_some_and(|survey| survey.listening.is_some()) {
             table.echo = closing.echo.clone();
         }
+        table.reconciliation.agreed = closing.agreed;
         let upkeep = &mut table.upkeep;
         upkeep.rows = (upkeep.rows + counts.inserted).saturating_sub(counts.removed);
         upkeep.churn += counts.inserted + counts.updated;
@@ -292,10 +306,18 @@ impl Records {
     fn take_in(&mut self, survey: &Survey, closing: &Closing) {
         self.table.loaded = Some(survey.drift.loaded.clone());
         self.table.watermark = survey.watermark.clone();
+        self.table.pending_watermark = survey.pending_watermark.clone();
         self.table.register = survey.files.as_ref().and_then(|files| files.register.clone());
-        if survey.scope == Scope::Whole && !survey.purpose.is_partial() {
+        if survey.reads_all() {
             self.table.owes_whole_read = false;
             self.table.upkeep.narrow_gap(closing.expired.as_ref());
+        }
+        let is_settled = match self.table.standing {
+            Standing::OutOfStep => survey.reads_all(),
+            Standing::Doubted | Standing::InStep => closing.reached_warehouse,
+        };
+        if is_settled {
+            self.table.standing = Standing::InStep;
         }
         if survey.purpose == Purpose::Changes {
             self.table.last_bytes = Some(closing.bytes);
@@ -306,6 +328,10 @@ impl Records {
                  `append` leaves such rows as they are; `mode: upsert` would update them"
             )]);
         }
+        if let Some((reconciling, counts)) = survey.reconciling.as_ref().zip(closing.counts) {
+            let cursor = survey.shape.at(&survey.shape.cursor).map(|column| column.name.clone()).collect();
+            self.outcome.warn(self.table.reconciliation.note(reconciling, cursor, counts.reconciled));
+        }
         self.outcome.changes.extend(survey.drift.changes.iter().cloned());
         self.outcome.warn(survey.warnings.iter().chain(&closing.warnings));
     }
@@ -313,7 +339,12 @@ impl Records {
     /// Returns whether the verification is over.
     fn take_findings(&mut self, findings: Option<Findings>) -> bool {
         let Some(findings) = findings else { return false };
+        // Rows that are not yet due may have been lost in the warehouse, so the next run must not pass over them.
+        if findings.not_yet_due > 0 {
+            (self.table.echo, self.table.reconciliation.agreed) = (None, None);
+        }
         if findings.differences() > 0 && !findings.repaired {
+            self.table.note_outside_change();
             let summary = findings.summary();
             self.outcome.notices.push(format!("rows differ from the source: {summary}. `verify --repair` mends them"));
         }

@@ -43,6 +43,9 @@ pub trait Database: Send {
 
     async fn activity(&mut self) -> Result<Activity>;
 
+    /// If the engine marks each write of these rows: a text that changes when their values may have without one.
+    async fn write_marks(&mut self, shape: &Shape) -> Result<Option<String>>;
+
     /// How many rows the planner expects to go through to find those that meet `conditions`.
     async fn estimate(&mut self, relation: &Relation, conditions: &[String]) -> Result<Estimate>;
 
@@ -55,12 +58,22 @@ pub trait Database: Send {
     async fn close(self: Box<Self>);
 }
 
+pub struct OpenTransaction {
+    pub id: String,
+    /// Whether the horizon is at or before every time that it can have stamped.
+    pub is_dated: bool,
+}
+
 /// One row of a small result, as text.
 pub struct Record(pub Vec<Option<String>>);
 
 impl Record {
     pub fn get(&self, at: usize) -> Option<&str> {
         self.0.get(at)?.as_deref()
+    }
+
+    pub fn bytes(&self, at: usize) -> Option<&[u8]> {
+        self.get(at).map(str::as_bytes)
     }
 
     pub fn text(&self, at: usize) -> String {
@@ -133,6 +146,7 @@ impl Listed {
 }
 
 pub struct Activity {
+    pub open: Vec<OpenTransaction>,
     pub horizon: Horizon,
     /// Why there may be a transaction of any age, so that no mark can advance.
     pub doubt: Option<&'static str>,

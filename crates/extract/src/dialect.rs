@@ -1,10 +1,13 @@
 //! How an engine spells names and values, and the conditions built from them.
 
 use nightshift_core::cursor::{CursorValue, Scope};
+use nightshift_core::failure::{Failure, Kind, Result};
 use nightshift_core::shape::{Column, Shape};
 use nightshift_core::spec::{LoadSpec, Relation};
 
-pub trait Dialect: Sync {
+use crate::checksums::Hashing;
+
+pub trait Dialect: Hashing + Sync {
     fn name(&self, name: &str) -> String;
 
     fn text(&self, text: &str) -> String;
@@ -40,10 +43,23 @@ pub trait Dialect: Sync {
         scope.into_iter().chain(spec.filter.iter().map(|filter| format!("(\n{filter}\n)"))).collect()
     }
 
+    /// What a row must meet to be in a slice.
+    fn between(&self, shape: &Shape, from: Option<&String>, until: Option<&String>) -> Result<Vec<String>> {
+        let bound = |(edge, operator): (Option<&String>, &str)| {
+            let (edge, first) = (edge?, shape.at(&shape.order).next().ok_or_else(misfit));
+            Some(first.map(|first| format!("{} {operator} {}", self.column(first), self.value(first, edge))))
+        };
+        [(from, ">="), (until, "<")].into_iter().filter_map(bound).collect()
+    }
+
     /// `FROM ... WHERE ...`.
     fn rows(&self, relation: &Relation, conditions: &[String]) -> String {
         format!("FROM {}{}", self.relation(relation), where_all(conditions))
     }
+}
+
+pub fn misfit() -> Failure {
+    Kind::Project.because("the slice or checkpoint does not fit the table's key")
 }
 
 pub fn where_all(conditions: &[String]) -> String {

@@ -37,8 +37,10 @@ impl Source {
             backfill: None,
             snapshot_id: inquiry.snapshot_id,
             watermark: &state.watermark,
+            pending_watermark: state.pending_watermark.as_ref(),
             patience: PATIENCE,
             suspects: None,
+            reconcile: None,
         };
         let survey = self.survey(&request).await?.in_view_of(spec, state);
         let (shape, dialect) = (&survey.shape, self.database.dialect());

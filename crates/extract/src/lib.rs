@@ -4,6 +4,7 @@
 //! leaves it, in a chunk or in an error.
 
 mod address;
+mod checksums;
 mod chunk;
 mod database;
 mod dialect;
@@ -33,7 +34,7 @@ pub use crate::chunk::Chunk;
 use crate::database::Database;
 pub use crate::read::{Pause, Piece, ReadRequest};
 pub use crate::sieve::Sifting;
-pub use crate::survey::SurveyRequest;
+pub use crate::survey::{ReconcileRequest, SurveyRequest};
 
 /// How the connection shows among a server's sessions.
 const APPLICATION_NAME: &str = "nightshift";
@@ -81,6 +82,8 @@ impl Source {
     }
 
     /// Fixes everything about a batch that must be known before its first row is read.
+    ///
+    /// A survey that [`Survey::is_paused`] has to be asked for again.
     pub async fn survey(&mut self, request: &SurveyRequest<'_>) -> Result<Survey> {
         let mut survey = survey::survey(self.database.as_mut(), request).await?;
         survey.warnings.extend(self.warning.clone());

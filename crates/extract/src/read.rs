@@ -10,16 +10,19 @@ use nightshift_core::csv;
 use nightshift_core::cursor::Scope;
 use nightshift_core::echo::Listening;
 use nightshift_core::failure::{Failure, Kind, Result};
+
 use nightshift_core::name::listed;
+use nightshift_core::reconcile::Checksumming;
 use nightshift_core::shape::Shape;
 use nightshift_core::spec::LoadSpec;
 
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
+use crate::checksums::{self, ADDED_FIELDS, ChecksumSql};
 use crate::chunk::Chunk;
 use crate::database::{Database, unreadable};
-use crate::dialect::Dialect;
+use crate::dialect::{Dialect, misfit};
 use crate::echo::Listener;
 use crate::encode::Encoder;
 use crate::row::{Row, Rows};
@@ -37,6 +40,8 @@ pub struct ReadRequest {
 
     pub sifting: Option<Sifting>,
     pub listening: Option<Listening>,
+    pub checksumming: Option<Checksumming>,
+    pub salt: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -70,28 +75,35 @@ impl ReadRequest {
 
             sifting: None,
             listening: None,
+            checksumming: None,
+            salt: None,
         }
+    }
+
+    /// How many values each row comes with.
+    pub(crate) fn fields(&self) -> usize {
+        self.shape.columns.len() + if self.checksumming.is_some() { ADDED_FIELDS } else { 0 }
     }
 
     fn is_ordered(&self) -> bool {
         !self.shape.order.is_empty() && (self.pause.is_some() || self.resume_after.is_some())
     }
 
-    fn select(&self, dialect: &dyn Dialect) -> Result<String> {
+    /// Takes the read's locks, and stays valid when a migration changes the type of a column that is hashed.
+    pub(crate) fn select_for_locks(&self, dialect: &dyn Dialect) -> Result<String> {
+        Ok(format!("{} LIMIT 0", self.select(dialect, None)?))
+    }
+
+    fn select(&self, dialect: &dyn Dialect, checksumming: Option<&Checksumming>) -> Result<String> {
         let Self { spec, shape, slice, .. } = self;
         let order: Vec<_> = shape.at(&shape.order).collect();
         let names: Vec<_> = order.iter().map(|column| dialect.column(column)).collect();
-        let misfit = || Kind::Project.because("the slice or checkpoint does not fit the table's key");
+
         let mut conditions = dialect.conditions(spec, shape, &self.scope);
         conditions.extend(self.sifting.as_ref().and_then(|sifting| sifting.condition(shape, dialect)));
         // A checkpoint lies inside the slice. Left with one lower bound, the index scan starts there.
         let from = slice.from.as_ref().filter(|_| self.resume_after.is_none());
-        for (edge, operator) in [(from, ">="), (slice.until.as_ref(), "<")] {
-            if let Some(edge) = edge {
-                let first = order.first().ok_or_else(misfit)?;
-                conditions.push(format!("{} {operator} {}", dialect.column(first), dialect.value(first, edge)));
-            }
-        }
+        conditions.extend(dialect.between(shape, from, slice.until.as_ref())?);
         if let Some(key) = &self.resume_after {
             if order.is_empty() || key.len() != order.len() {
                 return Err(misfit());
@@ -99,7 +111,14 @@ impl ReadRequest {
             let values: Vec<_> = order.iter().zip(key).map(|(column, value)| dialect.value(column, value)).collect();
             conditions.push(dialect.at_or_after(&names, &values));
         }
-        let outputs = listed(shape.columns.iter().map(|column| dialect.output(column)));
+        let mut outputs: Vec<_> = shape.columns.iter().map(|column| dialect.output(column)).collect();
+        if let Some(checksumming) = checksumming {
+            let sql = ChecksumSql::new(dialect, shape, checksumming, self.salt.as_deref());
+            // Under a name of their own, or ORDER BY could take one for a column.
+            outputs.extend(sql.fields().map(|field| format!("{field} AS _nightshift_checksum")));
+            conditions.extend(checksumming.ranges_of(slice.part).map(|ranges| sql.is_in(ranges)));
+        }
+        let outputs = listed(outputs);
         let sorting = if self.is_ordered() { format!(" ORDER BY {}", listed(&names)) } else { String::new() };
         Ok(format!("SELECT {outputs} {}{sorting}", dialect.rows(&shape.relation, &conditions)))
     }
@@ -125,7 +144,7 @@ pub fn pieces(database: Box<dyn Database>, request: ReadRequest) -> BoxStream<'s
 
 async fn run(mut database: Box<dyn Database>, request: ReadRequest, chunks: mpsc::Sender<Chunk>) -> Result<bool> {
     let reading = async {
-        let select = request.select(database.dialect())?;
+        let select = request.select(database.dialect(), request.checksumming.as_ref())?;
         database.read(&select, &mut Reader::new(&request, chunks)?).await
     };
     let outcome = reading.await;
@@ -164,7 +183,7 @@ impl<'a> Reader<'a> {
         self.request
     }
 
-    pub fn shape(&self) -> &'a Shape {
+    fn shape(&self) -> &'a Shape {
         &self.request.shape
     }
 
@@ -175,7 +194,7 @@ impl<'a> Reader<'a> {
         let mut alarm = pin!(tokio::time::sleep_until(deadline.unwrap_or_else(Instant::now).into()));
         let mut already_read = request.resume_after.as_deref();
         let mut can_pause = false;
-        let mut row = Row::default();
+        let (mut row, fields) = (Row::default(), request.fields());
         let done = loop {
             let found = tokio::select! {
                 biased;
@@ -185,12 +204,15 @@ impl<'a> Reader<'a> {
             if !found {
                 break true;
             }
-            if row.fields.len() != request.shape.columns.len() {
+            if row.fields.len() != fields {
                 return Err(unreadable());
             }
             // Only one row is passed over, so a key that is not unique shows as a duplicate, not a loss.
             if already_read.take().is_some_and(|key| self.key_of(&row).is_ok_and(|found| found == key)) {
                 continue;
+            }
+            if request.checksumming.is_some() {
+                checksums::take(&mut row, &mut self.chunk.tally.checksums)?;
             }
             self.take(&row)?;
             if !can_pause && request.is_ordered() {

@@ -35,7 +35,7 @@ impl Load<'_> {
         let Self { turn, spec, survey, batch, .. } = *self;
         let (plan, figures) = (self.plan(&staged.held)?, &staged.figures);
         let (merge, definition) = (self.merge(&plan), Definition::of(&plan, &survey.shape));
-        let commit = turn.commit("load").ending(batch);
+        let commit = turn.commit(ledger::LOAD).ending(batch);
         let (unloads, ending) =
             (self.unloads(&merge, staged)?, vec![merge.account(figures, &commit), self.tables.drop_all()]);
         self.prepare_journals(driver).await?;

@@ -19,6 +19,7 @@ use nightshift_core::retention::recall;
 use nightshift_core::sql::staging::{self, Files};
 use nightshift_core::sql::table::{Definition, ExistingColumn};
 use nightshift_core::sql::{Row, number, singly};
+use nightshift_core::state::standing::Restored;
 use nightshift_core::upkeep::expired_for_load;
 
 use super::Load;
@@ -32,6 +33,7 @@ enum Staging {
     /// An earlier holder has committed the batch.
     Ended,
     NeedsAllFiles,
+    OutOfStep(Restored),
 }
 
 pub async fn copy(context: &Context, job: &Job) -> Result<Job> {
@@ -62,13 +64,17 @@ async fn stage(turn: &Turn<'_>, driver: &mut Driver<'_>) -> Result<(), Halt> {
         Ok(false) => return Ok(()),
         Ok(true) => {
             turn.prepare(driver).await?;
-            load.stage(driver).await.map_err(|halt| explain(turn, halt))
+            match load.stage(driver).await {
+                Err(halt) => load.restore_behind(explain(turn, halt), driver).await.map(Staging::OutOfStep),
+                staging => staging,
+            }
         }
         Err(failure) => Err(failure.into()),
     };
     match staging {
         Ok(Staging::Ready(staged)) => Ok(bucket.store(&keys.staged(turn.job.token), &staged).await?),
         Ok(Staging::Ended) => Ok(turn.doom_batch().await?),
+        Ok(Staging::OutOfStep(restored)) => Ok(load.start_over(restored).await?),
         Ok(Staging::NeedsAllFiles) => {
             turn.as_holder(|records| records.table.owes_whole_read = true).await?;
             Ok(turn.doom_batch().await?)
@@ -110,9 +116,16 @@ impl Load<'_> {
             work.extend(merge.compare());
             queries.push(merge.figures_query());
         }
-        let Some(answers) = driver.work_aside(&self.aside("stage"), singly(work), &queries).await? else {
+        let own_queries = queries.len();
+        queries.extend(self.standing_query());
+        let Some(mut answers) = driver.work_aside(&self.aside("stage"), singly(work), &queries).await? else {
             return Ok(Staging::Ended);
         };
+        if answers.len() > own_queries
+            && let Some(restored) = Restored::judge(&answers.pop().unwrap_or_default())?
+        {
+            return Ok(Staging::OutOfStep(restored));
+        }
         self.check_soundness(answers.first().map_or(&[], Vec::as_slice))?;
         let figures = match answers.get(1) {
             Some(rows) => self.recall(driver, &merge, merge.read_figures(rows)?).await?,
@@ -124,8 +137,13 @@ impl Load<'_> {
             return Ok(Staging::NeedsAllFiles);
         }
         // A repair stages only the ranges that differ.
-        let source_has_rows = turn.records.outcome.findings.as_ref().is_some_and(|first| first.compared > 0);
-        Guards { source_has_rows, ..plan.guards.clone() }.check(&spec.table, &figures, |words| turn.command(words))?;
+        let compared =
+            turn.records.outcome.findings.as_ref().map(|first| first.compared.saturating_sub(figures.staged));
+        Guards { unread: compared.unwrap_or(plan.guards.unread), ..plan.guards.clone() }.check(
+            &spec.table,
+            &figures,
+            |words| turn.command(words),
+        )?;
         Ok(Staging::Ready(Box::new(Staged { figures, reason: plan.reason(), held, saved: merge.removed_columns() })))
     }
 

@@ -1,7 +1,9 @@
 //! The warehouse's side of a load: `copy` stages a batch and judges it, and `upsert` commits it.
 
+mod agreement;
 mod commit;
 pub mod copy;
+mod standing;
 pub mod upsert;
 mod verify;
 
@@ -16,6 +18,7 @@ use nightshift_core::spec::{Layout, LoadSpec, Mode};
 use nightshift_core::sql::ledger::Commit;
 use nightshift_core::sql::staging;
 use nightshift_core::sql::table::ExistingColumn;
+use nightshift_core::state::standing::Standing;
 
 use crate::checkpoints::Progress;
 use crate::turn::Turn;
@@ -59,7 +62,8 @@ impl<'a> Load<'a> {
         let may_remove = self.plan(&self.before().map(Loaded::held).unwrap_or_default())?.absent.is_some();
         let (survey, has_rows) = (self.survey, self.progress.tally(Part::Rows).rows > 0);
         let matters = has_rows || may_remove || survey.drift.alters_table || self.spec.mode == Mode::Snapshot;
-        Ok(!self.progress.is_echo() && (matters || survey.audit.is_some()))
+        let is_doubted = self.turn.records.table.standing == Standing::Doubted;
+        Ok(is_doubted || (!self.progress.is_echo() && (matters || survey.audit.is_some())))
     }
 
     /// For work beside the table, which is pointless once the batch has ended.

@@ -15,10 +15,11 @@ use nightshift_core::sql::ledger::{Entry, Figure};
 use nightshift_core::sql::unload::Unload;
 use nightshift_core::state::OpenBatch;
 use nightshift_core::state::open_write::OpenWrite;
-use nightshift_core::transitions::Closing;
+use nightshift_core::state::standing::LastLoad;
+use nightshift_core::transitions::{Closing, changes_table};
 use nightshift_core::upkeep::expired_for_load;
 
-use super::Load;
+use super::{Load, agreement};
 use crate::Context;
 use crate::checkpoints::Progress;
 use crate::outbox::Outbox;
@@ -120,11 +121,20 @@ async fn close(
     // A row that the list of keys lacks has gone since it was read, and no later batch may take that for no change.
     let is_in_step = entry.as_ref().is_none_or(|entry| entry.get(Figure::Clashes) == 0);
     let (ignored, upkeep) = (counts.map_or(0, |counts| counts.ignored), &turn.records.table.upkeep);
+    let agreed = match counts {
+        Some(counts) => {
+            let has_changed_table = changes_table(&turn.records.table, batch.purpose, counts, survey);
+            agreement::renew(turn, survey.zip(progress).filter(|_| !batch.doomed), has_changed_table).await?
+        }
+        None => None,
+    };
     let closing = Closing {
+        agreed,
         survey,
         counts,
         bytes: tally.bytes,
         reached_warehouse: entry.is_some() || is_abandoned,
+        load: entry.as_ref().and_then(LastLoad::of),
         warnings: warning.into_iter().chain(skipped).collect(),
         findings,
         echo: progress
@@ -188,6 +198,7 @@ fn counts(tally: &Tally, entry: Option<&Entry>, staged: Option<&Staged>, marks: 
         // The staged figures expire with the work files, and the ledger does not.
         removed: staged.map_or(if marks { 0 } else { figure(Figure::Deleted) }, |staged| staged.figures.removed),
         ignored: staged.map_or(0, |staged| staged.figures.ignored),
+        reconciled: staged.map(|staged| staged.figures.reconciled).unwrap_or_default(),
         nulled: tally.nulled,
         truncated: tally.truncated,
         skipped: tally.skipped,

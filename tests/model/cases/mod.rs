@@ -6,6 +6,8 @@ mod files;
 mod guards;
 mod lake;
 mod old_runs;
+mod reconciling;
+mod restores;
 mod retention;
 mod wide_tables;
 mod zones;
@@ -23,6 +25,8 @@ pub fn trials() -> Vec<Trial> {
         guards::trials,
         lake::trials,
         old_runs::trials,
+        reconciling::trials,
+        restores::trials,
         retention::trials,
         wide_tables::trials,
         zones::trials,

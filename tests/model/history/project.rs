@@ -38,13 +38,14 @@ fn table(settings: &Settings) -> Vec<(&'static str, String)> {
         ("where", Where),
         ("bad_values", BadValues),
         ("deletes", Deletes),
+        ("reconcile", Reconcile),
         ("deep_copy", DeepCopy),
         ("lake", Lake),
         ("max_shrink", MaxShrink),
         ("allow_empty", AllowEmpty),
         ("bad_rows", BadRows),
     ];
-    let is_foreign = |of: Setting| of == if settings.is_files() { Deletes } else { BadRows };
+    let is_foreign = |of: Setting| if settings.is_files() { [Deletes, Reconcile].contains(&of) } else { of == BadRows };
     let given = plain.into_iter().filter(|&(_, of)| !["none", "default"].contains(&settings[of]) && !is_foreign(of));
     keys.extend(given.map(|(key, of)| (key, settings[of].to_owned())));
     if settings.is_files() || !(settings.is(Key, "[id, part]") && settings.is(PrimaryKey, "yes")) {

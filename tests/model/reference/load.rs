@@ -8,6 +8,7 @@ use super::archive::is_expired;
 use super::choices::Choices;
 use super::merge::{Effect, Merge};
 use super::reading::{self, Watermark, Window};
+use super::reconciling::{self, Reconciled};
 use super::rows::{FILE, Row, SNAPSHOT, is_live, zone};
 use super::shape::{Difference, Refill, Shape};
 use super::source::Source;
@@ -33,6 +34,7 @@ pub struct Batch {
     pub settings: Settings,
     pub at: Timestamp,
     pub started: Timestamp,
+    pub is_brief: bool,
     pub accept: bool,
     pub discard_history: bool,
     /// As it was surveyed, and as it was by the end of the read.
@@ -91,6 +93,7 @@ pub struct Table {
     pub refill: Refill,
     pub watermark: Watermark,
     pub last_read: Vec<Row>,
+    pub reconciled: Reconciled,
     pub files: BTreeMap<String, Option<Vec<Row>>>,
     /// It may have rows that are nowhere else, as it has been appended to.
     pub has_history: bool,
@@ -136,7 +139,11 @@ impl Model {
                 refill.is_owed || !keeps_absent_rows(settings) || (may_show && choices.may("read every file"))
             }
             Purpose::Changes => {
-                refill.is_owed || !has_range || (is_remade && is_keyed_append) || choices.may("read it all")
+                refill.is_owed
+                    || table.reconciled.is_due(batch)
+                    || !has_range
+                    || (is_remade && is_keyed_append)
+                    || choices.may("read it all")
             }
             Purpose::Window(_) => false,
             Purpose::Reload | Purpose::Verify | Purpose::Repair => true,
@@ -146,7 +153,8 @@ impl Model {
             let held = if batch.keeps_rows_by_file(&difference) { table.rows.as_slice() } else { &[] };
             files::read(batch, &shape, table, held, is_whole)?
         } else {
-            reading::read(batch, &shape, &since, choices)?
+            let compares = is_whole && !refill.is_owed && reconciling::compares(batch);
+            reading::read(batch, &shape, &since, compares.then_some(&table.reconciled), choices)?
         };
         let has_same_files = settings.is_files() && !refill.is_owed && files::listing(batch) == table.files;
         let is_idle = has_same_files && settings.is(Mode, "replace") && *purpose == Purpose::Changes;
@@ -187,6 +195,7 @@ impl Model {
             (table.refill, table.watermark) = (Refill::default(), reading::advance(&since, batch));
             (table.remakes, table.alterations) = (batch.source.remakes, batch.source.alterations);
             table.files = files::listing(batch);
+            table.reconciled.note(batch, is_whole);
             self.archive.lower_floor(batch);
         } else if difference.has_other_origin {
             // Only a whole read shows that they are the same rows.

@@ -4,7 +4,7 @@ use super::Refusal;
 use super::archive::{Archive, is_expired};
 use super::choices::Choices;
 use super::load::{Batch, Purpose, Read, Table, keeps_absent_rows, keeps_history, snapshot_id};
-use super::reading::is_since;
+use super::reading::is_beyond;
 use super::rows::{FILE, MARK, MARKED, Row, SNAPSHOT, agree, is_live, pair_off, set, surplus, values};
 use super::shape::{Difference, Refill, Shape};
 use crate::script::settings::Setting::*;
@@ -139,7 +139,8 @@ impl Merge<'_> {
                 || (differing >= ALL_DIFFERENT_FROM && differing == pairs.len())
                 || (source.alterations != table.alterations && choices.may("take an ALTER for a rewrite")));
         let is_repeat = source.remakes == table.remakes && surplus(&self.read.rows, &table.last_read).is_empty();
-        if is_another && !(is_repeat && choices.may("know the batch by its digest")) {
+        let has_agreed_rows = table.reconciled.has_any_of(self.batch);
+        if is_another && !((is_repeat || has_agreed_rows) && choices.may("know the rows by their checksums")) {
             Err("another table")
         } else {
             Ok(())
@@ -153,7 +154,7 @@ impl Merge<'_> {
         let is_stamped = cursor.iter().any(|column| read.contains_key(column));
         old.is_some_and(|old| {
             is_live(old) && (settings.is(Mode, "append") || (is_stamped && agree(old, read, &cursor)))
-        }) || !is_since(read, &self.table.watermark, settings)
+        }) || !is_beyond(read, &self.table.watermark)
     }
 
     fn fate(&self, row: &Row) -> Result<Fate, Refusal> {

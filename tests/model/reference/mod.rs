@@ -9,6 +9,7 @@ mod files;
 mod load;
 mod merge;
 mod reading;
+mod reconciling;
 pub mod rows;
 mod runs;
 mod shape;

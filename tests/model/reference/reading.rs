@@ -8,6 +8,7 @@ use jiff::civil::DateTime;
 use super::Refusal;
 use super::choices::Choices;
 use super::load::{Batch, Purpose, Read};
+use super::reconciling::Reconciled;
 use super::rows::{Row, id_of, is_real_time, stamp, surplus, values};
 use super::shape::Shape;
 use crate::script::settings::Setting::*;
@@ -25,7 +26,12 @@ fn passes_filter(row: &Row, settings: &Settings) -> bool {
     !settings.is_set(Where) || row["part"] == "0"
 }
 
-pub fn is_since(row: &Row, watermark: &Watermark, settings: &Settings) -> bool {
+pub fn is_beyond(row: &Row, watermark: &Watermark) -> bool {
+    watermark.iter().any(|(column, mark)| position(row, column) > *mark)
+        || watermark.keys().all(|column| !row.contains_key(column))
+}
+
+fn is_since(row: &Row, watermark: &Watermark, settings: &Settings) -> bool {
     let reaches = |(column, mark): (&&str, &Option<String>)| {
         let start = mark.as_ref().map(|mark| match *column {
             _ if settings.is(Lookback, "0") => mark.clone(),
@@ -48,11 +54,12 @@ pub fn advance(old: &Watermark, batch: &Batch) -> Watermark {
 }
 
 /// Slices are read in the order of their ids, and keys after rows. So a change falls between two ids of one of them.
-fn as_read(batch: &Batch, choices: &mut Choices) -> [Vec<Row>; 2] {
+fn as_read(batch: &Batch, compared: Option<&Reconciled>, choices: &mut Choices) -> [Vec<Row>; 2] {
     let (before, Some(later)) = (&batch.source.rows, &batch.later) else {
         return [batch.source.rows.clone(), batch.source.rows.clone()];
     };
-    let differing = [surplus(before, &later.rows), surplus(&later.rows, before)].concat();
+    let after = compared.map_or_else(|| later.rows.clone(), |agreed| agreed.rows_seen(batch, &later.rows, choices));
+    let differing = [surplus(before, &after), surplus(&after, before)].concat();
     let mut cuts: BTreeSet<_> = differing.iter().map(id_of).chain([u32::MAX]).collect();
     let first = *cuts.first().unwrap();
     if let Some(edges) = choices.found.edges {
@@ -64,7 +71,7 @@ fn as_read(batch: &Batch, choices: &mut Choices) -> [Vec<Row>; 2] {
     // The slices that had no bad value were finished, wherever they lie.
     let read_early = if has_gaps { cut().min(until)..until } else { 0..until };
     let early = before.iter().filter(|row| read_early.contains(&id_of(row)));
-    let late = later.rows.iter().filter(|row| !read_early.contains(&id_of(row)));
+    let late = after.iter().filter(|row| !read_early.contains(&id_of(row)));
     let mixed: Vec<_> = early.chain(late).cloned().collect();
     match choices.pick(if batch.settings.is_set(Deletes) { 3 } else { 1 }) {
         0 => [mixed.clone(), mixed],
@@ -74,10 +81,16 @@ fn as_read(batch: &Batch, choices: &mut Choices) -> [Vec<Row>; 2] {
     }
 }
 
-/// An empty `watermark` reads the table whole.
-pub fn read(batch: &Batch, shape: &Shape, watermark: &Watermark, choices: &mut Choices) -> Result<Read, Refusal> {
+/// An empty `watermark` reads the table whole, or as good as whole if it is `compared` with what was agreed.
+pub fn read(
+    batch: &Batch,
+    shape: &Shape,
+    watermark: &Watermark,
+    compared: Option<&Reconciled>,
+    choices: &mut Choices,
+) -> Result<Read, Refusal> {
     let (settings, key) = (&batch.settings, batch.settings.key());
-    let [rows, keys] = as_read(batch, choices);
+    let [rows, keys] = as_read(batch, compared, choices);
     let is_in_scope = |row: &&Row| match &batch.purpose {
         Purpose::Window(window) => window.holds(row, settings),
         _ => is_since(row, watermark, settings),

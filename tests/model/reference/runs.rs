@@ -232,6 +232,7 @@ impl Model {
             settings: settings.clone(),
             at: run.at,
             started: run.started,
+            is_brief: run.request.is_brief,
             accept,
             discard_history: run.request.discard_history && !has_lapsed,
             source: source.clone(),

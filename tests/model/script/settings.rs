@@ -36,6 +36,7 @@ settings! {
     AmountFrom: ["amount", "amount", "part"],
     BadValues: ["fail", "set_null", "skip_row", "truncate"],
     Deletes: ["ignore", "remove", "mark"],
+    Reconcile: ["never", "never", "never", "always", "always", "always", "daily", "weekly"],
     Retain: ["none", "none", "none", "none", "made 5d", "made 5d", "made 20d", "changed 5d"],
     DeepCopy: ["auto", "auto", "never", "daily", "weekly", "monthly"],
     Lake: ["false", "false", "true"],
@@ -151,9 +152,12 @@ impl Settings {
     /// Settings that a project cannot have together, or whose meaning together the model leaves open.
     pub fn clash(&self) -> Option<Vec<Setting>> {
         let (is_keyless, is_whole) = (self.is(Key, "[]"), self.is(Mode, "replace") || self.is(Mode, "snapshot"));
-        let foreign =
-            if self.is_files() { [Cursor, Where, Deletes, Lookback] } else { [Pattern, DateOrder, BadRows, BadRows] };
-        if let Some(setting) = foreign.into_iter().find(|&setting| self.is_set(setting)) {
+        let foreign: &[_] = if self.is_files() {
+            &[Cursor, Where, Deletes, Reconcile, Lookback]
+        } else {
+            &[Pattern, DateOrder, BadRows]
+        };
+        if let Some(&setting) = foreign.iter().find(|&&setting| self.is_set(setting)) {
             return Some(vec![Type, setting]);
         }
         let (by_changed, reads_times) = (self.is(Retain, "changed 5d"), self.is_set(Rollup) || self.is_set(Retain));

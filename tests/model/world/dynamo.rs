@@ -8,7 +8,7 @@ const MAX_ITEM_BYTES: usize = 400 * 1024;
 
 type Key = (String, String);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Dynamo {
     items: BTreeMap<Key, Value>,
     /// A transaction that is sent again under its token succeeds, and does nothing.

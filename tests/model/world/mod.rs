@@ -3,6 +3,7 @@
 //! The steps, their SQL, the stand-in and the databases are real. The rest of AWS is in memory. The
 //! clock is the world's own, and stays in the past, as the sources' clocks are real.
 
+mod backups;
 mod cloud;
 mod dynamo;
 mod invoke;
@@ -123,6 +124,10 @@ impl World {
 
     pub fn postgres_url(&self) -> String {
         self.lane().postgres_url()
+    }
+
+    pub fn mysql_url(&self) -> String {
+        self.lane().mysql_url()
     }
 
     pub fn set_hash_key(&self, key: &str) {

@@ -112,13 +112,19 @@ impl Planner<'_> {
         }
         let tables = self.examinations.get(&spec.source.name).ok_or("its source was not looked at")?.as_ref()?;
         let survey = &tables.get(&spec.table).ok_or("it was not looked at")?.as_ref()?.survey;
+        let reconciles = state.reconciliation.is_due(spec.reconcile, &self.plan.at, self.plan.is_brief);
+        let rows = if reconciles && !survey.drift.refills {
+            "the rows that may differ from the source".into()
+        } else {
+            range(survey)
+        };
         let (bucket, role) = (self.stack.bucket.url(""), &self.stack.outputs.copy_role);
         let places = Places { staging: &self.plan.staging, bucket_url: &bucket, role };
         Ok(Intention {
             changes: survey.drift.changes.clone(),
             warnings: survey.warnings.clone(),
             sql: preview::load(spec, survey, state.loaded.as_ref(), &places).map_err(|failure| failure.message)?,
-            ..to(format!("{first}read {}", range(survey)))
+            ..to(format!("{first}read {rows}"))
         })
     }
 

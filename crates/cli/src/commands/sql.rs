@@ -1,5 +1,7 @@
 //! `sql`: one statement through the Data API, as the warehouse user.
 
+use nightshift_core::sql::writes::writes_to;
+use nightshift_core::state::TableState;
 use serde_json::{Value, json};
 
 use crate::arguments::Global;
@@ -7,7 +9,13 @@ use crate::output;
 use crate::stack::Stack;
 
 pub async fn sql(global: &Global, query: &str) -> anyhow::Result<()> {
-    let answer = Stack::open(global).await?.warehouse.query(query).await?;
+    let stack = Stack::open(global).await?;
+    let answer = stack.warehouse.query(query).await?;
+    if answer.is_none() {
+        for table in stack.state.tables().await?.keys().filter(|table| writes_to(query, table)) {
+            stack.state.update_table(table, TableState::note_outside_change).await?;
+        }
+    }
     if answer.is_none() && !global.json {
         eprintln!("Done.");
         return Ok(());

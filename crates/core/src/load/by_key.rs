@@ -144,7 +144,11 @@ impl ByKey<'_> {
             let also = format!(" AND {OTHER}.{}", Change::is_any(&[change]));
             let unmarked = if has_marks { format!(" AND {DELETED_AT} IS NULL") } else { String::new() };
             let (names, from) = (quoted_list(columns.iter().map(|(name, _)| name)), from.sql());
-            format!("SELECT {names} FROM {from} WHERE {}{unmarked}", self.is_in(&tables.changes.sql(), &from, &also))
+            format!(
+                "SELECT {names} FROM {from} WHERE {}{unmarked}{}",
+                self.is_in(&tables.changes.sql(), &from, &also),
+                self.bounds(&from)
+            )
         };
         let updated = (figures.updated > 0).then(|| of(table, Change::Update, plan.has_marks));
         updated.into_iter().chain(figures.late.map(|_| of(&tables.lot, Change::Return, true))).collect()

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::merge::Merge;
+use super::merge::{Merge, flag};
 use super::plan::{Destination, Matching};
 use super::removal::Reason;
 use super::work::{Change, IS_HISTORY, IS_IGNORED, LEAVES, exact_file, exact_key};
@@ -10,6 +10,7 @@ use crate::cursor::CursorValue;
 use crate::failure::Result;
 use crate::files::FILE_COLUMN;
 use crate::name::listed;
+use crate::reconcile::Reconciled;
 use crate::shape::{DELETED_AT, SNAPSHOT_ID, Shape};
 use crate::sql::staging::count_clashes;
 use crate::sql::table::ExistingColumn;
@@ -28,6 +29,7 @@ pub struct Figures {
     pub expired: u64,
     /// Read, and other than the stored row, which stays.
     pub ignored: u64,
+    pub reconciled: Reconciled,
     pub removed: u64,
     pub marked: u64,
     /// Of the removed and the marked: those that were not marked before, history, and those of files that are now empty.
@@ -92,11 +94,17 @@ impl Merge<'_> {
             None => "CAST(NULL AS INTEGER)".into(),
         });
         let is_keyed = matches!(plan.matching, Matching::Key { .. });
+        let overlooked = |changes: &[Change]| match &plan.by_cursor {
+            Some(rows) => count(&format!("{} AND {} = 0", Change::is_any(changes), flag(&rows.sql(tables)))),
+            None => count("1 = 0"),
+        };
         let of_changes = [
             count(&Change::is_any(&Change::ADDED)),
             count(&Change::is_any(&[Change::Update])),
             count(&Change::is_any(&[Change::Expired])),
             count_if(is_keyed, &format!("{IS_IGNORED} = 1")),
+            overlooked(&Change::ADDED),
+            overlooked(&[Change::Update]),
         ];
         let groups = [
             (Some(tables.rows.sql()), vec!["COUNT(*)".to_owned()]),
@@ -148,6 +156,7 @@ impl Merge<'_> {
             updated: next()?,
             expired: next()?,
             ignored: next()?,
+            reconciled: Reconciled { missing: next()?, changed: next()?, extra: 0 },
             removed: next()?,
             marked: next()?,
             lost: next()?,
@@ -159,6 +168,9 @@ impl Merge<'_> {
         if let Some(floor) = self.floor() {
             let end = |at| cursor_value(rows, position.start + at, floor.value.column_type());
             figures.late = end(0)?.zip(end(1)?);
+        }
+        if self.plan.by_cursor.is_some() {
+            figures.reconciled.extra = figures.removed + figures.marked;
         }
         if self.snapshot_stands(&figures) {
             figures.inserted = 0;

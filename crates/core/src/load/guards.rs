@@ -44,8 +44,8 @@ pub struct Consent {
 pub struct Guards {
     pub consent: Consent,
     pub allow_empty: bool,
-    /// The source is known to have rows, whether or not the batch does.
-    pub source_has_rows: bool,
+    /// Rows that the source is known to have, and that were not read because they compared equal.
+    pub unread: u64,
     pub max_shrink: MaxShrink,
     /// Without a key a changed row is one removed and one inserted, so only the balance is a loss.
     pub counts_balance: bool,
@@ -68,7 +68,7 @@ impl Guards {
         Self {
             consent: Consent { discards_history: survey.discards_history, ..consent },
             allow_empty: spec.allow_empty,
-            source_has_rows: false,
+            unread: survey.suspects().map_or(0, |suspects| suspects.other_rows),
             max_shrink: spec.max_shrink,
             counts_balance: !matches!(matching, Matching::Key { .. }),
             is_asked_for: survey.discards_history && matches!(plan.reason(), Reason::Reloaded | Reason::Discarded),
@@ -101,7 +101,7 @@ impl Guards {
             let accept = spell(&format!("{} --accept {table}", self.command));
             Err(Kind::Guard.because(format!("{what}. Nothing was changed. If that is right, run {accept}{otherwise}")))
         };
-        let empties = staged == 0 && !self.source_has_rows && live > 0 && lost == live;
+        let empties = staged == 0 && self.unread == 0 && live > 0 && lost == live;
         let for_good = ", or set `allow_empty: true` for the table";
         if empties && !self.allow_empty {
             return stop(format!("the source gave no rows, which would empty a table of {live}"), for_good);
@@ -117,7 +117,7 @@ impl Guards {
                 format!("this would take out {shrink} of its {live} rows, and `max_shrink` allows {}", self.max_shrink);
             return stop(what, ", or raise `max_shrink`");
         }
-        let known = staged.saturating_sub(inserted + expired);
+        let known = staged.saturating_sub(inserted + expired) + self.unread;
         let is_other_table = self.is_made_again.is_some_and(|is_made_again| {
             (is_made_again && 2 * ignored > known) || (ignored >= MANY_OTHER_ROWS && ignored == known)
         });

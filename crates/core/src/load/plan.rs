@@ -8,6 +8,7 @@ use crate::cursor::Scope;
 use crate::digest::Digester;
 use crate::failure::{Kind, Result};
 use crate::name::Ident;
+use crate::reconcile::Reconciling;
 use crate::shape::{DELETED_AT, SNAPSHOT_ID};
 use crate::source::loaded::Loaded;
 use crate::spec::{BadValues, Deletes, LoadSpec, Mode, Policy};
@@ -28,6 +29,8 @@ pub struct LoadPlan {
     /// The stored rows among which the batch's own are looked for, where there is no key to find them by.
     pub stands_for: TargetRows,
     pub absent: Option<Absent>,
+    /// For a batch that reconciles, the rows that the cursor alone would have found.
+    pub by_cursor: Option<TargetRows>,
     pub destination: Destination,
     pub snapshot_id: Option<i64>,
     /// Whether the table has `_deleted_at` afterwards.
@@ -104,6 +107,7 @@ impl LoadPlan {
             refilled: Vec::new(),
             stands_for: TargetRows::All,
             absent: None,
+            by_cursor: None,
             destination: Destination::Table,
             snapshot_id: None,
             withheld: Vec::new(),
@@ -124,6 +128,7 @@ impl LoadPlan {
         plan.matching = situation.matching(&plan, key);
         plan.stands_for = situation.stands_for(&plan);
         plan.absent = situation.absent(&plan)?.filter(|_| !held.is_empty());
+        plan.by_cursor = survey.reconciling.as_ref().and_then(|reconciling| situation.by_cursor(reconciling));
         let is_stricter = |name: &&Ident| {
             let policies = before.and_then(|before| before.column(name)).zip(loaded.column(name));
             policies.is_some_and(|(old, new)| old.policy != new.policy && new.policy != Policy::Keep)
@@ -218,6 +223,7 @@ impl Situation<'_> {
             // They are the same rows, under another `_file`.
             _ if survey.files.is_some() && survey.drift.has_moved => TargetRows::All,
             _ if survey.files.is_some() => TargetRows::OfFilesRead,
+            _ if let Some(cursor) = self.cursor_of_compared_rows(plan) => TargetRows::Like(cursor),
             // Too many rows cost time. Too few would double some.
             _ => match TargetRows::in_scope(&survey.scope, &survey.shape).filter(|_| plan.refilled.is_empty()) {
                 Some(rows) if spec.bad_values == BadValues::SetNull => {
@@ -228,10 +234,31 @@ impl Situation<'_> {
         }
     }
 
+    /// Equal rows have equal cursors, and so were read together.
+    fn cursor_of_compared_rows(&self, plan: &LoadPlan) -> Option<Ident> {
+        let shape = &self.survey.shape;
+        let is_by_range = self.survey.suspects().is_some() && shape.key.is_empty() && plan.refilled.is_empty();
+        shape.at(&shape.cursor).next().filter(|_| is_by_range).map(|cursor| cursor.name.clone())
+    }
+
     fn suspects(&self) -> Option<TargetRows> {
         let audit = self.survey.audit.as_ref()?;
         let range = Digester::new(&self.survey.shape, audit).range_sql(&self.spec.table.sql());
         Some(TargetRows::InRanges { range, among: audit.suspects.clone().unwrap_or_default() })
+    }
+
+    /// The stored rows that the source was asked about.
+    fn compared(&self) -> TargetRows {
+        let range = self.survey.checksumming.as_ref().and_then(|checksumming| checksumming.ranges.stored_sql());
+        match range.zip(self.survey.suspects()) {
+            Some((range, suspects)) => TargetRows::InRanges { range, among: suspects.ranges.clone() },
+            None => TargetRows::All,
+        }
+    }
+
+    /// Where a cursor is stored as another type, no row is known to have escaped it.
+    fn by_cursor(&self, reconciling: &Reconciling) -> Option<TargetRows> {
+        Some(TargetRows::in_scope(reconciling.by_cursor.as_ref()?, &self.survey.shape).unwrap_or(TargetRows::All))
     }
 
     fn absent(&self, plan: &LoadPlan) -> Result<Option<Absent>> {
@@ -269,15 +296,16 @@ impl Situation<'_> {
                 Some(remove(range, Reason::Discarded))
             }
             (Purpose::Backfill { .. }, _) => None,
+            _ if survey.suspects().is_some_and(|suspects| suspects.ranges.is_empty()) => None,
             _ if survey.files.as_ref().is_some_and(|files| files.is_empty && survey.scope != Scope::Whole) => None,
             _ if loaded.mirrors() => {
                 let history =
                     if self.before.is_some_and(Loaded::holds_history) { self.lost_rows() } else { TargetRows::None };
-                Some(Absent { history, ..lost(TargetRows::All, Reason::Deleted) })
+                Some(Absent { history, ..lost(self.compared(), Reason::Deleted) })
             }
             _ if survey.files.is_some() => Some(remove(TargetRows::OfFilesRead, Reason::Overwritten)),
             _ if spec.deletes == Deletes::Mark || (self.is_reload() && may_go) => {
-                Some(lost(TargetRows::All, Reason::Deleted))
+                Some(lost(self.compared(), Reason::Deleted))
             }
             _ => None,
         })

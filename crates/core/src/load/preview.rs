@@ -22,7 +22,7 @@ use crate::s3_keys::{self, BatchKeys};
 use crate::source::loaded::Loaded;
 use crate::spec::{Body, DerivedSpec, LoadSpec};
 use crate::sql::checks::Candidate;
-use crate::sql::ledger::Commit;
+use crate::sql::ledger::{Commit, LOAD};
 use crate::sql::staging::{self, Files};
 use crate::sql::table::Definition;
 use crate::sql::{LEDGER_BYTES, MAX_SQL_BYTES, publish, upkeep};
@@ -80,7 +80,7 @@ fn statements(
     }
     let (removed, marked) = (u64::from(removal == Some(true)), u64::from(removal == Some(false)));
     let some = Figures { inserted: 1, updated: before.is_some().into(), removed, marked, ..Figures::default() };
-    let commit = Commit::once_per_holder(table, 0, "0", "load", 0).ending(BATCH);
+    let commit = Commit::once_per_holder(table, 0, "0", LOAD, 0).ending(BATCH);
     let create = before.is_none().then(|| Definition::of(&plan, &survey.shape).create(table));
     let mut work: Vec<_> = create.into_iter().chain(merge.apply(&some, &survey.journals, &commit)).collect();
     work.extend([merge.account(&Figures::default(), &commit), tables.drop_all()]);
@@ -96,6 +96,8 @@ pub fn check_size(spec: &LoadSpec, survey: &Survey, places: &Places) -> Result<(
     let loaded = &survey.drift.loaded;
     let mut later = survey.clone();
     (later.purpose, later.drift.refilled, later.drift.breach) = (Purpose::Changes, Vec::new(), None);
+    // A list of ranges has a limit of its own, and stands in no statement that names the columns.
+    later.checksumming = None;
     let floor = spec.retain.as_ref().and_then(|retain| {
         let value = CursorValue::parse(loaded.column(&retain.column)?.column_type, "2000-01-01 00:00:00")?;
         Some(Cutoff { column: retain.column.clone(), value })

@@ -24,10 +24,12 @@ pub enum TargetRows {
     },
     Null(Ident),
     InDate(Cutoff),
+    /// Those whose value in this column some row of the batch has, or that have none.
+    Like(Ident),
     /// Those that came from the files which the batch read, or from any other.
     OfFilesRead,
     OfOtherFiles,
-    /// Those of some of `verify`'s ranges. `range` is the SQL that gives a row's.
+    /// Those of some ranges of keys. `range` is the SQL that gives a row's.
     InRanges {
         range: String,
         among: BTreeSet<u32>,
@@ -82,6 +84,9 @@ impl TargetRows {
                 until.iter().fold(from, |from, until| format!("{from} AND {name} < {}", until.sql()))
             }
             Self::Null(column) => format!("{} IS NULL", column.sql()),
+            Self::Like(column) => {
+                format!("({0} IN (SELECT {0} FROM {1}) OR {0} IS NULL)", column.sql(), tables.rows.sql())
+            }
             Self::InDate(cutoff) => cutoff.is_in_date(),
             Self::OfFilesRead => tables.is_file_read(FILE_COLUMN),
             Self::OfOtherFiles => format!("NOT {}", tables.is_file_read(FILE_COLUMN)),

@@ -15,6 +15,7 @@ use super::{File, Files, MAX_TABLES, Problems};
 use crate::csv::DEFAULT_CHUNK_ROWS;
 use crate::load::guards::MaxShrink;
 use crate::name::{Ident, TableName};
+use crate::reconcile::Reconcile;
 use crate::shape::SNAPSHOT_ID;
 use crate::spec::{BadValues, Deletes, Engine, LoadSpec, Mode, Relation, SourceSpec};
 use crate::time::{Length, Period};
@@ -41,6 +42,12 @@ const MODES: [(&str, Mode); 4] =
     [("upsert", Mode::Upsert), ("append", Mode::Append), ("snapshot", Mode::Snapshot), ("replace", Mode::Replace)];
 const DELETES: [(&str, Deletes); 3] =
     [("ignore", Deletes::Ignore), ("mark", Deletes::Mark), ("remove", Deletes::Remove)];
+const RECONCILES: [(&str, Reconcile); 4] = [
+    ("always", Reconcile::Always),
+    ("daily", Reconcile::Every(Period::Day)),
+    ("weekly", Reconcile::Every(Period::Week)),
+    ("never", Reconcile::Never),
+];
 const BAD_VALUES: [(&str, BadValues); 4] = [
     ("fail", BadValues::Fail),
     ("set_null", BadValues::SetNull),
@@ -73,6 +80,7 @@ struct TableYaml {
     lookback: Setting<String>,
     columns: Setting<ColumnsYaml>,
     deletes: Setting<String>,
+    reconcile: Setting<String>,
     bad_values: Setting<String>,
     allow_empty: Option<bool>,
     max_shrink: Setting<String>,
@@ -212,9 +220,12 @@ fn load(
     if files.is_some() {
         let to = "a database. Each file is loaded once, and again if it is overwritten";
         check.misplaced("cursor", setting!(cursor), to);
-        for (key, setting) in
-            [("where", setting!(filter)), ("lookback", setting!(lookback)), ("deletes", setting!(deletes))]
-        {
+        for (key, setting) in [
+            ("where", setting!(filter)),
+            ("lookback", setting!(lookback)),
+            ("deletes", setting!(deletes)),
+            ("reconcile", setting!(reconcile)),
+        ] {
             check.misplaced(key, setting, to);
         }
     } else {
@@ -251,6 +262,7 @@ fn load(
         lookback: setting!(lookback).as_ref().and_then(|lookback| check.parse(lookback, &lookback.value)),
         columns: setting!(columns).as_ref().map(|yaml| columns::read(check, yaml)).unwrap_or_default(),
         deletes: check.choice("deletes", deletes, &DELETES).unwrap_or_default(),
+        reconcile: check.choice("reconcile", setting!(reconcile), &RECONCILES).unwrap_or_default(),
         bad_values: check.choice("bad_values", setting!(bad_values), &BAD_VALUES).unwrap_or_default(),
         allow_empty: setting!(allow_empty).unwrap_or(false),
         max_shrink: setting!(max_shrink)

@@ -127,6 +127,7 @@ impl Drift {
             series: 0,
             instance: source.instance.clone(),
             server_is_utc: source.server_is_utc,
+            database: source.database.clone(),
         };
         let (changes, refilled) = Default::default();
         Self {

@@ -5,6 +5,7 @@ use std::ops::Not;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
+use super::database::DatabaseId;
 pub use super::settings::ReadSettings;
 use crate::files::FILE_COLUMN;
 use crate::name::Ident;
@@ -61,6 +62,8 @@ pub struct Loaded {
     /// Whether the source's server is known to keep its clock in UTC.
     #[serde(default)]
     pub server_is_utc: Option<bool>,
+    #[serde(default)]
+    pub database: Option<DatabaseId>,
 }
 
 impl Loaded {

@@ -69,6 +69,7 @@ impl ReadSettings {
             // These change no stored row.
             table: _,
             lookback: _,
+            reconcile: _,
             allow_empty: _,
             max_shrink: _,
             layout: _,
@@ -119,6 +120,7 @@ pub fn compare(before: &Loaded, now: &Loaded, wanted: &ReadSettings) -> Vec<Effe
         columns: _,
         settings,
         owed,
+        database,
         // The load plan goes by these, row by row.
         deletes: _,
         had_marks: _,
@@ -134,6 +136,8 @@ pub fn compare(before: &Loaded, now: &Loaded, wanted: &ReadSettings) -> Vec<Effe
         None if *origin == now.origin => Vec::new(),
         None => vec![Effect::Refuse("its source, its `from` or its filter changed".into(), Break::Origin)],
     };
+    let other_database = now.database.as_ref().zip(database.as_ref()).and_then(|(new, old)| new.difference_from(old));
+    effects.extend(other_database.map(|why| Effect::Refuse(why, Break::Origin)));
     let read_from = |loaded: &Loaded| -> Vec<_> {
         loaded.key.iter().filter_map(|name| Some(loaded.column(name)?.from.to_lowercase())).collect()
     };

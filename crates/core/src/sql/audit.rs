@@ -165,7 +165,7 @@ impl Comparison<'_> {
         format!("NOT EXISTS (SELECT 1 FROM {} AS s WHERE {alike})", table.sql())
     }
 
-    /// Whether the next run will read the staged row.
+    /// Whether the staged row was written after the last run.
     fn is_recent(&self) -> String {
         let condition = self.audit.recent.as_ref().and_then(|recent| {
             recent.condition(&self.survey.shape, |column| format!("s.{}", column.name.sql()), CursorValue::sql)

@@ -11,6 +11,8 @@ use crate::failure::{Failure, Kind, Result};
 use crate::name::{Ident, TableName, listed, literal};
 
 pub const SCHEMA: &str = "nightshift";
+/// The operation of a commit that puts a batch in its table.
+pub const LOAD: &str = "load";
 /// The operation of a commit that takes the id of another, so that the other can never go in.
 pub const ABANDON: &str = "abandon";
 

@@ -15,6 +15,7 @@ pub mod table;
 pub mod unload;
 pub mod upkeep;
 pub mod views;
+pub mod writes;
 
 use crate::cursor::CursorValue;
 use crate::failure::{Failure, Kind, Result};

@@ -2,6 +2,7 @@
 
 pub mod open_write;
 pub mod ownership;
+pub mod standing;
 
 use std::collections::BTreeMap;
 
@@ -9,13 +10,16 @@ use jiff::{SignedDuration, Timestamp, Zoned};
 use serde::{Deserialize, Serialize};
 
 use self::open_write::OpenBuild;
+use self::standing::{LastLoad, Standing};
 use crate::batch::{BatchId, Purpose};
 use crate::cursor::Watermark;
 use crate::echo::Echo;
 use crate::name::TableName;
+use crate::reconcile::Reconciliation;
 use crate::rollup::Rolled;
 use crate::run::order::Latest;
 use crate::source::loaded::Loaded;
+use crate::source::writers::PendingWatermark;
 use crate::spec::{LoadSpec, Mode};
 use crate::upkeep::{Upkeep, expired_for_load};
 
@@ -72,6 +76,7 @@ pub struct TableState {
     pub closed: u64,
     pub open: Option<OpenBatch>,
     pub watermark: Watermark,
+    pub pending_watermark: Option<PendingWatermark>,
     pub loaded: Option<Loaded>,
     /// The size of the last nightly batch, which orders the next night's loads.
     pub last_bytes: Option<u64>,
@@ -80,6 +85,7 @@ pub struct TableState {
     /// Rises whenever the table's contents change.
     pub version: u64,
     pub echo: Option<Echo>,
+    pub reconciliation: Reconciliation,
     pub upkeep: Upkeep,
     /// Names the register of the files that it has loaded.
     pub register: Option<String>,
@@ -97,6 +103,8 @@ pub struct TableState {
     pub project: Option<String>,
     pub claimed: bool,
     pub latest: Option<Latest>,
+    pub last_load: Option<LastLoad>,
+    pub standing: Standing,
 }
 
 impl TableState {
@@ -114,6 +122,8 @@ impl TableState {
     /// Whether only a whole read can bring rows that the table should have.
     pub fn lacks_rows(&self, spec: &LoadSpec, now: &Zoned) -> bool {
         let expired = expired_for_load(spec, self.loaded.as_ref(), &self.upkeep, now);
-        self.owes_whole_read || (spec.mode != Mode::Snapshot && self.upkeep.lacks_rows(expired.as_ref()))
+        self.owes_whole_read
+            || self.standing == Standing::OutOfStep
+            || (spec.mode != Mode::Snapshot && self.upkeep.lacks_rows(expired.as_ref()))
     }
 }

@@ -7,7 +7,7 @@ use crate::batch::BatchId;
 use crate::failure::{Failure, Kind, Result};
 use crate::name::{TableName, literal};
 use crate::plan::{Task, Work};
-use crate::sql::ledger::{self, ADOPT, CLAIM, Owner};
+use crate::sql::ledger::{self, ADOPT, CLAIM, LOAD, Owner};
 use crate::sql::{Row, catalog, number, text};
 
 /// What the warehouse has to be told before the first write.
@@ -36,7 +36,7 @@ impl Inquiry<'_> {
             catalog::exists_query(self.table),
             format!("SELECT commit_id, run_id, operation FROM {ledger} WHERE {claims}"),
             format!(
-                "SELECT COUNT(*) FROM {ledger} WHERE operation IN ('load', 'publish') \
+                "SELECT COUNT(*) FROM {ledger} WHERE operation IN ('{LOAD}', 'publish') \
                  AND (commit_id = {batch} OR lock_token >= (SELECT MAX(lock_token) FROM {ledger} WHERE {claims}))"
             ),
         ]

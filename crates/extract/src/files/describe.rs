@@ -85,6 +85,7 @@ impl Found {
             primary_key: Vec::new(),
             instance: None,
             server_is_utc: None,
+            database: None,
         }
     }
 

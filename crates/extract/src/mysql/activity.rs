@@ -9,7 +9,7 @@ use nightshift_core::failure::Result;
 use super::error::{code, explain};
 use super::replica::Replication;
 use super::{Mysql, Sql, wire};
-use crate::database::{Activity, HAS_PREPARED, IS_REPLICA, only, unreadable};
+use crate::database::{Activity, HAS_PREPARED, IS_REPLICA, OpenTransaction, Record, only, unreadable};
 use crate::dialect::{Dialect, fill};
 
 const NEEDS_PRIVILEGE: u16 = 1227;
@@ -20,9 +20,22 @@ const CACHE_ATTEMPTS: u32 = 20;
 const IS_STOPPED: &str = "the source's replication is stopped. Start it, or reset it if this is now the primary";
 
 enum Transactions {
-    OpenSince(Timestamp),
+    /// Since when, and those of them that have written.
+    OpenSince(Timestamp, Vec<OpenTransaction>),
     Hidden,
     Stale,
+}
+
+impl Transactions {
+    /// A statement that waited for a metadata lock has stamps from before its transaction's start, so none is dated.
+    fn listed(records: &[Record]) -> Self {
+        let writer =
+            |found: &Record| OpenTransaction { id: format!("{} {}", found.text(3), found.text(0)), is_dated: false };
+        let writers = records.iter().filter(|found| found.flag(2)).map(writer).collect();
+        let oldest = records.iter().filter_map(|found| found.instant(0)).min();
+        let is_fresh = records.iter().any(|found| found.flag(1));
+        oldest.filter(|_| is_fresh).map_or(Self::Stale, |start| Self::OpenSince(start, writers))
+    }
 }
 
 fn hold_at(horizon: &mut Horizon, start: Timestamp) {
@@ -42,7 +55,7 @@ impl Mysql {
             blind_spot: is_replica.then(|| IS_REPLICA.into()),
             server_zone: self.server_zone.clone(),
         };
-        let mut doubt = None;
+        let (mut doubt, mut open) = (None, Vec::new());
         match replication {
             Replication::Unseen => {}
             Replication::Behind(lag) => {
@@ -52,7 +65,10 @@ impl Mysql {
             Replication::Stopped => doubt = Some(IS_STOPPED),
         }
         match self.transactions().await? {
-            Transactions::OpenSince(start) => hold_at(&mut horizon, start),
+            Transactions::OpenSince(start, writers) => {
+                hold_at(&mut horizon, start);
+                open = writers;
+            }
             Transactions::Hidden => {
                 let why = "the source user cannot see others' open transactions. Grant it PROCESS";
                 horizon.blind_spot.get_or_insert(why.into());
@@ -63,7 +79,7 @@ impl Mysql {
         if self.wire.ask("XA RECOVER").await?.is_ok_and(|prepared| !prepared.is_empty()) {
             doubt = Some(HAS_PREPARED);
         }
-        Ok(Activity { horizon, doubt })
+        Ok(Activity { open, horizon, doubt })
     }
 
     /// A transaction of our own dates the list: if it is missing, the list is older than the clock.
@@ -74,10 +90,7 @@ impl Mysql {
         let mut transactions = Transactions::Stale;
         for _ in 0..CACHE_ATTEMPTS {
             transactions = match self.wire.ask(include_str!("transactions.sql")).await? {
-                Ok(records) => {
-                    let found = only(records)?;
-                    found.instant(0).filter(|_| found.flag(1)).map_or(Transactions::Stale, Transactions::OpenSince)
-                }
+                Ok(records) => Transactions::listed(&records),
                 Err(error) if code(&error) == Some(NEEDS_PRIVILEGE) => Transactions::Hidden,
                 Err(error) => return Err(explain(&error)),
             };

@@ -3,6 +3,7 @@
 mod activity;
 mod dialect;
 mod error;
+mod hashing;
 mod login;
 mod replica;
 mod rows;
@@ -14,7 +15,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use jiff::tz::TimeZone;
 use nightshift_core::failure::Result;
-use nightshift_core::shape::{SourceColumn, SourceTable};
+use nightshift_core::shape::{Shape, SourceColumn, SourceTable};
+use nightshift_core::source::database::DatabaseId;
 use nightshift_core::spec::Relation;
 use nightshift_core::types::ColumnType;
 
@@ -132,6 +134,7 @@ impl Database for Mysql {
             primary_key,
             instance,
             server_is_utc,
+            database: Some(DatabaseId { name: table.schema.clone(), cluster: None }),
         })
     }
 
@@ -141,6 +144,10 @@ impl Database for Mysql {
 
     async fn activity(&mut self) -> Result<Activity> {
         self.look_at_activity().await
+    }
+
+    async fn write_marks(&mut self, _: &Shape) -> Result<Option<String>> {
+        Ok(None)
     }
 
     async fn estimate(&mut self, relation: &Relation, conditions: &[String]) -> Result<Estimate> {
@@ -172,7 +179,7 @@ impl Database for Mysql {
     }
 
     async fn read(&mut self, select: &str, reader: &mut Reader<'_>) -> Result<bool> {
-        reader.drain(ResultRows::new(&mut self.wire, select, reader.shape())).await
+        reader.drain(ResultRows::new(&mut self.wire, select, reader.request())).await
     }
 
     async fn close(mut self: Box<Self>) {

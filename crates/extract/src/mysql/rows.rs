@@ -3,13 +3,14 @@
 use std::io::Write;
 
 use nightshift_core::failure::Result;
-use nightshift_core::shape::Shape;
+
 use nightshift_core::types::ColumnType;
 
 use super::error::explain;
 use super::wire::{self, ERROR, Wire};
 use super::{Sql, types};
 use crate::database::{columns_query, unreadable};
+use crate::read::ReadRequest;
 use crate::retyped::Widened;
 use crate::row::{Row, Rows, write_hex};
 
@@ -17,23 +18,26 @@ pub struct ResultRows<'a> {
     wire: &'a mut Wire,
     /// Sent with the first call for a row, so that waiting for a lock is timed too.
     select: Option<&'a str>,
-    shape: &'a Shape,
+    request: &'a ReadRequest,
     types: Vec<ColumnType>,
     widened: Widened,
 }
 
 impl<'a> ResultRows<'a> {
-    pub fn new(wire: &'a mut Wire, select: &'a str, shape: &'a Shape) -> Self {
-        let types = shape.columns.iter().map(|column| column.source.natural).collect();
-        Self { wire, select: Some(select), shape, types, widened: Widened::default() }
+    pub fn new(wire: &'a mut Wire, select: &'a str, request: &'a ReadRequest) -> Self {
+        let shape = &request.shape;
+        let mut types: Vec<_> = shape.columns.iter().map(|column| column.source.natural).collect();
+        types.resize(request.fields(), ColumnType::BigInt);
+        Self { wire, select: Some(select), request, types, widened: Widened::default() }
     }
 
     async fn start(&mut self, select: &str) -> Result<()> {
         // A transaction keeps its metadata locks, so the rows are of the types that are found here.
         self.wire.query("START TRANSACTION").await?;
-        self.wire.query(&format!("{select} LIMIT 0")).await?;
-        let columns = self.wire.query(&columns_query(include_str!("columns.sql"), self.shape, &Sql)).await?;
-        self.widened = Widened::since(self.shape, &columns.iter().map(types::column).collect::<Vec<_>>(), &Sql)?;
+        self.wire.query(&self.request.select_for_locks(&Sql)?).await?;
+        let columns = self.wire.query(&columns_query(include_str!("columns.sql"), &self.request.shape, &Sql)).await?;
+        self.widened =
+            Widened::since(&self.request.shape, &columns.iter().map(types::column).collect::<Vec<_>>(), &Sql)?;
         let count = self.wire.start(select).await?.map_err(|error| explain(&error))?;
         if count == self.types.len() { Ok(()) } else { Err(unreadable()) }
     }

@@ -1,5 +1,5 @@
--- Takes our application name. Gives the clock, the oldest open transaction, three blind spots,
--- and whether this is a standby.
+-- Takes our application name. Gives the clock, the oldest open transaction, whether this is a replica,
+-- and whether it is a standby.
 SELECT
     floor(extract(epoch FROM statement_timestamp()) * 1000000)::bigint,
     (
@@ -14,6 +14,4 @@ SELECT
         SELECT FROM pg_catalog.pg_subscription s
         JOIN pg_catalog.pg_database d ON d.oid = s.subdbid AND d.datname = current_database()
     ),
-    NOT pg_catalog.pg_has_role('pg_read_all_stats', 'USAGE'),
-    NOT current_setting('track_activities')::boolean,
     pg_catalog.pg_is_in_recovery()

@@ -9,7 +9,7 @@ use std::pin::{Pin, pin};
 use bytes::Bytes;
 use futures_util::StreamExt;
 use nightshift_core::failure::Result;
-use nightshift_core::shape::Shape;
+
 use nightshift_core::types::ColumnType;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::{CopyOutStream, Error};
@@ -28,7 +28,7 @@ const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED";
 struct Lines<'a> {
     session: &'a mut Session,
     select: &'a str,
-    shape: &'a Shape,
+    request: &'a ReadRequest,
     may_call_functions: bool,
     lines: Option<Pin<Box<CopyOutStream>>>,
     types: Vec<ColumnType>,
@@ -42,14 +42,14 @@ pub fn rows<'a>(session: &'a mut Session, select: &'a str, request: &'a ReadRequ
     let shape = &request.shape;
     let types = shape.columns.iter().map(|column| column.source.natural).collect();
     let may_call_functions = shape.is_view || request.spec.filter.is_some();
-    Lines { session, select, shape, may_call_functions, lines: None, types, widened: Widened::default() }
+    Lines { session, select, request, may_call_functions, lines: None, types, widened: Widened::default() }
 }
 
 impl Lines<'_> {
     async fn first(&mut self) -> Result<Line> {
-        let select = self.select;
+        let (select, lock) = (self.select, self.request.select_for_locks(&Sql)?);
         // Unlike LOCK TABLE, planning the query reaches the tables of a `where:` too, and takes any kind of relation.
-        match self.start(&format!("{BEGIN}; {select} LIMIT 0")).await? {
+        match self.start(&format!("{BEGIN}; {lock}")).await? {
             Some(Err(error)) if self.may_call_functions && error.code() == Some(&SqlState::LOCK_NOT_AVAILABLE) => {
                 // A function locks its tables only when it runs. Running it costs more, so it is the second resort.
                 let run = format!("ROLLBACK; {BEGIN}; EXPLAIN ANALYZE {select} LIMIT 1");
@@ -62,11 +62,12 @@ impl Lines<'_> {
 
     /// Runs `lock`, then the COPY as far as its first line.
     async fn start(&mut self, lock: &str) -> Result<Line> {
-        let (select, columns) = (self.select, columns_query(include_str!("columns.sql"), self.shape, &Sql));
+        let (select, columns) = (self.select, columns_query(include_str!("columns.sql"), &self.request.shape, &Sql));
         // Rather than wait for a further lock with its snapshot taken, the COPY is to fail.
         let no_waiting = if self.may_call_functions { "SET LOCAL lock_timeout = 1" } else { "" };
         let current = self.session.records(&format!("{lock};\n{columns};\n{no_waiting}")).await.map_err(explain)?;
-        self.widened = Widened::since(self.shape, &current.iter().map(types::column).collect::<Vec<_>>(), &Sql)?;
+        self.widened =
+            Widened::since(&self.request.shape, &current.iter().map(types::column).collect::<Vec<_>>(), &Sql)?;
         let Session { client, driver } = &mut *self.session;
         let mut copy = pin!(async {
             let mut lines = Box::pin(client.copy_out(&format!("COPY ({select}) TO STDOUT")).await?);

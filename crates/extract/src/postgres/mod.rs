@@ -4,6 +4,7 @@ mod connect;
 mod copy;
 mod dialect;
 mod error;
+mod hashing;
 mod session;
 mod types;
 
@@ -14,7 +15,8 @@ use jiff::tz::TimeZone;
 use nightshift_core::cursor::Horizon;
 use nightshift_core::failure::{Kind, Result};
 use nightshift_core::name::listed;
-use nightshift_core::shape::SourceTable;
+use nightshift_core::shape::{Shape, SourceTable};
+use nightshift_core::source::database::{Cluster, DatabaseId};
 use nightshift_core::spec::Relation;
 use nightshift_core::types::ColumnType;
 use serde_json::Value;
@@ -25,7 +27,8 @@ use self::error::explain;
 use self::session::Session;
 use crate::APPLICATION_NAME;
 use crate::database::{
-    Activity, Database, Estimate, HAS_PREPARED, IS_REPLICA, Listed, Record, Sampling, is_utc, only, unreadable,
+    Activity, Database, Estimate, HAS_PREPARED, IS_REPLICA, Listed, OpenTransaction, Record, Sampling, is_utc, only,
+    unreadable,
 };
 use crate::dialect::{Dialect, fill, where_all};
 use crate::read::Reader;
@@ -42,11 +45,20 @@ pub struct Postgres {
 
 impl Postgres {
     /// Nothing if the server will not say, as some managed ones do not.
-    async fn last_replay(&mut self) -> Result<Option<Record>> {
-        match self.session.records(include_str!("replayed.sql")).await.map_err(explain) {
+    async fn optional_record(&mut self, sql: &str) -> Result<Option<Record>> {
+        match self.session.records(sql).await.map_err(explain) {
             Err(failure) if failure.kind == Kind::Source => Ok(None),
             found => only(found?).map(Some),
         }
+    }
+
+    async fn database(&mut self) -> Result<DatabaseId> {
+        let name = only(self.query("SELECT current_database()").await?)?.text(0);
+        let cluster = self.optional_record(include_str!("cluster.sql")).await?.map(|found| {
+            let major_version = found.number(1).ok_or_else(unreadable)?;
+            Ok(Cluster { system_id: found.text(0), major_version, database_oid: found.text(2) })
+        });
+        Ok(DatabaseId { name, cluster: cluster.transpose()? })
     }
 
     async fn plan(&mut self, relation: &Relation, conditions: &[String]) -> Result<Value> {
@@ -108,6 +120,7 @@ impl Database for Postgres {
             primary_key: key.into_iter().map(|(_, name)| name).collect(),
             instance: table.instance.clone(),
             server_is_utc: Some(is_utc(&self.server_zone)),
+            database: Some(self.database().await?),
         })
     }
 
@@ -116,24 +129,34 @@ impl Database for Postgres {
     }
 
     async fn activity(&mut self) -> Result<Activity> {
-        let found = only(self.query(&fill(include_str!("activity.sql"), &[&Sql.text(APPLICATION_NAME)])).await?)?;
-        // Asked second, so that a transaction being prepared meanwhile is seen by one or the other.
+        let ours = Sql.text(APPLICATION_NAME);
+        let found = only(self.query(&fill(include_str!("activity.sql"), &[&ours])).await?)?;
+        let open = self.query(&fill(include_str!("transactions.sql"), &[&ours])).await?;
+        let open = open.iter().map(|open| OpenTransaction { id: open.text(0), is_dated: open.flag(1) }).collect();
+        // Asked after those, so that a transaction being prepared meanwhile is seen by one or the other.
         let has_prepared = only(self.query(include_str!("prepared.sql")).await?)?.flag(0);
         // What a standby has yet to replay is as unseen as an open transaction.
-        let replayed = if found.flag(5) { self.last_replay().await?.map(|record| record.instant(0)) } else { None };
-        let blind_spots = [
-            IS_REPLICA,
-            "the source user cannot see others' open transactions. Grant it pg_read_all_stats",
-            "the source does not track open transactions. Turn track_activities on",
-        ];
+        let replayed = if found.flag(3) {
+            self.optional_record(include_str!("replayed.sql")).await?.map(|record| record.instant(0))
+        } else {
+            None
+        };
         let horizon = Horizon {
             clock: found.instant(0).ok_or_else(unreadable)?,
             oldest_transaction: found.instant(1).into_iter().chain(replayed.flatten()).min(),
-            blind_spot: (2..).zip(blind_spots).find(|(at, _)| found.flag(*at)).map(|(_, why)| why.to_owned()),
+            blind_spot: found.flag(2).then(|| IS_REPLICA.into()),
             server_zone: self.server_zone.clone(),
         };
         let doubt = has_prepared.then_some(HAS_PREPARED).or((replayed == Some(None)).then_some(NOTHING_REPLAYED));
-        Ok(Activity { horizon, doubt })
+        Ok(Activity { open, horizon, doubt })
+    }
+
+    async fn write_marks(&mut self, shape: &Shape) -> Result<Option<String>> {
+        let Relation { schema, name } = &shape.relation;
+        let [schema, name] = [schema.as_deref().unwrap_or_default(), name].map(|part| Sql.text(part));
+        let columns: Vec<_> = shape.columns.iter().map(|column| column.source.name.as_str()).collect();
+        let sql = fill(include_str!("write_marks.sql"), &[&schema, &name, &format!("ARRAY[{}]", Sql.texts(&columns))]);
+        Ok(self.query(&sql).await?.first().map(|record| listed(record.0.iter().flatten())))
     }
 
     async fn estimate(&mut self, relation: &Relation, conditions: &[String]) -> Result<Estimate> {

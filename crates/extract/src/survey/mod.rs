@@ -1,5 +1,6 @@
 //! Decides what a batch reads, before any of it is read.
 
+mod compare;
 mod slices;
 mod watermark;
 
@@ -10,12 +11,15 @@ use nightshift_core::audit::{Audit, Ranging};
 use nightshift_core::backfill::Backfill;
 use nightshift_core::batch::{Purpose, Survey};
 use nightshift_core::cursor::{Scope, Watermark};
-use nightshift_core::failure::{Kind, Result};
+use nightshift_core::failure::{Failure, Kind, Result};
 use nightshift_core::name::listed;
+use nightshift_core::reconcile::{Checksumming, Depth, Reconciling};
 use nightshift_core::shape::Shape;
 use nightshift_core::source::drift::{Drift, Occasion};
+use nightshift_core::source::writers::PendingWatermark;
 use nightshift_core::spec::LoadSpec;
 
+pub use self::compare::ReconcileRequest;
 use crate::database::{self, Database};
 use crate::encode::null_key;
 
@@ -26,10 +30,12 @@ pub struct SurveyRequest<'a> {
     pub snapshot_id: i64,
 
     pub watermark: &'a Watermark,
+    pub pending_watermark: Option<&'a PendingWatermark>,
     /// How long each query may take that the survey can do without.
     pub patience: Duration,
     /// For the second pass of a verification, the ranges that the first one found unequal.
     pub suspects: Option<&'a BTreeSet<u32>>,
+    pub reconcile: Option<&'a ReconcileRequest<'a>>,
 }
 
 /// One table under survey.
@@ -46,21 +52,11 @@ pub async fn survey(database: &mut dyn Database, request: &SurveyRequest<'_>) ->
     let shape = Shape::resolve(spec, &table)?;
     let drift = Drift::since(&request.occasion, spec, &table, &shape)?;
     let audit = (purpose == Purpose::Verify).then(|| audit(request, &shape, &drift)).transpose()?;
+    let mut survey = Survey { audit, ..Survey::new(purpose, snapshot_id, shape.clone(), drift) };
     let mut surveyor = Surveyor { database, request, shape: &shape, warnings: Vec::new() };
-    let looking = async {
-        let scope = surveyor.scope(&drift).await?;
-        let watermark = match purpose {
-            Purpose::Backfill { .. } | Purpose::Verify => request.watermark.clone(),
-            Purpose::Changes | Purpose::Reload => surveyor.next_watermark(&scope).await?,
-        };
-        surveyor.refuse_null_keys(&scope).await?;
-        let slices = surveyor.slices(&scope).await?;
-        Result::<_>::Ok((scope, watermark, slices))
-    };
-    let (scope, watermark, slices) =
-        looking.await.map_err(|failure| failure.kind.because(format!("cannot read {}: {failure}", table.relation)))?;
-    let warnings = surveyor.warnings;
-    Ok(Survey { scope, watermark, slices, warnings, audit, ..Survey::new(purpose, snapshot_id, shape, drift) })
+    let unreadable = |failure: Failure| failure.kind.because(format!("cannot read {}: {failure}", table.relation));
+    surveyor.fill_in(&mut survey).await.map_err(unreadable)?;
+    Ok(Survey { warnings: surveyor.warnings, ..survey })
 }
 
 fn audit(request: &SurveyRequest, shape: &Shape, drift: &Drift) -> Result<Audit> {
@@ -73,13 +69,54 @@ fn audit(request: &SurveyRequest, shape: &Shape, drift: &Drift) -> Result<Audit>
     Ok(Audit {
         ranging: Ranging::of(shape),
         types: drift.loaded.columns.iter().map(|column| (column.name.clone(), column.column_type)).collect(),
-        recent: Some(Scope::since(shape, request.watermark, request.spec.lookback))
-            .filter(|scope| *scope != Scope::Whole),
+        // Not the lookback: a row that the table lacks there has been lost, and a rollup may have counted it.
+        recent: Some(Scope::beyond(shape, request.watermark)).filter(|scope| *scope != Scope::Whole),
         suspects: request.suspects.cloned(),
     })
 }
 
 impl Surveyor<'_> {
+    async fn fill_in(&mut self, survey: &mut Survey) -> Result<()> {
+        let request = self.request;
+        let by_cursor = self.scope(&survey.drift).await?;
+        let reconcile = request.reconcile.filter(|_| survey.purpose == Purpose::Changes);
+        survey.reconciling = reconcile.and_then(|reconcile| reconcile.due_at).map(|at| Reconciling {
+            at,
+            by_cursor: (!survey.drift.refills).then(|| by_cursor.clone()),
+            depth: Depth::Values,
+        });
+        survey.scope = if survey.reconciling.is_some() { Scope::Whole } else { by_cursor.clone() };
+        // Comparing stands in for any whole read, whether or not it is due.
+        let reconcile = reconcile.filter(|_| survey.scope == Scope::Whole);
+        let (checksumming, agreement) = self.checksumming(&survey.drift, &survey.scope).await?.unzip();
+        let agreement = agreement.flatten();
+        let basis = |checksumming: &Option<Checksumming>| checksumming.as_ref().map(|sums| sums.basis.clone());
+        let goes_on = |paused: &&Survey| agreement.is_some() && basis(&paused.checksumming) == basis(&checksumming);
+        ((survey.watermark, survey.pending_watermark), survey.checksumming) =
+            match reconcile.and_then(|reconcile| reconcile.paused).filter(goes_on) {
+                // Its watermark was fixed before the first of its sums.
+                Some(paused) => {
+                    self.warnings.clone_from(&paused.warnings);
+                    ((paused.watermark.clone(), paused.pending_watermark.clone()), paused.checksumming.clone())
+                }
+                None if survey.purpose.is_partial() => {
+                    ((request.watermark.clone(), request.pending_watermark.cloned()), checksumming)
+                }
+                None => (self.next_watermark(&survey.scope, survey.drift.refills).await?, checksumming),
+            };
+        if let Some(reconcile) = reconcile {
+            self.compare(survey, agreement, reconcile, &by_cursor).await?;
+        }
+        survey.slices = match &survey.checksumming {
+            Some(Checksumming { comparison: Some(_), .. }) => Vec::new(),
+            Some(Checksumming { suspects: Some(suspects), ranges, .. }) => {
+                self.slices_of_suspects(suspects, ranges).await?
+            }
+            _ => self.slices(&survey.scope).await?,
+        };
+        if survey.slices.is_empty() { Ok(()) } else { self.refuse_null_keys(&survey.scope).await }
+    }
+
     async fn scope(&mut self, drift: &Drift) -> Result<Scope> {
         let request = self.request;
         match request.occasion.purpose {

@@ -1,15 +1,21 @@
 //! Finds the next watermark. Any doubt makes it lower, which only means reading rows again.
 
+use std::time::Duration;
+
 use nightshift_core::cursor::{CursorValue, Scope, Watermark};
 use nightshift_core::failure::Result;
 use nightshift_core::name::listed;
+use nightshift_core::reconcile::Reconcile;
 use nightshift_core::shape::Column;
+use nightshift_core::source::writers::{PendingWatermark, Transactions, hold_back};
 use nightshift_core::types::ColumnType;
 
 use super::Surveyor;
-use crate::database::{Activity, Record, only};
+use crate::database::{Activity, OpenTransaction, Record, only};
 use crate::dialect::{Dialect, where_all};
 
+/// A busy server always has transactions open, and nearly all of them end within this.
+const WAIT_FOR_WRITERS: Duration = Duration::from_secs(1);
 const RECENT_ROWS: u32 = 100_000;
 /// Above every DECIMAL, and below PostgreSQL's NaN.
 const HIGHEST_DECIMAL: i128 = 10_i128.pow(38) - 1;
@@ -34,21 +40,30 @@ impl Search<'_> {
 }
 
 impl Surveyor<'_> {
-    pub(super) async fn next_watermark(&mut self, scope: &Scope) -> Result<Watermark> {
+    /// With `refills`, the marks so far may mean something else.
+    pub(super) async fn next_watermark(
+        &mut self,
+        scope: &Scope,
+        refills: bool,
+    ) -> Result<(Watermark, Option<PendingWatermark>)> {
         let (shape, request) = (self.shape, self.request);
         if shape.cursor.is_empty() {
-            return Ok(Watermark::new());
+            return Ok((Watermark::new(), None));
         }
         // This comes first: whatever it does not see open has either committed or is yet to begin.
-        let Activity { horizon, doubt } = self.database.activity().await?;
+        let Activity { open, horizon, doubt } = self.database.activity().await?;
         let zones = horizon.zones(request.spec.source.zone().as_ref());
+        // A whole read finds its marks anew, since the source may have gone back.
+        let keeps_marks = *scope != Scope::Whole || (doubt.is_some() && !refills);
         let searches = shape.at(&shape.cursor).map(|column| {
             let Column { name, source, .. } = column;
-            let old = request.watermark.get(name).copied().flatten().filter(|_| *scope != Scope::Whole);
+            let old = request.watermark.get(name).copied().flatten().filter(|_| keeps_marks);
             Search { column, old, now: CursorValue::lowest_from(source.natural, horizon.clock, &zones) }
         });
         let searches: Vec<_> = searches.collect();
-        self.warn_of_blind_spots(horizon.blind_spot.as_deref());
+        if let Some(why) = horizon.blind_spot.as_ref().filter(|_| request.spec.reconcile == Reconcile::Never) {
+            self.warnings.push(format!("only the lookback protects against late commits, because {why}"));
+        }
         let highest = if let Some(doubt) = doubt {
             self.warnings.push(format!("the watermark stays where it is while {doubt}"));
             None
@@ -60,18 +75,31 @@ impl Surveyor<'_> {
             let highest = highest.as_ref().and_then(|record| CursorValue::parse(natural, record.get(at)?));
             (column.name.clone(), horizon.advance(natural, &zones, *old, highest))
         });
-        Ok(marks.collect())
+        let wanted = marks.collect();
+        let (safe, pending) =
+            if refills { (&Watermark::new(), None) } else { (request.watermark, request.pending_watermark) };
+        let lasting = if wanted == *safe { Transactions::new() } else { self.lasting(open).await? };
+        Ok(hold_back(wanted, lasting, safe, pending))
     }
 
-    fn warn_of_blind_spots(&mut self, blind_spot: Option<&str>) {
-        let (times, ids): (Vec<_>, Vec<_>) =
-            self.shape.at(&self.shape.cursor).partition(|column| column.source.natural.is_time());
-        if let Some(blind_spot) = blind_spot.filter(|_| !times.is_empty()) {
-            self.warnings.push(format!("only the lookback protects against late commits, because {blind_spot}"));
+    /// Those that stay open, and whose rows may be anywhere below the highest values.
+    async fn lasting(&mut self, open: Vec<OpenTransaction>) -> Result<Transactions> {
+        let (shape, request) = (self.shape, self.request);
+        let goes_by_clock = shape.at(&shape.cursor).all(|column| match column.source.natural {
+            ColumnType::Timestamptz => true,
+            natural => natural.is_time() && request.spec.source.timezone.is_some(),
+        });
+        let unplaced = |open: Vec<OpenTransaction>| -> Transactions {
+            open.into_iter().filter(|open| !(open.is_dated && goes_by_clock)).map(|open| open.id).collect()
+        };
+        let at_first = unplaced(open);
+        if at_first.is_empty() {
+            return Ok(at_first);
         }
-        self.warnings.extend(ids.iter().map(|column| {
-            format!("cursor `{}` is an integer, so only the lookback protects against late commits", column.name)
-        }));
+        tokio::time::sleep(WAIT_FOR_WRITERS.min(request.patience / 10)).await;
+        let Activity { open, doubt, .. } = self.database.activity().await?;
+        // One that has been prepared is no longer listed, and has not ended.
+        Ok(if doubt.is_some() { at_first } else { &at_first & &unplaced(open) })
     }
 
     /// The highest value of each cursor, or of the most recent rows, or nothing, as patience allows.

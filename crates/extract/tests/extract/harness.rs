@@ -12,6 +12,7 @@ use nightshift_core::failure::{Failure, Kind, Result};
 use nightshift_core::project::{Files, Project};
 use nightshift_core::source::drift::Occasion;
 use nightshift_core::source::loaded::Loaded;
+use nightshift_core::source::writers::PendingWatermark;
 use nightshift_core::spec::{Engine, LoadSpec};
 use nightshift_extract::{Pause, Piece, ReadRequest, Source, SurveyRequest};
 use tokio_postgres::{Client, NoTls, SimpleQueryMessage};
@@ -193,11 +194,12 @@ pub struct Table {
     pub url: String,
     pub loaded: Option<Loaded>,
     pub watermark: Watermark,
+    pub pending_watermark: Option<PendingWatermark>,
 }
 
 impl Table {
     pub fn new(spec: LoadSpec, url: &str) -> Self {
-        Self { spec, url: url.to_owned(), loaded: None, watermark: Watermark::new() }
+        Self { spec, url: url.to_owned(), loaded: None, watermark: Watermark::new(), pending_watermark: None }
     }
 
     pub fn survey_request(&self) -> SurveyRequest<'_> {
@@ -209,8 +211,10 @@ impl Table {
             backfill: None,
             snapshot_id: 1,
             watermark,
+            pending_watermark: self.pending_watermark.as_ref(),
             patience: LONG,
             suspects: None,
+            reconcile: None,
         }
     }
 
@@ -231,6 +235,8 @@ impl Table {
         ReadRequest {
             sifting: None,
             listening: None,
+            checksumming: None,
+            salt: None,
             spec: self.spec.clone(),
             shape: survey.shape_of(slice.part),
             scope: if slice.part == Part::Keys { Scope::Whole } else { survey.scope.clone() },
@@ -260,6 +266,7 @@ impl Table {
 
     pub fn commit(&mut self, survey: Survey) {
         (self.loaded, self.watermark) = (Some(survey.drift.loaded), survey.watermark);
+        self.pending_watermark = survey.pending_watermark;
     }
 
     pub async fn try_run(&mut self) -> Result<Output> {

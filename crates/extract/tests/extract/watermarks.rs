@@ -13,6 +13,9 @@ use crate::mysql_server::MysqlServer;
 
 on_every_engine!(
     a_late_commit_is_not_missed,
+    a_late_commit_behind_many_ids_is_not_missed,
+    a_late_commit_in_another_zone_is_not_missed,
+    a_new_timezone_finds_the_mark_anew,
     a_write_that_waits_to_begin_is_not_missed,
     a_tie_is_read_and_an_empty_run_changes_nothing,
     a_change_behind_a_sliced_read_comes_next_run,
@@ -45,7 +48,101 @@ async fn a_late_commit_is_not_missed(mut db: Db) {
     db.run("INSERT INTO t VALUES (3, current_timestamp(6))").await;
     assert_eq!(table.run().await.ids(), [1, 3]);
     slow.run("COMMIT").await;
-    assert_eq!(table.run().await.ids(), [2, 3]);
+    // MySQL's transactions are never dated, so there the first run left no mark.
+    assert_eq!(table.run().await.ids(), db.pick(vec![2, 3], vec![1, 2, 3]));
+}
+
+async fn a_late_commit_behind_many_ids_is_not_missed(mut db: Db) {
+    db.run("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)").await;
+    let mut table = db.table("cursor: id");
+    table.run().await;
+    let (mut slow, mut next) = (db.session().await, db.session().await);
+    slow.run("BEGIN; INSERT INTO t VALUES (2)").await;
+    db.run("INSERT INTO t VALUES (1200)").await;
+    assert_eq!(table.run().await.ids(), [1, 1200]);
+    next.run("BEGIN; INSERT INTO t VALUES (1201)").await;
+    slow.run("COMMIT").await;
+    db.run("INSERT INTO t VALUES (2400)").await;
+    assert_eq!(table.run().await.ids(), [1, 2, 1200, 2400]);
+    // The mark has moved on, though no run has found the server idle.
+    assert_eq!(mark(&table), "1200");
+    next.run("COMMIT").await;
+    assert_eq!(table.run().await.ids(), [1200, 1201, 2400]);
+    assert_eq!(mark(&table), "2400");
+}
+
+/// The stamps are hours behind the server's clock, so the transaction's start says nothing of them.
+async fn a_late_commit_in_another_zone_is_not_missed(mut db: Db) {
+    db.run("CREATE TABLE t (id int PRIMARY KEY, at civil); INSERT INTO t VALUES (1, '2024-01-01')").await;
+    let mut table = db.table(FOLLOWED);
+    table.run().await;
+    let mut slow = db.session().await;
+    slow.run("BEGIN; INSERT INTO t VALUES (2, localtimestamp - INTERVAL '20' HOUR)").await;
+    db.run("INSERT INTO t VALUES (3, localtimestamp - INTERVAL '19' HOUR)").await;
+    assert_eq!(table.run().await.ids(), [1, 3]);
+    slow.run("COMMIT").await;
+    assert_eq!(table.run().await.ids(), [1, 2, 3]);
+}
+
+#[tokio::test]
+async fn a_hidden_postgres_transaction_holds_the_mark() {
+    for is_untracked in [false, true] {
+        let mut db = Db::new(Engine::Postgres).await;
+        let mut table = stamped(&mut db, "(1, '2024-01-01')").await;
+        let mut slow = db.session().await;
+        if is_untracked {
+            slow.run("SET track_activities = off").await;
+        } else {
+            let (user, url) = db.new_user().await;
+            db.run(&format!("GRANT SELECT ON t TO {user}")).await;
+            table.url = url;
+        }
+        table.run().await;
+        // It has its stamp, and has written nothing yet.
+        slow.run("BEGIN").await;
+        tokio::time::sleep(PAST_THE_MARGIN).await;
+        db.run("INSERT INTO t VALUES (3, now())").await;
+        assert_eq!(table.run().await.ids(), [1, 3]);
+        slow.run("INSERT INTO t VALUES (2, now()); COMMIT").await;
+        assert_eq!(table.run().await.ids(), [1, 2, 3]);
+    }
+}
+
+#[tokio::test]
+async fn a_mysql_write_that_waited_for_a_metadata_lock_holds_the_mark() {
+    let mut db = Db::new(Engine::Mysql).await;
+    let mut table = stamped(&mut db, "(1, '2024-01-01')").await;
+    table.run().await;
+    let (mut blocker, mut slow) = (db.session().await, db.session().await);
+    db.run("CREATE TABLE gate (id int); INSERT INTO gate VALUES (2)").await;
+    blocker.run("LOCK TABLES gate WRITE").await;
+    let runtime = tokio::runtime::Handle::current();
+    let waiting = tokio::task::spawn_blocking(move || {
+        runtime.block_on(slow.run("BEGIN; INSERT INTO t SELECT id, NOW(6) FROM gate"));
+        slow
+    });
+    tokio::time::sleep(2 * PAST_THE_MARGIN).await;
+    db.run("INSERT INTO t VALUES (3, NOW(6))").await;
+    drop(blocker);
+    let mut slow = waiting.await.unwrap();
+    assert_eq!(table.run().await.ids(), [1, 3]);
+    slow.run("COMMIT").await;
+    assert_eq!(table.run().await.ids(), [1, 2, 3]);
+}
+
+async fn a_new_timezone_finds_the_mark_anew(mut db: Db) {
+    let utc = db.pick("now() AT TIME ZONE 'UTC'", "UTC_TIMESTAMP(6)");
+    db.run(&format!(
+        "CREATE TABLE t (id int PRIMARY KEY, at civil); INSERT INTO t VALUES (1, {utc} + INTERVAL '8' HOUR)"
+    ))
+    .await;
+    let mut table = db.table(FOLLOWED);
+    for zone in ["Asia/Tokyo", "UTC"] {
+        table.spec.source.timezone = Some(zone.into());
+        assert_eq!(table.run().await.ids(), [1]);
+    }
+    db.run(&format!("INSERT INTO t VALUES (2, {utc})")).await;
+    assert_eq!(table.run().await.ids(), [1, 2]);
 }
 
 async fn a_write_that_waits_to_begin_is_not_missed(mut db: Db) {
@@ -140,12 +237,14 @@ async fn what_only_the_lookback_protects_is_said(mut db: Db) {
     let (user, url) = db.new_user().await;
     db.run(&format!("GRANT SELECT ON t TO {user}")).await;
     table.url = url;
-    assert!(table.survey().await.unwrap().warnings[0].contains(db.pick("pg_read_all_stats", "PROCESS")));
-    db.run(&format!("GRANT {} TO {user}", db.pick("pg_read_all_stats", "PROCESS ON *.*"))).await;
+    if db.engine == Engine::Mysql {
+        assert!(table.survey().await.unwrap().warnings[0].contains("PROCESS"));
+        db.run(&format!("GRANT PROCESS ON *.* TO {user}")).await;
+    }
     assert_eq!(table.survey().await.unwrap().warnings, [""; 0]);
 
     let mut by_id = db.table("cursor: id");
-    assert!(by_id.survey().await.unwrap().warnings[0].contains("is an integer"));
+
     by_id.run().await;
     db.run("INSERT INTO t VALUES (3999, NULL), (4000, NULL)").await;
     assert_eq!(by_id.run().await.ids(), [4000, 5000]);

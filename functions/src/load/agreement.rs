@@ -1,0 +1,44 @@
+//! Stores the checksums that hold once a batch has committed.
+
+use nightshift_core::batch::{BatchId, Part, Survey};
+use nightshift_core::failure::Result;
+use nightshift_core::reconcile::agreement::{Agreement, Read};
+use nightshift_core::s3_keys;
+
+use crate::checkpoints::Progress;
+use crate::turn::Turn;
+
+/// Returns the batch whose checksums then hold. `read` is absent if some of the batch's files may have expired.
+pub async fn renew(
+    turn: &Turn<'_>,
+    read: Option<(&Survey, &Progress<'_>)>,
+    has_changed_table: bool,
+) -> Result<Option<BatchId>> {
+    let (bucket, table, batch) = (&turn.context.bucket, turn.task.table(), turn.open_batch()?.0.id);
+    let agreed = turn.records.table.reconciliation.agreed;
+    let summed = read.and_then(|(survey, progress)| Some((survey, progress, survey.checksumming.as_ref()?)));
+    let has_news =
+        summed.filter(|(survey, _, checksumming)| !survey.slices.is_empty() || checksumming.recent.is_some());
+    let Some((survey, progress, checksumming)) = has_news else {
+        return Ok(agreed.filter(|_| !has_changed_table));
+    };
+    let read = Read {
+        checksumming,
+        rows: progress.checksums(Part::Rows),
+        keys: survey.parts().contains(&Part::Keys).then(|| progress.checksums(Part::Keys)),
+        is_whole: survey.reads_all(),
+        has_changed_table,
+    };
+    let before = turn.agreement().await?;
+    match Agreement::after(before.clone(), &read) {
+        None => Ok(None),
+        after if after == before => Ok(agreed),
+        Some(after) => {
+            bucket.store(&s3_keys::agreement(table, batch), &after).await?;
+            // The one before has to stay until the table's state names this one.
+            let oldest_needed = s3_keys::agreement(table, agreed.unwrap_or(batch));
+            bucket.delete_before(&s3_keys::agreements(table), &oldest_needed).await?;
+            Ok(Some(batch))
+        }
+    }
+}

@@ -1,0 +1,36 @@
+//! Takes the warehouse or the state table back in time.
+
+use super::World;
+use super::dynamo::Dynamo;
+
+/// Runs the statement that stands for `$1`, a `format` of schema and name, for each of Nightshift's tables.
+const FOR_EACH_TABLE: &str = "DO $$ DECLARE t record; BEGIN
+    FOR t IN SELECT * FROM pg_tables WHERE schemaname IN ('nightshift', 'staging', 'original', 'mart') LOOP
+        EXECUTE format($1, t.schemaname, t.tablename);
+    END LOOP; END $$";
+
+impl World {
+    pub fn back_up_warehouse(&self) {
+        self.warehouse("CREATE SCHEMA backup; CREATE TABLE backup.names (schema text, name text)");
+        let copy = "'CREATE TABLE backup.%2$I (LIKE %1$I.%2$I); INSERT INTO backup.%2$I TABLE %1$I.%2$I; \
+                    INSERT INTO backup.names VALUES (%1$L, %2$L)'";
+        self.warehouse(&FOR_EACH_TABLE.replace("$1,", &format!("{copy},")));
+    }
+
+    pub fn restore_warehouse(&self) {
+        self.warehouse(&FOR_EACH_TABLE.replace("$1,", "'DROP TABLE %I.%I',"));
+        self.warehouse(
+            "DO $$ DECLARE t record; BEGIN FOR t IN TABLE backup.names LOOP
+                EXECUTE format('ALTER TABLE backup.%I SET SCHEMA %I', t.name, t.schema);
+            END LOOP; END $$; DROP SCHEMA backup CASCADE",
+        );
+    }
+
+    pub fn back_up_state(&self) -> Dynamo {
+        self.lane().cloud.lock().dynamo.clone()
+    }
+
+    pub fn restore_state(&self, backup: Dynamo) {
+        self.lane().cloud.lock().dynamo = backup;
+    }
+}
