@@ -2,9 +2,10 @@
 
 use fastrand::Rng;
 
+use crate::reference::source::MAX_REWIND;
 use crate::script::settings::Setting::*;
 use crate::script::settings::Settings;
-use crate::script::{Change, Flaw, Pick};
+use crate::script::{Change, Flaw, Pick, TWO_NEW_ROWS};
 
 /// The last two differ by a space that Redshift's `=` ignores.
 const FILES: [&str; 4] = ["1", "2", "a", "a "];
@@ -75,7 +76,10 @@ pub fn draw_change(rng: &mut Rng, settings: &Settings) -> Change {
     let changes = [
         (26, Change::Insert { rows, days_old, flaw }),
         (if is_appended { 6 } else { 18 }, Change::Update(pick, flaw)),
-        (3, Change::Backdate(pick)),
+        (6, Change::Backdate(pick)),
+        (4, Change::InsertLate),
+        (4, Change::Rekey(pick)),
+        (6, Change::Rewind(rng.usize(1..=MAX_REWIND))),
         (22, Change::Delete(pick)),
         (8, Change::Revive),
         (if settings.is(Key, "[]") { 10 } else { 0 }, Change::Twin { is_exact: true }),
@@ -96,7 +100,7 @@ pub fn draw_change(rng: &mut Rng, settings: &Settings) -> Change {
 pub fn draw_change_during_read(rng: &mut Rng) -> Change {
     let pick = weighted(rng, &[(1, Pick::Oldest(2)), (1, Pick::Newest(2))]);
     let changes = [
-        (2, Change::Insert { rows: 2, days_old: 0, flaw: Flaw::None }),
+        (2, TWO_NEW_ROWS),
         (2, Change::Update(pick, Flaw::None)),
         (2, Change::Delete(pick)),
         (3, Change::Rewrite),

@@ -12,7 +12,7 @@ use super::changes::{draw_change, draw_change_during_read, first_rows, weighted}
 use crate::reference::{Model, Outcome};
 use crate::script::settings::Setting::{self, *};
 use crate::script::settings::Settings;
-use crate::script::{Change, Command, Event, Pick, Request, Trouble};
+use crate::script::{Change, Command, Event, Pick, Request, Side, Trouble};
 use crate::world::Fault;
 
 const NIGHTS: std::ops::RangeInclusive<u32> = 4..=6;
@@ -29,6 +29,7 @@ enum Slot {
     Command,
     Remedy,
     Restore,
+    BackUp,
     Exactly(fn() -> Event),
 }
 
@@ -63,6 +64,7 @@ impl Generator {
             slots.extend([Slot::Command, Slot::Remedy]);
             slots.extend(is_overtaken.then_some(Slot::Exactly(|| Event::Proceed)));
             slots.extend((rng.u32(..6) == 0).then_some(Slot::Restore));
+            slots.extend((rng.u32(..4) == 0).then_some(Slot::BackUp));
         }
         slots.extend([Slot::Exactly(plain_run), Slot::Restore]);
         Self { rng, settings, slots, earlier: None, is_holding: false }
@@ -105,6 +107,13 @@ impl Generator {
             Slot::Remedy => return self.remedy(model),
             Slot::Restore if rng.bool() => Event::RestoreRemoved,
             Slot::Restore => Event::Restore { days: weighted(rng, &[(3, 400), (1, 20)]) },
+            Slot::BackUp if !model.may_back_up() => return None,
+            Slot::BackUp => {
+                let sides: [fn() -> Event; 2] = [|| Event::GoBack(Side::Warehouse), || Event::GoBack(Side::State)];
+                let (run, go_back) = (Slot::Exactly(plain_run), Slot::Exactly(sides[rng.usize(..2)]));
+                [Slot::Change, run, go_back, run].into_iter().rev().for_each(|slot| self.slots.push_front(slot));
+                Event::BackUp
+            }
             Slot::Exactly(event) => event(),
         })
     }

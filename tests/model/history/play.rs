@@ -9,8 +9,8 @@ use super::{project, sources};
 use crate::reference::{Found, Model, Outcome};
 use crate::script::settings::Setting::*;
 use crate::script::settings::Settings;
-use crate::script::{Change, Event, Request, Script, Trouble};
-use crate::world::{Aim, Fault, Run, World};
+use crate::script::{Change, Event, Request, Script, Side, TWO_NEW_ROWS, Trouble};
+use crate::world::{Aim, Fault, Run, StateBackup, World};
 
 /// Each event multiplies them, and more would take hours.
 const MAX_STATES: usize = 300;
@@ -30,6 +30,7 @@ struct Player<'a> {
     /// The id of each of the model's runs.
     runs: Vec<String>,
     waiting: Option<Run<'a>>,
+    state_backup: Option<StateBackup>,
     is_verbose: bool,
 }
 
@@ -39,8 +40,14 @@ pub fn play(settings: &Settings, is_verbose: bool, mut next: impl FnMut(&Model) 
     let mut played = Played { script, runs: Vec::new(), difference: None };
     let result = catch_unwind(AssertUnwindSafe(|| {
         let world = World::new();
-        let mut player =
-            Player { world: &world, models: vec![Model::new(settings)], runs: Vec::new(), waiting: None, is_verbose };
+        let mut player = Player {
+            world: &world,
+            models: vec![Model::new(settings)],
+            runs: Vec::new(),
+            waiting: None,
+            state_backup: None,
+            is_verbose,
+        };
         player.publish(settings);
         world.set_hash_key(&player.models[0].hash_key);
         while let Some(event) = next(&player.models[0]) {
@@ -108,6 +115,19 @@ impl<'a> Player<'a> {
             }
             Event::ForeignTable(false) => drop(world.warehouse(&format!("DROP TABLE original.{name}"))),
             Event::WaitDays(_) => {}
+            Event::BackUp => {
+                world.release();
+                world.settle();
+                world.back_up_warehouse();
+                self.state_backup = Some(world.back_up_state());
+            }
+            Event::GoBack(side) => {
+                match side {
+                    Side::Warehouse => world.restore_warehouse(),
+                    Side::State => world.restore_state(self.state_backup.take().unwrap()),
+                }
+                self.change(TWO_NEW_ROWS, model);
+            }
             Event::Run(request, trouble) => return self.run(request, *trouble, model),
             Event::Resume { accept } => {
                 report = Some(world.run(project::resume(&self.runs[model.resumable().unwrap()], *accept, name)))

@@ -7,6 +7,7 @@ use fastrand::Rng;
 
 use super::play::Played;
 use crate::reference::{Outcome, Refusal};
+use crate::script::Event;
 use crate::script::settings::{Setting, Settings, listed};
 
 type Pair = [(Setting, &'static str); 2];
@@ -17,6 +18,7 @@ pub struct Tally {
     runs: usize,
     cancelled: usize,
     restores: usize,
+    backups_restored: usize,
     refusals: BTreeMap<Refusal, usize>,
     /// Of the runs that succeeded.
     pairs: BTreeSet<Pair>,
@@ -45,6 +47,7 @@ impl Tally {
     pub fn add(&mut self, played: &Played) {
         self.histories += 1;
         self.runs += played.runs.len();
+        self.backups_restored += played.script.events.iter().filter(|event| matches!(event, Event::GoBack(_))).count();
         for (settings, outcome) in &played.runs {
             match outcome {
                 Outcome::Refused(why) => *self.refusals.entry(why).or_default() += 1,
@@ -72,6 +75,7 @@ impl Display for Tally {
             f,
             "{histories} histories had {runs} runs: {refused} refusals ({percent}%), {cancelled} cancelled, {restores} restores"
         )?;
+        writeln!(f, "{:8} times, a warehouse or a state table went back to a backup", self.backups_restored)?;
         self.refusals.iter().try_for_each(|(why, count)| writeln!(f, "{count:8} refused: {why}"))?;
         write!(
             f,

@@ -3,6 +3,7 @@
 //! It follows the manual, and shares no code with the product.
 
 mod archive;
+mod backups;
 mod choices;
 mod derived;
 mod files;
@@ -77,6 +78,7 @@ pub struct Model {
     /// The run that is planned and waits.
     waiting: Option<usize>,
     open: Option<Batch>,
+    backup: Option<Box<Self>>,
     /// No cancelled run has left anything for a later one to count, deliver or clear.
     pub is_settled: bool,
 
@@ -102,6 +104,7 @@ impl Model {
             running: 0,
             waiting: None,
             open: None,
+            backup: None,
             is_settled: true,
 
             outcome: Outcome::Quiet,
@@ -165,6 +168,8 @@ impl Model {
             }),
             Event::Proceed => self.waiting.is_some(),
             Event::Release => true,
+            Event::BackUp => self.may_back_up(),
+            Event::GoBack(_) => self.may_go_back(),
             Event::Restore { .. } => self.is_settled && self.archive.column.is_some() && !self.archive.is_mixed,
             Event::RestoreRemoved => {
                 self.is_settled && self.removals.last().is_some_and(|(_, time, _)| *time + REMOVED_ROWS_STAY > self.now)
@@ -216,6 +221,8 @@ impl Model {
                 return self.pass(number, &Pass::default(), choices);
             }
             Event::Release => {}
+            Event::BackUp => self.back_up(),
+            Event::GoBack(side) => self.go_back(*side),
             Event::Restore { days } => {
                 let column = self.archive.column.unwrap();
                 let [from, until] = self.restored_range(*days).map(|time| value_at(column, time, &self.settings));

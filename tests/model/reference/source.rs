@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use jiff::{SignedDuration, Timestamp};
 
 use super::rows::{Row, id_of, set, stamp_in};
-use crate::script::{Change, Flaw, Pick};
+use crate::script::{Change, Flaw, Pick, TWO_NEW_ROWS};
+
+pub const MAX_REWIND: usize = 3;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct File {
@@ -26,6 +28,8 @@ pub struct Source {
     pub remakes: u32,
     pub alterations: u32,
     last_id: u32,
+    /// The rows and the last id before each change since the columns last did.
+    past: Vec<(Vec<Row>, u32)>,
     /// Makes every value that is written a new one.
     writes: u32,
 }
@@ -43,7 +47,17 @@ impl Source {
         ];
         columns.extend((kind == "files").then_some(("due", "date")));
         let writes = if origin == "a" { 0 } else { 500 };
-        Self { kind, columns, rows: Vec::new(), files: Vec::new(), remakes: 0, alterations: 0, last_id: 0, writes }
+        Self {
+            kind,
+            columns,
+            rows: Vec::new(),
+            files: Vec::new(),
+            remakes: 0,
+            alterations: 0,
+            last_id: 0,
+            past: Vec::new(),
+            writes,
+        }
     }
 
     pub fn type_of(&self, column: &str) -> Option<&'static str> {
@@ -60,8 +74,11 @@ impl Source {
             Change::PutFile { .. } => self.kind == "files",
             Change::ShortenFile { name, .. } | Change::ZeroFile(name) | Change::DeleteFile(name) => has_file(name),
             _ if self.kind == "files" => false,
-            Change::Insert { .. } | Change::Recreate { .. } => true,
-            Change::Update(pick, _) | Change::Backdate(pick) | Change::Delete(pick) => !self.picked(pick).is_empty(),
+            Change::Insert { .. } | Change::InsertLate | Change::Recreate { .. } => true,
+            Change::Rewind(changes) => changes <= self.past.len(),
+            Change::Update(pick, _) | Change::Backdate(pick) | Change::Rekey(pick) | Change::Delete(pick) => {
+                !self.picked(pick).is_empty()
+            }
             Change::Revive => self.ids().len() < self.last_id as usize,
             Change::Twin { .. } | Change::Truncate | Change::Rewrite => !self.rows.is_empty(),
             Change::AddExtra => self.type_of("extra").is_none(),
@@ -71,7 +88,17 @@ impl Source {
     }
 
     pub fn apply(&mut self, change: Change, now: Timestamp) {
+        let before = (self.rows.clone(), self.last_id);
         match change {
+            Change::InsertLate => return self.apply(TWO_NEW_ROWS, now - SignedDuration::from_hours(3 * 24)),
+            Change::Rekey(pick) => {
+                for id in self.picked(pick) {
+                    self.last_id += 1;
+                    let rows = self.rows.iter_mut().filter(|row| id_of(row) == id);
+                    rows.for_each(|row| set(row, "id", Some(self.last_id.to_string())));
+                }
+            }
+            Change::Rewind(changes) => (self.rows, self.last_id) = self.past[self.past.len() - changes].clone(),
             Change::Insert { rows, days_old, flaw } => {
                 let new = self.new_rows(self.last_id + 1..=self.last_id + rows, now, days_old, flaw);
                 self.rows.extend(new);
@@ -125,6 +152,11 @@ impl Source {
             Change::ZeroFile(name) => self.put(name, None),
             Change::DeleteFile(name) => self.files.retain(|file| file.name != name),
         }
+        match change {
+            Change::AddExtra | Change::DropExtra => self.past.clear(),
+            _ => self.past.push(before),
+        }
+        self.past.drain(..self.past.len().saturating_sub(MAX_REWIND));
     }
 
     fn put(&mut self, name: &'static str, rows: Option<Vec<Row>>) {

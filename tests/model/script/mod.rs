@@ -40,7 +40,19 @@ pub enum Event {
     },
     /// Of the latest run that removed any.
     RestoreRemoved,
+    BackUp,
+    /// One side goes back to the backup, and the source changes: while it does not, nothing can notice.
+    GoBack(Side),
 }
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Side {
+    Warehouse,
+    State,
+}
+
+/// One of the two passes any filter.
+pub const TWO_NEW_ROWS: Change = Change::Insert { rows: 2, days_old: 0, flaw: Flaw::None };
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Change {
@@ -50,8 +62,14 @@ pub enum Change {
         flaw: Flaw,
     },
     Update(Pick, Flaw),
-    /// An update that moves no cursor. Only a backfill, a repair or a reload has to see it.
+    /// An update that moves no cursor. Only reconciling, a backfill, a repair or a reload has to see it.
     Backdate(Pick),
+    /// Inserts two rows whose stamps are all days old.
+    InsertLate,
+    /// Gives rows new ids, and moves no stamp.
+    Rekey(Pick),
+    /// The table goes back by so many changes, as from a backup, and its ids are given out again.
+    Rewind(usize),
     Delete(Pick),
     /// Inserts the ids that were deleted, with new stamps.
     Revive,

@@ -9,9 +9,11 @@ const FOR_EACH_TABLE: &str = "DO $$ DECLARE t record; BEGIN
         EXECUTE format($1, t.schemaname, t.tablename);
     END LOOP; END $$";
 
+pub struct StateBackup(Dynamo);
+
 impl World {
     pub fn back_up_warehouse(&self) {
-        self.warehouse("CREATE SCHEMA backup; CREATE TABLE backup.names (schema text, name text)");
+        self.warehouse("DROP SCHEMA IF EXISTS backup CASCADE; CREATE SCHEMA backup; CREATE TABLE backup.names (schema text, name text)");
         let copy = "'CREATE TABLE backup.%2$I (LIKE %1$I.%2$I); INSERT INTO backup.%2$I TABLE %1$I.%2$I; \
                     INSERT INTO backup.names VALUES (%1$L, %2$L)'";
         self.warehouse(&FOR_EACH_TABLE.replace("$1,", &format!("{copy},")));
@@ -26,11 +28,11 @@ impl World {
         );
     }
 
-    pub fn back_up_state(&self) -> Dynamo {
-        self.lane().cloud.lock().dynamo.clone()
+    pub fn back_up_state(&self) -> StateBackup {
+        StateBackup(self.lane().cloud.lock().dynamo.clone())
     }
 
-    pub fn restore_state(&self, backup: Dynamo) {
+    pub fn restore_state(&self, StateBackup(backup): StateBackup) {
         self.lane().cloud.lock().dynamo = backup;
     }
 }

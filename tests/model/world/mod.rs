@@ -24,6 +24,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+pub use backups::StateBackup;
 use bytes::Bytes;
 use invoke::Held;
 use jiff::tz::TimeZone;
