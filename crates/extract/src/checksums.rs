@@ -49,9 +49,7 @@ impl ChecksumSql {
         let salt_for =
             |columns: &[&Column]| salt.filter(|_| columns.iter().any(|column| column.policy != Policy::Keep));
         let (key, all): (Vec<_>, Vec<_>) = (shape.at(&shape.key).collect(), shape.columns.iter().collect());
-        let key_hash = match salt_for(&key) {
-            // Rows without a key are only counted.
-            _ if key.is_empty() => "0".into(),
+        let key_hash = || match salt_for(&key) {
             None => dialect.key_hash(&key),
             salt => dialect.value_hash(&key, salt),
         };
@@ -70,9 +68,11 @@ impl ChecksumSql {
                 let number = named(std::slice::from_ref(name), &|column| dialect.day_number(column)).concat();
                 format!("MOD({number}, {RANGES})")
             }
-            KeyRanges::Hashed => format!("ABS(MOD({key_hash}, {RANGES}))"),
+            KeyRanges::Hashed => format!("ABS(MOD({}, {RANGES}))", key_hash()),
         };
+        // A cursor may be NULL. Without a key the range stands in for its hash, so that one total tells of all counts.
         let range = if key.is_empty() { format!("COALESCE({range}, 0)") } else { range };
+        let key_hash = if key.is_empty() { range.clone() } else { key_hash() };
         let marked = dialect.with_write_mark(&key_hash).filter(|_| checksumming.has_write_marks);
         let version = marked.unwrap_or_else(|| dialect.value_hash(&all, salt_for(&all)));
         Self { range, key: key_hash, version }
