@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench.cases import database, file, stack
+from bench.cases import database, file, reconcile, stack
 from bench.command import Failure
 from bench.options import Options, parse
 from bench.report import report
@@ -28,6 +28,8 @@ def run(options: Options, scratch: Path) -> Results:
             database.run(server, options, scratch, results)
             if engine == options.engines[0] and {"load", "overlap"}.intersection(options.cases):
                 stack.run(server, options, scratch, results)
+            if "reconcile" in options.cases:
+                reconcile.run(server, options, scratch, results)
     return results
 
 

@@ -33,6 +33,13 @@ class Command:
             raise self.failure(done.stdout + done.stderr)
         return done.stdout.decode().strip()
 
+    def bytes_printed(self) -> int:
+        with subprocess.Popen(self.words, env=self.environment(), stdout=subprocess.PIPE) as process:
+            size = sum(map(len, process.stdout or []))
+        if process.returncode:
+            raise self.failure(b"")
+        return size
+
 
 def python(module: str, *arguments: str | Path, **variables: str) -> Command:
     return Command([sys.executable, "-B", "-m", module, *arguments], {"PYTHONPATH": str(ROOT), **variables})

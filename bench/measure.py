@@ -6,11 +6,12 @@ import subprocess
 import tempfile
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench.command import Command
+from bench.command import Command, Failure
 
 POLL_SECONDS = 0.01
 # A PostgreSQL backend's time is counted once it has ended and its parent has collected it.
@@ -28,17 +29,42 @@ class Sample:
 class Peak(threading.Thread):
     """Polls the high-water mark, since `ru_maxrss` would count the memory of the parent, which is this program."""
 
-    def __init__(self, pid: int) -> None:
+    def __init__(self, processes: Callable[[], Iterable[Path]], every: float = POLL_SECONDS) -> None:
         super().__init__(daemon=True)
-        self.status = Path(f"/proc/{pid}/status")
+        self.processes = processes
+        self.every = every
         self.ended = threading.Event()
         self.megabytes = 0.0
 
     def run(self) -> None:
-        while not self.ended.wait(POLL_SECONDS):
+        while not self.ended.wait(self.every):
+            for process in self.processes():
+                with suppress(OSError):
+                    if found := re.search(r"VmHWM:\s*(\d+)", (process / "status").read_text()):
+                        self.megabytes = max(self.megabytes, int(found[1]) * 1024 / 1e6)
+
+
+@contextmanager
+def peak_of_programs(folder: Path) -> Iterator[Peak]:
+    """Of any one process whose program is under `folder`, as a local stack's functions are."""
+
+    def processes() -> Iterator[Path]:
+        for process in Path("/proc").glob("[0-9]*"):
             with suppress(OSError):
-                if found := re.search(r"VmHWM:\s*(\d+)", self.status.read_text()):
-                    self.megabytes = max(self.megabytes, int(found[1]) * 1024 / 1e6)
+                if (process / "exe").readlink().is_relative_to(folder):
+                    yield process
+
+    for warm in processes():
+        # This starts its high-water mark again.
+        (warm / "clear_refs").write_text("5")
+    peak = Peak(processes, every=10 * POLL_SECONDS)
+    peak.start()
+    try:
+        yield peak
+    finally:
+        peak.ended.set()
+    if not peak.megabytes:
+        raise Failure(f"no function ran from {folder}, so no memory was measured")
 
 
 def cpu_seconds(pid: int) -> float:
@@ -47,14 +73,14 @@ def cpu_seconds(pid: int) -> float:
     return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
 
 
-def measure(command: Command, server: int | None = None) -> Sample:
+def measure(command: Command, server: int | None = None, output: Path = Path(os.devnull)) -> Sample:
     before = cpu_seconds(server) if server else 0
-    with tempfile.TemporaryFile() as errors:
+    with tempfile.TemporaryFile() as errors, output.open("wb") as printed:
         started = time.perf_counter()
         with subprocess.Popen(
-            command.words, env=command.environment(), stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=errors
+            command.words, env=command.environment(), stdin=subprocess.DEVNULL, stdout=printed, stderr=errors
         ) as process:
-            peak = Peak(process.pid)
+            peak = Peak(lambda: [Path(f"/proc/{process.pid}")])
             peak.start()
             try:
                 _, status, usage = os.wait4(process.pid, 0)

@@ -4,9 +4,9 @@ import argparse
 from dataclasses import dataclass
 from pathlib import Path
 
-CASES = ["lineitem", "hash", "tenfold", "wide", "csv", "load", "overlap"]
+CASES = ["lineitem", "hash", "tenfold", "wide", "csv", "load", "overlap", "reconcile"]
 ENGINES = ["postgres", "mariadb"]
-PEERS = ["client", "duckdb", "dlt"]
+PEERS = ["client", "duckdb", "dlt", "reladiff"]
 
 
 @dataclass(frozen=True)

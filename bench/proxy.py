@@ -1,4 +1,4 @@
-"""A loopback proxy that holds each PUT back, as the distance to S3 would."""
+"""A loopback proxy that counts bytes, and can hold each PUT back as the distance to S3 would."""
 
 import socket
 import socketserver
@@ -14,10 +14,11 @@ class Proxy(socketserver.ThreadingTCPServer):
     daemon_threads = True
     request_queue_size = 128
 
-    def __init__(self) -> None:
+    def __init__(self, forward_to: int = 0) -> None:
         super().__init__(("127.0.0.1", 0), Relay)
         self.port = self.server_address[1]
-        self.forward_to = 0
+        self.forward_to = forward_to
+        self.relayed = 0
         self.delay = 0.0
         self.puts = 0
 
@@ -38,6 +39,7 @@ class Proxy(socketserver.ThreadingTCPServer):
                 if block.startswith(b"PUT /"):
                     self.puts += 1
                     time.sleep(self.delay)
+                self.relayed += len(block)
                 sink.sendall(block)
         with suppress(OSError):
             sink.shutdown(socket.SHUT_WR)

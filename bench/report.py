@@ -11,7 +11,7 @@ from bench.options import Options
 from bench.results import NIGHTSHIFT, Figure, Key, Results
 from bench.targets import targets
 
-PACKAGES = {"DuckDB": "duckdb", "dlt": "dlt", "ConnectorX": "connectorx"}
+PACKAGES = {"DuckDB": "duckdb", "dlt": "dlt", "ConnectorX": "connectorx", "reladiff": "reladiff"}
 
 
 def report(results: Results, options: Options) -> str:
@@ -21,7 +21,7 @@ def report(results: Results, options: Options) -> str:
             setting(results, options),
             "Medians, with the ratio to Nightshift in brackets. The outputs held the source's rows.",
             table(measured, (measurement(results, key) for key in results.samples)),
-            table(["Source", "Target", "Bound", "Reached", "Holds"], verdicts(results)),
+            table(["Source", "Target", "Bound", "Reached", "Holds"], verdicts(results, options)),
         ]
     )
 
@@ -45,8 +45,8 @@ def measurement(results: Results, key: Key) -> list[str]:
     return [*key, str(len(walls)), cell("wall"), spread, cell("cpu"), cell("server_cpu"), cell("megabytes", 0)]
 
 
-def verdicts(results: Results) -> Iterator[list[str]]:
-    for target in targets(results):
+def verdicts(results: Results, options: Options) -> Iterator[list[str]]:
+    for target in targets(results, options.scale):
         if (reached := target.reached) is not None:
             verdict = "yes" if target.holds(reached) else "**no**"
             yield [target.source, target.what, f"{target.sense} {target.bound:g}", f"{reached:.2f}", verdict]

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from bench.command import say
 from bench.measure import Sample
+from bench.orders import Orders
 
 Figure = Literal["wall", "cpu", "server_cpu", "megabytes"]
 
@@ -14,6 +15,9 @@ NIGHTSHIFT = "Nightshift"
 CLIENT = "the server's client"
 DUCKDB = "DuckDB"
 DLT = "dlt"
+RELADIFF = "reladiff"
+SEVENTH_NIGHT = "Nightshift, on the seventh night"
+WHOLE_RUN = "Nightshift, with the mending"
 HASHED = "Nightshift, one column hashed"
 TENFOLD = "Nightshift, ten times the rows"
 DELAYED = "Nightshift, 50 ms more a PUT"
@@ -21,6 +25,14 @@ DELAYED = "Nightshift, 50 ms more a PUT"
 FILE = "CSV file"
 LOAD = "full load"
 EXTRACT_STEP = "extract step"
+
+
+def quiet(table: Orders) -> str:
+    return f"quiet night, {table.title}"
+
+
+def strays(table: Orders) -> str:
+    return f"100 stray rows, {table.title}"
 
 
 class Key(NamedTuple):
@@ -34,6 +46,8 @@ class Results:
     samples: dict[Key, list[Sample]] = field(default_factory=lambda: defaultdict(list))
     # By source: the size of Nightshift's `lineitem` over that of `gzip -6` on the same text.
     sizes: dict[str, float] = field(default_factory=dict)
+    # Of a table: the bytes that a quiet night moves, or the rows that are staged for its stray ones.
+    percents: dict[Key, float] = field(default_factory=dict)
     versions: list[str] = field(default_factory=list)
 
     def add(self, key: Key, sample: Sample) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+from bench import orders
 from bench.results import (
     CLIENT,
     DELAYED,
@@ -14,9 +15,12 @@ from bench.results import (
     HASHED,
     LOAD,
     NIGHTSHIFT,
+    RELADIFF,
     TENFOLD,
     Key,
     Results,
+    quiet,
+    strays,
 )
 from bench.servers.mariadb import Mariadb
 from bench.servers.postgres import Postgres
@@ -36,11 +40,26 @@ class Target:
         return verdicts[self.sense]
 
 
-def targets(results: Results) -> Iterator[Target]:
+def targets(results: Results, scale: float) -> Iterator[Target]:
     yield from of_database(results, Postgres.title, client=1.1, duckdb=4, dlt=12)
     yield from of_database(results, Mariadb.title, client=1.3, duckdb=5, dlt=10)
     faster = results.ratio(Key(FILE, LINEITEM.name, DUCKDB), Key(FILE, LINEITEM.name, NIGHTSHIFT))
     yield Target(FILE, "Times faster than DuckDB", faster, "at least", 2)
+    for source in (Postgres.title, Mariadb.title):
+        for table in orders.at_scale(scale):
+            yield from of_reconciling(results, source, table)
+
+
+def of_reconciling(results: Results, source: str, table: orders.Orders) -> Iterator[Target]:
+    night, finding = Key(source, quiet(table), NIGHTSHIFT), Key(source, strays(table), NIGHTSHIFT)
+    cost = results.ratio(night, night._replace(side=CLIENT), "server_cpu")
+    faster = results.ratio(finding._replace(side=RELADIFF), finding)
+    peak = max([*results.values(night, "megabytes"), *results.values(finding, "megabytes")], default=None)
+    yield Target(source, f"{night.case}: server CPU over a dump's", cost, "at most", 0.5)
+    yield Target(source, f"{night.case}: percent of its bytes moved", results.percents.get(night), "at most", 1)
+    yield Target(source, f"{finding.case}: times faster than reladiff", faster, "at least", 3)
+    yield Target(source, f"{finding.case}: percent of its rows staged", results.percents.get(finding), "at most", 1)
+    yield Target(source, f"reconciling {table.title}: peak memory in MB", peak, "at most", 64)
 
 
 def of_database(results: Results, source: str, client: float, duckdb: float, dlt: float) -> Iterator[Target]:

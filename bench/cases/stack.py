@@ -33,7 +33,11 @@ def run(server: Server, options: Options, scratch: Path, results: Results) -> No
     def note(case: str, side: str, seconds: float) -> None:
         results.add(Key(server.title, case, side), Sample(seconds))
 
-    with Proxy().running() as proxy, local_stack(project, proxy) as warehouse:
+    proxy = Proxy()
+    project.variables["NIGHTSHIFT_LOCAL_S3_PORT"] = str(proxy.port)
+    with proxy.running(), local_stack(project) as variables:
+        proxy.forward_to = urlsplit(variables["AWS_ENDPOINT_URL"]).port or 0
+        warehouse = variables["NIGHTSHIFT_WAREHOUSE_URL"]
         # The functions' cold starts would otherwise count against the side without the delay.
         reload(project)
         for turn in range(options.slow_rounds):
@@ -61,15 +65,12 @@ def run(server: Server, options: Options, scratch: Path, results: Results) -> No
 
 
 @contextmanager
-def local_stack(project: Project, proxy: Proxy) -> Iterator[str]:
-    """Gives the warehouse's URL."""
+def local_stack(project: Project) -> Iterator[dict[str, str]]:
+    """Gives what `local env` prints."""
     say("Starting the local stack")
-    project.variables["NIGHTSHIFT_LOCAL_S3_PORT"] = str(proxy.port)
     try:
         project.command("local", "up").run()
-        settings = json.loads(project.command("local", "env", "--json").run())["env"]
-        proxy.forward_to = urlsplit(settings["AWS_ENDPOINT_URL"]).port
-        yield settings["NIGHTSHIFT_WAREHOUSE_URL"]
+        yield json.loads(project.command("local", "env", "--json").run())["env"]
     finally:
         project.command("local", "down", "--delete").run()
 

@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 from bench.command import Command, Failure
+from bench.orders import Orders
 from bench.servers.server import Server
 from bench.tables import COPIES, LINEITEM, TENFOLD_VIEW, Table
 
@@ -14,7 +15,7 @@ SETTINGS = [
     "--bind-address=127.0.0.1",
     "--skip-name-resolve",
     "--character-set-server=utf8mb4",
-    "--innodb-buffer-pool-size=1G",
+    "--innodb-buffer-pool-size=3G",
     # With a join buffer, the tenfold view would scan its table only once.
     "--join-cache-level=0",
 ]
@@ -72,6 +73,11 @@ class Mariadb(Server):
             "CHARACTER SET utf8mb4 FIELDS TERMINATED BY ',' ENCLOSED BY '\"' ESCAPED BY '' IGNORE 1 LINES; "
             f"ANALYZE TABLE {table.name}"
         ).run()
+
+    def make_orders(self, table: Orders) -> None:
+        rows = table.insert(f"seq_1_to_{table.rows}", "TIMESTAMP '2024-01-01 00:00:00' + INTERVAL seq SECOND")
+        indexes = f"ALTER TABLE {table.name} ADD PRIMARY KEY (id), ADD KEY (updated_at)"
+        self.client(f"{table.create('datetime(6)')}; {rows}; {indexes}; ANALYZE TABLE {table.name}").run()
 
     def create_tenfold(self) -> None:
         # A UNION would be copied into a temporary table first.

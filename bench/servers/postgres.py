@@ -10,10 +10,11 @@ import tempfile
 from pathlib import Path
 
 from bench.command import Command, Failure
+from bench.orders import Orders
 from bench.servers.server import Server
 from bench.tables import COPIES, LINEITEM, NULL, TENFOLD_VIEW, Table
 
-SETTINGS = ["listen_addresses=127.0.0.1", "unix_socket_directories=", "shared_buffers=1GB", "autovacuum=off"]
+SETTINGS = ["listen_addresses=127.0.0.1", "unix_socket_directories=", "shared_buffers=3GB", "autovacuum=off"]
 
 
 def programs() -> Path:
@@ -91,6 +92,16 @@ class Postgres(Server):
         self.client(table.create(json="jsonb")).run()
         path = str(file).replace("'", "''")
         self.client(f"\\copy {table.name} FROM '{path}' (FORMAT csv, HEADER, NULL '{NULL}')").run()
+        self.client(f"VACUUM (FREEZE, ANALYZE) {table.name}").run()
+        self.client("CHECKPOINT").run()
+
+    def make_orders(self, table: Orders) -> None:
+        numbers, stamp = (
+            f"generate_series(1::bigint, {table.rows}) seq",
+            "timestamptz '2024-01-01Z' + seq * interval '1s'",
+        )
+        indexes = f"ALTER TABLE {table.name} ADD PRIMARY KEY (id); CREATE INDEX ON {table.name} (updated_at)"
+        self.client(f"{table.create('timestamptz')}; {table.insert(numbers, stamp)}; {indexes}").run()
         self.client(f"VACUUM (FREEZE, ANALYZE) {table.name}").run()
         self.client("CHECKPOINT").run()
 

@@ -6,11 +6,12 @@ import socket
 import subprocess
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from bench.command import Command, Failure, say
+from bench.orders import Orders
 from bench.tables import Table
 
 START_SECONDS = 120
@@ -62,15 +63,25 @@ class Server(ABC):
     def create_tenfold(self) -> None:
         """A view that scans `lineitem` ten times."""
 
+    @abstractmethod
+    def make_orders(self, table: Orders) -> None:
+        """With a primary key, and an index on its cursor."""
+
     def fill(self, table: Table, file: Path) -> None:
-        self.client("CREATE TABLE IF NOT EXISTS filled (name text)").run()
-        if not self.client(f"SELECT name FROM filled WHERE name = '{table.name}'").run():
-            say(f"Loading {table.name} into {self.title}")
-            self.client(f"DROP TABLE IF EXISTS {table.name} CASCADE").run()
-            self.load(table, file)
-            self.client(f"INSERT INTO filled VALUES ('{table.name}')").run()
+        self.make_once(table.name, lambda: self.load(table, file))
         # Whichever side went first would otherwise pay for the cold cache.
         self.client(f"SELECT max({list(table.columns)[1]}) FROM {table.name}").run()
+
+    def fill_orders(self, table: Orders) -> None:
+        self.make_once(table.name, lambda: self.make_orders(table))
+
+    def make_once(self, name: str, make: Callable[[], None]) -> None:
+        self.client("CREATE TABLE IF NOT EXISTS filled (name text)").run()
+        if not self.client(f"SELECT name FROM filled WHERE name = '{name}'").run():
+            say(f"Loading {name} into {self.title}")
+            self.client(f"DROP TABLE IF EXISTS {name} CASCADE").run()
+            make()
+            self.client(f"INSERT INTO filled VALUES ('{name}')").run()
 
     @contextmanager
     def running(self) -> Iterator["Server"]:
