@@ -20,7 +20,7 @@ from bench.results import CLIENT, NIGHTSHIFT, RELADIFF, SEVENTH_NIGHT, WHOLE_RUN
 from bench.servers.postgres import Postgres
 from bench.servers.server import Server
 
-SETTINGS = {"columns": "all", "cursor": "updated_at", "reconcile": "always", "deletes": "remove", "deep_copy": "never"}
+SETTINGS = {"columns": "all", "cursor": "updated_at", "deep_copy": "never"}
 STRAYS = {"missing": 33, "changed": 33, "extra": 34}
 FINDING_STEPS = ("survey", "extract", "copy")
 

@@ -5,7 +5,7 @@ use nightshift_aws::bucket::Bucket;
 use nightshift_core::batch::{Checkpoint, Part, Survey, Tally};
 use nightshift_core::cost::Usage;
 use nightshift_core::cursor::{CursorValue, can_follow};
-use nightshift_core::echo::Echo;
+use nightshift_core::echo::{Echo, Listening};
 use nightshift_core::failure::Result;
 use nightshift_core::reconcile::agreement::Checksums;
 use nightshift_core::s3_keys::BatchKeys;
@@ -65,8 +65,11 @@ impl<'a> Progress<'a> {
 
     /// Whether it only repeats what the last batch loaded.
     pub fn is_echo(&self) -> bool {
-        let expected = self.survey.listening.as_ref().and_then(|listening| listening.expected.as_ref());
-        expected.is_some_and(|echo| (echo.rows, echo.keys) == (self.tally(Part::Rows).digests.rows, self.keys_digest()))
+        self.survey.listening.as_ref().is_some_and(|Listening { expected, to_keys, .. }| {
+            expected.as_ref().is_some_and(|echo| {
+                echo.rows == self.tally(Part::Rows).digests.rows && (!to_keys || echo.keys == self.keys_digest())
+            })
+        })
     }
 
     /// What the next batch will read if nothing changes.

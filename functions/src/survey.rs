@@ -154,10 +154,13 @@ async fn take_over(turn: &Turn<'_>) -> Result<Job> {
         Purpose::Changes | Purpose::Backfill { .. } => !reloads(turn),
     };
     let is_wanted = may_adopt && !batch.doomed && batch.settings == identity::of_load(spec);
-    // A reload's survey of format 1 does not say how the old rows stand to the new.
     let is_allowed = |survey: &Survey| {
+        let (loaded, is_of_format_1) = (&survey.drift.loaded, survey.drift.loaded.settings.is_none());
         (!survey.discards_history || (batch.run == job.id.run && turn.consent().discards_history))
-            && (batch.purpose != Purpose::Reload || survey.drift.loaded.settings.is_some())
+            // A reload's survey of format 1 does not say how the old rows stand to the new.
+            && (batch.purpose != Purpose::Reload || !is_of_format_1)
+            // The digest of the settings does not tell `ignore` from the default.
+            && (loaded.deletes == spec.deletes || is_of_format_1)
     };
     if is_wanted && let Some(survey) = turn.context.bucket.load(&keys.survey()).await?.filter(is_allowed) {
         let progress = Progress::read(&turn.context.bucket, &keys, &survey).await?;

@@ -14,7 +14,8 @@ fn a_quiet_night_submits_no_statement() {
     let site = Site::with_orders("quiet", 40);
     site.tables(
         "orders: {cursor: updated_at, retain: {column: updated_at, keep: 100y}}
-         by_id: {from: orders, cursor: id, lookback: 5, slice_rows: 10, deletes: mark}
+         by_time: {from: orders, cursor: updated_at, reconcile: never}
+         by_id: {from: orders, cursor: id, lookback: 5, slice_rows: 10, deletes: mark, reconcile: never}
          log: {from: orders, mode: append, key: [], cursor: updated_at}
          whole: {from: orders, mode: replace}",
     );
@@ -26,24 +27,24 @@ fn a_quiet_night_submits_no_statement() {
         "rollup: {from: whole, time: updated_at, every: hour, final_after: 1d, measures: {n: count}}",
     );
     let statements = || lab().statements().iter().filter(|sql| sql.contains("quiet_")).count();
-    let night = || site.succeeds(&["run", "--select", "orders,by_id,log,whole"]);
+    let night = || site.succeeds(&["run"]);
     night();
     let before = statements();
     assert_ne!(before, 0);
     let quiet = night();
     assert_eq!(statements(), before);
     assert_eq!(
-        ["orders", "by_id", "log", "whole"]
+        ["orders", "by_time", "by_id", "log", "whole"]
             .map(|table| quiet.table(&format!("original.{table}"))["extracted"].as_u64()),
-        [11, 6, 11, 40].map(Some)
+        [0, 11, 6, 0, 40].map(Some)
     );
 
     // Neither a stamp nor a count shows these.
     site.source.run("UPDATE orders SET note = 'first ' WHERE id = 39; DELETE FROM orders WHERE id = 1");
     let third = night();
     assert_eq!(
-        ["orders", "by_id", "whole"].map(|table| third.changes(&format!("original.{table}"))),
-        [[0, 1, 0], [0, 1, 1], [0, 1, 1]]
+        ["orders", "by_time", "by_id", "whole"].map(|table| third.changes(&format!("original.{table}"))),
+        [[0, 1, 1], [0, 1, 0], [0, 1, 1], [0, 1, 1]]
     );
 }
 
@@ -63,7 +64,7 @@ fn a_small_change_takes_few_submissions_and_transitions() {
     site.succeeds(&["run"]);
     site.source.run("UPDATE orders SET updated_at = now() WHERE id IN (17, 23)");
     let second = site.succeeds(&["run"]);
-    let is_bounded = |sql: &&String| sql.contains("bounded_original") && sql.contains(r#"."id" BETWEEN 17 AND 50"#);
+    let is_bounded = |sql: &&String| sql.contains("bounded_original") && sql.contains(r#"."id" BETWEEN 1 AND 50"#);
     assert_eq!(lab().statements().iter().filter(is_bounded).count(), 2);
 
     let holder =

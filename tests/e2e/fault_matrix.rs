@@ -46,14 +46,14 @@ pub enum Load {
     /// Creates the schemas, the ledger and the table.
     First,
     Changes,
-    /// In two slices, with two more that list the keys to find deleted rows.
+    /// By its cursor, in two slices, with two more that list the keys to find deleted rows.
     SlicedWithDeletes,
     Reload,
 }
 
 impl Load {
     fn settings(self) -> &'static str {
-        if self == Self::SlicedWithDeletes { "deletes: remove, slice_rows: 7" } else { "" }
+        if self == Self::SlicedWithDeletes { "reconcile: never, deletes: remove, slice_rows: 7" } else { "" }
     }
 }
 

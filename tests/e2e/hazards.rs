@@ -122,7 +122,8 @@ fn awkward_mysql_names_and_texts_arrive_as_they_are() {
     assert_eq!(second.table("original.order")["changes"].to_string(), "[]");
 }
 
-const FOLLOWED: [&str; 2] = ["t: {cursor: at, lookback: 0s}", "unused: {cursor: at, lookback: 0s}"];
+const FOLLOWED: [&str; 2] =
+    ["t: {cursor: at, lookback: 0s, reconcile: never}", "unused: {cursor: at, lookback: 0s, reconcile: never}"];
 
 fn ties_and_empty_runs_lose_nothing_on_mysql() {
     let sql = "CREATE TABLE t (id int PRIMARY KEY, at timestamp(6) NULL); CREATE TABLE unused LIKE t";

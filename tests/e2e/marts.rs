@@ -93,10 +93,11 @@ fn a_mart_is_built_again_only_if_something_that_it_reads_may_have_changed() {
     assert_eq!(site.query("SET ROLE fresh_analysts; SELECT count(*) FROM mart.plain; RESET ROLE"), "3");
 
     site.write("models/ids.sql", "SELECT id FROM original.orders WHERE id > 1");
-    assert_eq!(unchanged(&["run", "--select", "orders"]), "");
+    assert_eq!(unchanged(&["run"]), "");
     assert_eq!(unchanged(&["run", "--select", "plain"]), "");
-    site.source.run("INSERT INTO orders VALUES (4)");
     assert_eq!(unchanged(&["run", "--select", "orders"]), "");
+    site.source.run("INSERT INTO orders VALUES (4)");
+    assert_eq!(unchanged(&["run"]), "");
     assert_eq!(site.query("SELECT count(*) FROM mart.plain"), "3");
 }
 

@@ -20,7 +20,7 @@ pub fn trials() -> Vec<Trial> {
 }
 
 fn a_night_reads_only_what_changed_and_a_quiet_one_changes_nothing() {
-    let site = Site::with_orders("ordinary", 100);
+    let site = Site::by_cursor("ordinary", 100);
     let first = site.succeeds(&["run"]);
     assert_eq!((first.json()["version"].clone(), first.json()["status"].clone()), (1.into(), "succeeded".into()));
     assert_eq!(first.changes("original.orders"), [100, 0, 0]);
@@ -184,7 +184,7 @@ fn a_rebuilt_mart_keeps_its_grants_and_the_views_on_it() {
 }
 
 fn a_row_that_commits_late_is_not_missed() {
-    let site = Site::with_orders("late", 1);
+    let site = Site::by_cursor("late", 1);
     let slow_writer = site.source.session();
     slow_writer.run("BEGIN; INSERT INTO orders VALUES (2)");
     // Far enough apart that no margin on the clock covers it.

@@ -16,10 +16,34 @@ const LASTING_ROWS: u32 = 2000;
 
 pub fn trials() -> Vec<Trial> {
     crate::trials![
+        a_draft_follows_deletes_and_stamps_that_do_not_move,
         one_old_row_is_merged_within_its_range,
         mended_rows_are_counted_and_reach_the_marts,
         no_lasting_row_is_removed_under_writers
     ]
+}
+
+fn a_draft_follows_deletes_and_stamps_that_do_not_move() {
+    let site = Site::new(
+        "drafted",
+        "CREATE TABLE lines (id int PRIMARY KEY, amount int); INSERT INTO lines VALUES (1, 100), (2, 200);
+         CREATE TABLE stamped_lines (id int PRIMARY KEY, amount int, updated_at timestamptz DEFAULT now());
+         INSERT INTO stamped_lines TABLE lines;
+         CREATE TABLE carts (id int PRIMARY KEY, amount int, updated_at timestamptz);
+         INSERT INTO carts VALUES (1, 10, '2026-01-01Z'), (2, 100, '2026-02-01Z')",
+        "",
+    );
+    let draft = site.succeeds(&["discover", "db"]).json()["yaml"].as_str().unwrap().to_owned();
+    assert_eq!(draft.matches("cursor: [updated_at]").count(), 2, "{draft}");
+    site.write("sources/db.yaml", &format!("type: postgres\n{draft}"));
+    site.succeeds(&["run"]);
+    site.source.run(
+        "DELETE FROM lines; INSERT INTO lines VALUES (3, 100), (4, 200);
+         DELETE FROM stamped_lines; INSERT INTO stamped_lines TABLE lines; UPDATE carts SET amount = 100 WHERE id = 1",
+    );
+    site.succeeds(&["run"]);
+    let sum = |table| site.query(&format!("SELECT SUM(amount) FROM original.{table}"));
+    assert_eq!(["lines", "stamped_lines", "carts"].map(sum), ["300", "300", "200"]);
 }
 
 fn mended_rows_are_counted_and_reach_the_marts() {
@@ -28,7 +52,7 @@ fn mended_rows_are_counted_and_reach_the_marts() {
         "CREATE TABLE t (id uuid PRIMARY KEY, n int, price int, email text, updated_at timestamptz NOT NULL);
          INSERT INTO t SELECT md5(n::text)::uuid, n, 100, n || '@example.com', '2026-01-01Z'::timestamptz + n * interval '1 hour'
          FROM generate_series(1, 2000) n",
-        "t: {cursor: updated_at, reconcile: always, deletes: remove, columns: {email: mask, \"*\": keep}}",
+        "t: {cursor: updated_at, columns: {email: mask, \"*\": keep}}",
     );
     site.write("marts/total.sql", "SELECT SUM(price) AS total FROM original.t");
     site.succeeds(&["run"]);
@@ -57,7 +81,7 @@ fn mended_rows_are_counted_and_reach_the_marts() {
 /// The cursor would bring the newest key too, and Redshift could then skip no block.
 fn one_old_row_is_merged_within_its_range() {
     let site = Site::with_orders("narrow", 2000);
-    site.tables("orders: {cursor: updated_at, reconcile: always, columns: all}");
+    site.tables("orders: {cursor: updated_at, columns: all}");
     site.write(
         "marts/daily.yaml",
         "rollup: {from: original.orders, time: updated_at, every: day, measures: {n: count}}",
@@ -75,7 +99,7 @@ fn no_lasting_row_is_removed_under_writers() {
     let fill = |numbers: String| format!("{create}; INSERT INTO t SELECT 2 * seq, 0, 0 FROM {numbers}");
     let site = Site::new("churn", &(fill(format!("generate_series(1, {LASTING_ROWS}) seq")) + "; ANALYZE t"), "");
     let (server, mut mysql) = MysqlServer::with_app(&fill(format!("seq_1_to_{LASTING_ROWS}")));
-    let settings = "from: t, cursor: at, reconcile: always, deletes: remove, slice_rows: 1000, columns: all";
+    let settings = "from: t, cursor: at, slice_rows: 1000, columns: all";
     site.tables(&format!("pg: {{{settings}}}"));
     site.write("sources/other.yaml", &format!("type: mysql\ntables:\n  my: {{{settings}}}"));
     let run = || {

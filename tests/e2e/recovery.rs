@@ -159,7 +159,7 @@ fn a_night_redriven_after_the_next_leaves_the_next_nights_rows() {
 
 fn a_backfill_reads_its_range_window_by_window_and_leaves_the_watermark() {
     let site = Site::with_orders("backfill", 300);
-    site.tables("orders: {cursor: updated_at, lookback: 0s}\nwhole: {from: orders, mode: replace}");
+    site.tables("orders: {cursor: updated_at, lookback: 0s, reconcile: never}\nwhole: {from: orders, mode: replace}");
     site.write("marts/mended.sql", "SELECT MIN(id) AS low, MAX(id) AS high FROM original.orders WHERE note = 'mended'");
     site.write("marts/unrelated.sql", "SELECT id FROM original.whole");
     site.succeeds(&["run"]);

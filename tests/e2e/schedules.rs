@@ -65,7 +65,8 @@ impl Schedule {
         let mut rig = Rig::new(
             &format!("{name}_{seed}"),
             source,
-            if random.u8(..4) == 0 { "slice_rows: 7" } else { "deletes: remove" },
+            ["slice_rows: 7", "", "reconcile: never, deletes: remove", "reconcile: never, deletes: remove"]
+                [usize::from(random.u8(..4))],
         );
         rig.world = Arc::new(World { forgets_tokens: random.bool(), removes_guard, ..World::default() });
         Self { rig, random, now: 0, going: Vec::new(), runs: Vec::new(), stragglers: Vec::new(), moves: Vec::new() }
@@ -93,8 +94,7 @@ impl Schedule {
         self.now += self.random.u32(..3);
         let (table, id, note) = (&self.rig.name, self.random.u32(1..16) * 10, self.moves.len());
         let stamp = format!("'2020-01-01Z'::timestamptz + interval '{} minutes'", self.now);
-        let follows_deletes = self.rig.table_state().loaded.is_some_and(|loaded| loaded.deletes != Default::default());
-        let sql = if follows_deletes && id > 10 && self.random.u8(..4) == 0 {
+        let sql = if self.rig.table_state().loaded.is_some() && id > 10 && self.random.u8(..4) == 0 {
             format!("DELETE FROM {table} WHERE id = {id}")
         } else {
             format!(

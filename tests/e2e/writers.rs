@@ -1,4 +1,4 @@
-//! Writers that commit out of order while runs go by, with no lookback to hide a miss.
+//! Writers that commit out of order while runs go by, with no lookback and no reconciling to hide a miss.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -20,7 +20,7 @@ fn no_row_is_missed_on_either_engine() {
     let site = Site::new("writers", "CREATE TABLE t (id int PRIMARY KEY, version int, at timestamptz NOT NULL)", "");
     let (server, mut mysql) =
         MysqlServer::with_app("CREATE TABLE t (id int PRIMARY KEY, version int, at TIMESTAMP(6) NOT NULL)");
-    let settings = "from: t, cursor: at, lookback: 0s, columns: all";
+    let settings = "from: t, cursor: at, lookback: 0s, reconcile: never, columns: all";
     site.tables(&format!("pg: {{{settings}}}"));
     site.write("sources/other.yaml", &format!("type: mysql\ntables:\n  my: {{{settings}}}"));
     let run = || {

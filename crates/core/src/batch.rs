@@ -21,7 +21,7 @@ use crate::shape::{SNAPSHOT_ID, Shape, SourceTable};
 use crate::source::drift::Drift;
 use crate::source::loaded::Loaded;
 use crate::source::writers::PendingWatermark;
-use crate::spec::{BadValues, Deletes, LoadSpec, Mode};
+use crate::spec::{BadValues, LoadSpec, Mode};
 use crate::state::TableState;
 use crate::state::standing::Standing;
 use crate::upkeep::Cutoff;
@@ -188,15 +188,17 @@ impl Survey {
             && self.files.is_none()
             && self.suspects().is_none()
             && spec.mode != Mode::Snapshot;
-        let is_expected =
-            |echo: &Echo| is_plain && state.prepared && echo.settings == settings && echo.scope == self.scope;
+        let deletes_alike = state.loaded.as_ref().is_some_and(|loaded| loaded.deletes == spec.deletes);
+        let is_expected = |echo: &Echo| {
+            is_plain && deletes_alike && state.prepared && echo.settings == settings && echo.scope == self.scope
+        };
         Self {
             floor: state.upkeep.gap().cloned(),
             journals: spec.rollups.iter().filter(|_| is_noted).filter_map(journal).filter(is_read).collect(),
             listening: may_repeat.then(|| Listening {
                 expected: state.echo.clone().filter(is_expected),
                 next_scope: Scope::since(&self.shape, &self.watermark, spec.lookback),
-                to_keys: spec.deletes != Deletes::Ignore,
+                to_keys: spec.seeks_deleted_rows(&self.scope),
             }),
             ..self
         }
@@ -270,7 +272,7 @@ impl Survey {
 pub fn reads_keys(spec: &LoadSpec, purpose: Purpose, scope: &Scope) -> bool {
     let rows_are_all_there = *scope == Scope::Whole && spec.bad_values != BadValues::SkipRow;
     let seeks_deleted_rows = match purpose {
-        Purpose::Changes => spec.deletes != Deletes::Ignore,
+        Purpose::Changes => spec.seeks_deleted_rows(scope),
         Purpose::Verify => *scope == Scope::Whole,
         Purpose::Reload | Purpose::Backfill { .. } => false,
     };

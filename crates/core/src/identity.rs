@@ -14,7 +14,7 @@ use crate::fingerprint;
 use crate::name::{Ident, TableName};
 use crate::rollup::{Grain, Measure, RollupSpec};
 use crate::shape::{Column, Shape};
-use crate::spec::{Body, ColumnSpec, Columns, DerivedSpec, Export, Grantee, Layout, LoadSpec, Relation};
+use crate::spec::{Body, ColumnSpec, Columns, Deletes, DerivedSpec, Export, Grantee, Layout, LoadSpec, Relation};
 use crate::types::ColumnType;
 use crate::upkeep::Retain;
 
@@ -39,7 +39,9 @@ pub fn of_load(spec: &LoadSpec) -> String {
     let Columns { listed, keep_others } = &spec.columns;
     let column = |ColumnSpec { name, from, column_type, policy }: &ColumnSpec| json!({"name": name, "from": from, "column_type": column_type, "policy": policy});
     let columns = json!({"listed": listed.iter().map(column).collect::<Value>(), "keep_others": keep_others});
-    let contents = json!([spec.key, spec.cursor, columns, spec.mode, spec.deletes, spec.bad_values]);
+    // A project that does not state it keeps its digest, and so a night that failed under release 1 goes on.
+    let deletes = if spec.removes_by_default { Deletes::Ignore } else { spec.deletes };
+    let contents = json!([spec.key, spec.cursor, columns, spec.mode, deletes, spec.bad_values]);
     let files = spec.files.as_ref().map(|files| json!([reading(&files.reading), files.max_skipped]));
     fingerprint(&json!([of_origin(spec), contents, spec.source.timezone, layout(&spec.layout), files]))
 }
@@ -105,7 +107,7 @@ pub fn of_checksums(spec: &LoadSpec, shape: &Shape, write_marks: Option<&str>, s
     let column =
         |Column { name, source, column_type, .. }: &Column| json!([name, source.name, source.native, column_type]);
     let columns: Value = shape.columns.iter().map(column).collect();
-    fingerprint(&json!([of_load(spec), columns, shape.key, write_marks, salt]))
+    fingerprint(&json!([of_load(spec), spec.deletes, columns, shape.key, write_marks, salt]))
 }
 
 /// A row's part in the digest by which an unchanged batch is known.

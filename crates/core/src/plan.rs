@@ -328,7 +328,12 @@ fn tasks(project: &Project, request: &RunInput, named: Option<&BTreeSet<TableNam
     for spec in &project.derived {
         let is_reopened = is_backfill
             && matches!(&spec.body, Body::Rollup(rollup) if is_chosen(&rollup.grain.from) || is_named(&spec.table));
-        let derivation = Derivation::new(spec, &views, is_named(&spec.table) || is_reopened);
+        // Whoever names a table may have changed it by hand. But a rollup made anew would reopen its final periods.
+        let follows_named = is_plain
+            && !request.is_brief()
+            && named.is_some()
+            && !matches!(&spec.body, Body::Rollup(rollup) if rollup.final_after.is_some());
+        let derivation = Derivation::new(spec, &views, is_named(&spec.table) || is_reopened || follows_named);
         if matches!(spec.body, Body::View(_)) {
             views.insert(spec.table.clone(), derivation.clone());
         }

@@ -7,7 +7,7 @@ use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
 use crate::checks::Check;
-use crate::cursor::Lookback;
+use crate::cursor::{Lookback, Scope};
 use crate::files::FileSpec;
 use crate::load::guards::MaxShrink;
 use crate::name::{Ident, TableName, literal};
@@ -80,10 +80,9 @@ pub enum Mode {
     Replace,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Deletes {
-    #[default]
     Ignore,
     Mark,
     Remove,
@@ -193,6 +192,9 @@ pub struct LoadSpec {
     pub lookback: Option<Lookback>,
     pub columns: Columns,
     pub deletes: Deletes,
+    /// `deletes` is `remove` because the project does not state it.
+    #[serde(default)]
+    pub removes_by_default: bool,
     #[serde(default)]
     pub reconcile: Reconcile,
     pub bad_values: BadValues,
@@ -214,6 +216,13 @@ pub struct LoadSpec {
 }
 
 impl LoadSpec {
+    /// Whether a nightly batch of this scope finds the rows that the source has lost.
+    ///
+    /// Beside a cursor that takes a read of every key, which only a stated `deletes` asks of production.
+    pub fn seeks_deleted_rows(&self, scope: &Scope) -> bool {
+        self.deletes != Deletes::Ignore && (*scope == Scope::Whole || !self.removes_by_default)
+    }
+
     pub fn hashes(&self) -> bool {
         self.columns.listed.iter().any(|column| column.policy == Policy::Hash)
     }

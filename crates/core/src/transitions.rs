@@ -304,7 +304,10 @@ impl Records {
     }
 
     fn take_in(&mut self, survey: &Survey, closing: &Closing) {
-        self.table.loaded = Some(survey.drift.loaded.clone());
+        let loaded = self.table.loaded.insert(survey.drift.loaded.clone());
+        if survey.purpose == Purpose::Changes && closing.counts.is_some_and(|counts| counts.removed > 0) {
+            loaded.awaits_first_deletes = false;
+        }
         self.table.watermark = survey.watermark.clone();
         self.table.pending_watermark = survey.pending_watermark.clone();
         self.table.register = survey.files.as_ref().and_then(|files| files.register.clone());

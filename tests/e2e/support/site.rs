@@ -64,6 +64,13 @@ impl Site {
         Self::new(name, &sql, "orders: {cursor: updated_at, lookback: 0s}")
     }
 
+    /// The same, where only the cursor finds what changed.
+    pub fn by_cursor(name: &str, rows: u32) -> Self {
+        let site = Self::with_orders(name, rows);
+        site.tables("orders: {cursor: updated_at, lookback: 0s, reconcile: never}");
+        site
+    }
+
     /// With a MySQL or MariaDB database as its source, and these lines as the source's file.
     pub fn on_mysql(name: &str, server: &MysqlServer, database: &str, yaml: &str) -> Self {
         let mut site = Self::new(name, "", "");

@@ -34,10 +34,21 @@ impl Fixture {
         Self { site, state: state_with_old_hash_key() }
     }
 
+    pub fn call(&self, arguments: &[&str]) -> Printed {
+        let mut command = self.site.command(arguments);
+        Started::new(PROJECT, command.arg("--json").env("NIGHTSHIFT_STATE_DIR", &self.state)).wait()
+    }
+
     #[track_caller]
     pub fn succeeds(&self, arguments: &[&str]) -> Printed {
-        let mut command = self.site.command(arguments);
-        Started::new(PROJECT, command.arg("--json").env("NIGHTSHIFT_STATE_DIR", &self.state)).wait().exits(0)
+        self.call(arguments).exits(0)
+    }
+
+    /// The source's file as release 1 had it, but for this.
+    pub fn edit_source(&self, from: &str, to: &str) {
+        let text = read("project/sources/db.yaml");
+        assert!(text.contains(from));
+        fs::write(self.site.folder.join("sources/db.yaml"), text.replacen(from, to, 1)).unwrap();
     }
 }
 

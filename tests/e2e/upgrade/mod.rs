@@ -42,6 +42,7 @@ fn what_release_1_left_goes_on() {
     let resumed = the_failed_night_resumes(&old);
     nothing_is_read_again_or_rebuilt(&old);
     let changed = changes_load(&old);
+    the_first_deletes_need_a_word(&old);
     assert_has_the_fields(&printed("run"), &[resumed.json(), changed.json()], "run");
     the_tables_equal_their_sources(&old);
     assert_eq!(ledgers_and_journals(&old), books);
@@ -114,12 +115,9 @@ fn the_failed_night_resumes(old: &Fixture) -> Printed {
 }
 
 fn nothing_is_read_again_or_rebuilt(old: &Fixture) {
-    let assert_quiet = |night: &Printed| {
-        for (name, most) in READ_AGAIN {
-            let table = format!("original.{name}");
-            let extracted = night.table(&table)["extracted"].as_u64().unwrap();
-            assert!(extracted <= most, "{extracted} rows of {table} were read");
-            assert_eq!(night.changes(&table), [0, 0, 0], "{table}");
+    let assert_unchanged = |night: &Printed| {
+        for (name, _) in READ_AGAIN {
+            assert_eq!(night.changes(&format!("original.{name}")), [0, 0, 0], "{name}");
         }
         for table in [BUILT_BY_RELEASE_1, BUILT_BY_THE_RESUME].concat() {
             assert_eq!(night.table(table)["unchanged"], true, "{table}");
@@ -128,16 +126,45 @@ fn nothing_is_read_again_or_rebuilt(old: &Fixture) {
             assert_eq!(night.chore("exports", mart)["unchanged"], true, "the export of {mart}");
         }
     };
+    let assert_quiet = |night: &Printed| {
+        for (name, most) in READ_AGAIN {
+            let extracted = night.table(&format!("original.{name}"))["extracted"].as_u64().unwrap();
+            assert!(extracted <= most, "{extracted} rows of {name} were read");
+        }
+        assert_unchanged(night);
+    };
+    old.edit_source("columns: all", "columns: all, reconcile: never");
     let first = old.succeeds(&["run", "--at", "2026-03-13T02:00"]);
     assert_quiet(&first);
     assert_eq!(first.changes("original.r1_prices"), [2, 0, 0]);
 
     // A snapshot table gains rows every night, so it is left out.
+    old.edit_source("prices: {mode: snapshot}", "");
+    // Reconciling takes its first checksums from one whole read.
+    let whole = old.succeeds(&["run", "--at", "2026-03-14T02:00"]);
+    assert_eq!(whole.table("original.r1_events")["extracted"], 60);
+    assert_unchanged(&whole);
+
     let sent = || lab().statements().into_iter().filter(|sql| sql.contains(PROJECT) || sql.contains("_r1_"));
-    let (before, tables) = (sent().count(), READ_AGAIN.map(|(name, _)| name).join(","));
+    let before = sent().count();
     assert_ne!(before, 0);
-    assert_quiet(&old.succeeds(&["run", "--at", "2026-03-14T02:00", "--select", &tables]));
+    assert_quiet(&old.succeeds(&["run", "--at", "2026-03-14T03:00"]));
     assert_eq!(sent().nth(before), None);
+    old.edit_source("", "");
+}
+
+fn the_first_deletes_need_a_word(old: &Fixture) {
+    let (site, table) = (&old.site, format!("original.{ADDRESSES}"));
+    let night = ["run", "--at", "2026-03-16T02:00", "--select", ADDRESSES];
+    site.source.run("DELETE FROM addresses WHERE id = 1");
+    let reason = old.call(&night).exits(1).reason(&table);
+    for words in ["would remove 1 of its 5 rows", &format!("--accept {table}"), "`deletes: ignore`"] {
+        assert_has(&reason, words);
+    }
+    assert_eq!(site.query(&format!("SELECT count(*) FROM {table}")), "5");
+    assert_eq!(old.succeeds(&["resume", "--accept", ADDRESSES]).changes(&table), [0, 0, 1]);
+    site.source.run("DELETE FROM addresses WHERE id = 2");
+    assert_eq!(old.succeeds(&night).changes(&table), [0, 0, 1]);
 }
 
 fn changes_load(old: &Fixture) -> Printed {

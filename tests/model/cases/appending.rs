@@ -9,7 +9,7 @@ use crate::world::World;
 const KEYLESS: &str = "mode: append, key: [], cursor: id";
 
 pub fn trials() -> Vec<Trial> {
-    crate::trials![
+    both_ways![
         an_emptied_source_that_gains_a_column_takes_nothing_away,
         rows_purged_inside_the_lookback_stay,
         a_backfill_removes_only_with_consent,

@@ -7,7 +7,7 @@ use super::{cancel_after_commit, changes, count, reload, source, with_rows, worl
 use crate::world::{Aim, Fault};
 
 pub fn trials() -> Vec<Trial> {
-    crate::trials![
+    both_ways![
         hashed_keys_that_no_longer_match_are_refused,
         a_backfill_does_not_use_up_a_new_column,
         a_key_that_comes_back_is_unmarked_under_any_setting,

@@ -6,9 +6,10 @@ use serde_json::json;
 use super::{assert_has, cancel_after_commit, changes, source, with_rows};
 
 pub fn trials() -> Vec<Trial> {
-    crate::trials![
+    both_ways![
         a_repair_does_not_take_a_source_with_rows_for_an_empty_one,
         a_table_does_not_shrink_by_more_than_half,
+        the_first_deletes_from_a_table_of_release_1_are_asked_about,
         an_ordinary_turnover_needs_nobody,
         an_old_batch_that_is_refused_stops_no_later_night,
         other_peoples_tables_are_left_alone,
@@ -32,6 +33,26 @@ fn a_table_does_not_shrink_by_more_than_half() {
             (&resumed["tables"]["original.t"]["counts"]["deleted"], world.leftovers()),
             (&json!(999), String::new())
         );
+    }
+}
+
+fn the_first_deletes_from_a_table_of_release_1_are_asked_about() {
+    for (answer, accept, left) in [("", &["db"][..], 8), ("deletes: remove", &[], 8), ("deletes: ignore", &[], 10)] {
+        let world = with_rows(10, "cursor: at, deletes: ignore, reconcile: never");
+        world.night();
+        world.edit_states(|state| drop(state["loaded"]["settings"].take()));
+        world.set("cursor: at");
+        world.night();
+        world.postgres("DELETE FROM t WHERE id = 1");
+        let refused = world.refuses(json!({}), "this would remove 1 of its 10 rows, which the source has deleted");
+        world.set(&format!("cursor: at, {answer}"));
+        world.succeeds(json!({ "run": refused["run"], "resume": true, "accept": accept }));
+        if answer != "deletes: ignore" {
+            world.set("cursor: at");
+        }
+        world.postgres("DELETE FROM t WHERE id = 2");
+        world.night();
+        assert_eq!(world.rows(), left, "{answer}");
     }
 }
 

@@ -7,7 +7,7 @@ use super::{cancel_after_commit, reload, source, with_rows};
 use crate::world::{Aim, Fault, World};
 
 pub fn trials() -> Vec<Trial> {
-    crate::trials![
+    both_ways![
         each_change_is_there_once,
         a_snapshot_is_there_once,
         a_commit_is_delivered_whatever_has_become_of_its_batch,

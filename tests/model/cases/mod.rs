@@ -1,5 +1,8 @@
 //! Small cases with their right values, each of a kind of fault that loses or doubles rows.
 
+#[macro_use]
+mod both_ways;
+
 mod appending;
 mod changed_settings;
 mod files;
@@ -50,7 +53,8 @@ fn with_rows(rows: u32, settings: &str) -> World {
 }
 
 fn source(kind: &str, settings: &str) -> String {
-    format!("type: {kind}\ndefaults: {{columns: all}}\ntables:\n  t: {{{settings}}}")
+    let more = if both_ways::is_by_cursor() && kind != "files" { ", reconcile: never" } else { "" };
+    format!("type: {kind}\ndefaults: {{columns: all{more}}}\ntables:\n  t: {{{settings}}}")
 }
 
 fn reload(discard_history: bool) -> Value {

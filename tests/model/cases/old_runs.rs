@@ -7,7 +7,7 @@ use super::{assert_has, reload, with_rows};
 use crate::world::{Aim, Fault};
 
 pub fn trials() -> Vec<Trial> {
-    crate::trials![
+    both_ways![
         snapshots_do_not_go_with_their_mode,
         a_finished_snapshot_stands,
         a_half_read_snapshot_is_not_finished_later,

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{assert_has, changes, count, source, with_rows, world};
 use crate::world::World;
 
-const RECONCILED: &str = "reconcile: always, deletes: remove, cursor: at";
+const RECONCILED: &str = "cursor: at";
 
 pub fn trials() -> Vec<Trial> {
     crate::trials![
@@ -20,6 +20,9 @@ pub fn trials() -> Vec<Trial> {
         a_quiet_table_under_one_stamp_is_not_read,
         a_row_that_came_during_a_read_does_not_outlive_its_source,
         a_row_that_a_brief_run_loaded_does_not_outlive_its_source,
+        a_run_that_goes_by_its_cursor_reads_all_keys_only_if_asked,
+        deleted_rows_leave_once_they_are_no_longer_ignored,
+        history_does_not_leave_by_default,
         a_key_may_change_its_type_during_a_read,
         an_appended_table_only_gains,
         a_keyless_table_is_compared_by_its_cursor,
@@ -183,7 +186,7 @@ fn values_that_change_without_a_write_are_found() {
 }
 
 fn ids_that_start_again_are_found() {
-    let world = with_rows(5000, "reconcile: daily, deletes: remove, cursor: id, max_shrink: 100%");
+    let world = with_rows(5000, "reconcile: daily, cursor: id, max_shrink: 100%");
     world.night();
     world.postgres(
         "DELETE FROM t WHERE id > 2000; INSERT INTO t (id, note) SELECT n, 'second' FROM generate_series(2001, 2500) n",
@@ -228,6 +231,45 @@ fn a_row_that_a_brief_run_loaded_does_not_outlive_its_source() {
     world.assert_quiet_night();
 }
 
+fn a_run_that_goes_by_its_cursor_reads_all_keys_only_if_asked() {
+    for (deletes, at_once) in [("", 0), ("deletes: remove", 1)] {
+        let world = with_rows(200, &format!("cursor: at, {deletes}"));
+        world.night();
+        world.postgres("DELETE FROM t WHERE id = 1");
+        world.add(201, 201);
+        assert_eq!(changes(&world.succeeds(json!({ "select": ["t"], "arrival": true }))), [1, 0, at_once]);
+        assert_eq!((changes(&world.night()), world.rows()), ([0, 0, 1 - at_once], 200));
+    }
+}
+
+fn deleted_rows_leave_once_they_are_no_longer_ignored() {
+    for others in ["cursor: at", "reconcile: never"] {
+        let world = with_rows(200, &format!("{others}, deletes: ignore"));
+        world.night();
+        world.postgres("DELETE FROM t WHERE id = 1");
+        world.night();
+        world.set(others);
+        assert_eq!(changes(&world.night()), [0, 0, 1], "{others}");
+
+        world.postgres("DELETE FROM t WHERE id = 2");
+        world.start(json!({})).until("upsert").cancel();
+        world.set(&format!("{others}, deletes: ignore"));
+        assert_eq!((changes(&world.night()), world.rows()), ([0, 0, 0], 199), "{others}");
+    }
+}
+
+fn history_does_not_leave_by_default() {
+    let world = with_rows(200, "cursor: at, mode: append");
+    world.night();
+    world.postgres("DELETE FROM t WHERE id = 1");
+    world.set("cursor: at, deletes: ignore");
+    world.night();
+    world.set("cursor: at, reconcile: never");
+    world.refuses(json!({}), "1 of its rows are history");
+    world.set("cursor: at");
+    world.refuses(json!({}), "unless `deletes` is `mark` or `ignore`");
+}
+
 fn a_key_may_change_its_type_during_a_read() {
     for kind in ["bigint", "text"] {
         let world = with_rows(10, RECONCILED);
@@ -240,7 +282,7 @@ fn a_key_may_change_its_type_during_a_read() {
 
 fn an_appended_table_only_gains() {
     for key in ["id", "[]"] {
-        let world = with_rows(200, &format!("mode: append, key: {key}, cursor: at, reconcile: always"));
+        let world = with_rows(200, &format!("mode: append, key: {key}, cursor: at"));
         world.night();
         world.postgres("DELETE FROM t WHERE id <= 100; INSERT INTO t VALUES (201, 'late', '2020-01-01Z')");
         let report = world.night();
@@ -258,7 +300,7 @@ fn a_keyless_table_is_compared_by_its_cursor() {
             _ => "n, timestamp '2023-01-01' + n * interval '1 hour' FROM generate_series(1, 2400) n",
         };
         run(&format!("{create}; INSERT INTO t SELECT {rows}; INSERT INTO t VALUES (NULL, NULL)"));
-        let settings = format!("mode: append, cursor: {cursor}, reconcile: always");
+        let settings = format!("mode: append, cursor: {cursor}");
         world.publish(&[("sources/db.yaml", &source(kind, &settings))]);
         world.night();
         world.assert_quiet_night();
@@ -328,7 +370,7 @@ fn a_comparison_goes_on_across_functions() {
     // Each of fifteen sums then takes a tenth of the second after which a function stops starting more.
     let filter = "\"(SELECT pg_sleep(seconds)::text FROM delay) = ''\"";
     let project = [("nightshift.yaml", "version: 1\nname: shop\ntime_budget: 3s")];
-    world.set_with(&format!("reconcile: always, deletes: remove, slice_rows: 4, where: {filter}"), &project);
+    world.set_with(&format!("slice_rows: 4, where: {filter}"), &project);
     world.night();
     world.postgres("DELETE FROM t WHERE id IN (1, 1500); UPDATE delay SET seconds = 0.1");
     let mut run = world.start(json!({}));
@@ -351,10 +393,7 @@ fn checksums_of_sanitised_values_depend_on_the_secret() {
         } else {
             drop(world.postgres(sql))
         }
-        world.publish(&[(
-            "sources/db.yaml",
-            &source(kind, &format!("reconcile: always, key: id, columns: {{{columns}}}")),
-        )]);
+        world.publish(&[("sources/db.yaml", &source(kind, &format!("key: id, columns: {{{columns}}}")))]);
         world.set_hash_key(secret);
         world.night();
         world.assert_quiet_night();

@@ -21,6 +21,7 @@ pub fn trials() -> Vec<Trial> {
         a_restored_state_leaves_no_mart_stale,
         a_restored_state_learns_of_later_archives,
         an_emptied_table_is_filled_again_after_a_verify,
+        selecting_a_table_builds_what_reads_it,
     ]
 }
 
@@ -52,7 +53,7 @@ fn another_mysql_database_is_refused() {
 }
 
 fn a_restored_warehouse_gets_the_nights_between() {
-    for settings in ["", "reconcile: always", "mode: append"] {
+    for settings in ["", "reconcile: never", "mode: append, reconcile: never"] {
         for migration in ["", "ALTER TABLE t ADD extra int DEFAULT 7"] {
             let world = with_rows(100, "");
             world.set_with(&format!("cursor: at, {settings}"), &[ROLLUP, MART]);
@@ -82,8 +83,7 @@ fn a_restored_warehouse_gets_the_nights_between() {
 fn a_quiet_table_hears_of_a_restore_from_another() {
     let world = with_rows(1, "");
     world.postgres("CREATE TABLE quiet AS TABLE t; CREATE TABLE still AS TABLE t");
-    let tables =
-        "type: postgres\ndefaults: {columns: all, key: id, reconcile: always}\ntables: {t: {}, quiet: {}, still: {}}";
+    let tables = "type: postgres\ndefaults: {columns: all, key: id}\ntables: {t: {}, quiet: {}, still: {}}";
     world.publish(&[("sources/db.yaml", tables), ("marts/last.sql", "SELECT MAX(id) AS id FROM original.quiet")]);
     world.night();
     world.back_up_warehouse();
@@ -126,7 +126,7 @@ fn a_restored_state_learns_of_later_archives() {
 }
 
 fn an_emptied_table_is_filled_again_after_a_verify() {
-    for (settings, repair) in [("cursor: id", true), ("cursor: at, reconcile: always", false)] {
+    for (settings, repair) in [("cursor: id, reconcile: never", true), ("cursor: at", false)] {
         let world = with_rows(500, "");
         world.set_with(settings, &[ROLLUP, MART]);
         world.night();
@@ -135,4 +135,17 @@ fn an_emptied_table_is_filled_again_after_a_verify() {
         world.night();
         assert_eq!(world.warehouse(FIGURES), "500|500|500", "{settings}");
     }
+}
+
+fn selecting_a_table_builds_what_reads_it() {
+    let world = with_rows(500, "");
+    let closed = ("marts/closed.yaml", ROLLUP.1.replace("every", "final_after: 1d, every"));
+    world.set_with("cursor: at", &[ROLLUP, MART, (closed.0, &closed.1)]);
+    world.night();
+    world.warehouse("DELETE FROM original.t WHERE id <= 100");
+    world.succeeds(json!({ "select": ["t"], "arrival": true }));
+    assert_eq!(world.warehouse(FIGURES), "400|500|500");
+    world.succeeds(json!({ "select": ["t"] }));
+    assert_eq!(world.warehouse(FIGURES), "400|400|400");
+    assert_eq!(world.warehouse("SELECT SUM(n) FROM mart.closed"), "500");
 }

@@ -11,7 +11,7 @@ const ROLLUP: (&str, &str) =
     ("marts/r.yaml", "rollup: {from: t, time: at, every: month, measures: {n: count, ids: sum(id)}}");
 
 pub fn trials() -> Vec<Trial> {
-    crate::trials![
+    both_ways![
         a_run_in_the_future_keeps_no_later_row_out,
         a_row_that_has_expired_when_it_is_read_is_archived,
         a_reload_and_a_repair_drop_no_row_that_is_in_no_archive,

@@ -11,7 +11,7 @@ const TOKYO: (&str, &str) = ("nightshift.yaml", "version: 1\nname: shop\ntimezon
 const NEW_YORK: (&str, &str) = ("nightshift.yaml", "version: 1\nname: shop\ntimezone: America/New_York");
 
 pub fn trials() -> Vec<Trial> {
-    crate::trials![
+    both_ways![
         both_snapshots_of_a_repeated_hour_are_kept,
         a_rollup_takes_a_time_as_the_reader_does,
         a_zone_that_cannot_be_known_is_asked_for,

@@ -45,7 +45,7 @@ fn table(settings: &Settings) -> Vec<(&'static str, String)> {
         ("allow_empty", AllowEmpty),
         ("bad_rows", BadRows),
     ];
-    let is_foreign = |of: Setting| if settings.is_files() { [Deletes, Reconcile].contains(&of) } else { of == BadRows };
+    let is_foreign = |of: Setting| of == BadRows && !settings.is_files();
     let given = plain.into_iter().filter(|&(_, of)| !["none", "default"].contains(&settings[of]) && !is_foreign(of));
     keys.extend(given.map(|(key, of)| (key, settings[of].to_owned())));
     if settings.is_files() || !(settings.is(Key, "[id, part]") && settings.is(PrimaryKey, "yes")) {

@@ -10,7 +10,7 @@ impl Model {
         let settings = &self.settings;
         let is_at_rest = self.is_settled && self.waiting.is_none() && matches!(self.outcome, Outcome::Succeeded { .. });
         let has_no_archive = !settings.is_set(Retain) && self.archive.column.is_none();
-        is_at_rest && has_no_archive && settings.is(Reconcile, "always") && !settings.is(Mode, "snapshot")
+        is_at_rest && has_no_archive && settings.reconciles() == "always" && !settings.is(Mode, "snapshot")
     }
 
     pub(super) fn back_up(&mut self) {

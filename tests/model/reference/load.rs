@@ -65,6 +65,8 @@ pub struct Read {
 
     /// Every key that a database has.
     pub keys: BTreeSet<Key>,
+    /// It went by the cursor alone, and nobody asked for every key.
+    pub overlooks_deletes: bool,
     /// The files that were read, and those of them that now have no bytes.
     pub files: BTreeSet<String>,
     pub emptied: BTreeSet<String>,
@@ -127,24 +129,21 @@ impl Model {
         let (fresh, mut refill) = (shape.clone(), table.refill.clone());
         let difference = table.shape.as_ref().map(|old| shape.follow(old, &mut refill)).unwrap_or_default();
         refill.is_owed |= table.shape.is_none() || self.archive.has_rows_in_date(batch);
+        refill.is_owed |= table.has_history && settings.removes_by_default() && *purpose == Purpose::Changes;
         self.admit(batch, &shape, &difference, &refill, choices)?;
 
         let is_remade = batch.source.remakes != table.remakes;
         let is_keyed_append = settings.is(Mode, "append") && !settings.is(Key, "[]");
         let has_range = settings.is_set(Cursor) && *purpose == Purpose::Changes;
+        let must_read_all =
+            refill.is_owed || table.reconciled.is_due(batch) || !has_range || (is_remade && is_keyed_append);
         let is_whole = match purpose {
             Purpose::Changes if settings.is_files() => {
                 // That shows only in the keys whose rows have been archived.
                 let may_show = !settings.is(Key, "[]") && !self.archive.away.is_empty();
                 refill.is_owed || !keeps_absent_rows(settings) || (may_show && choices.may("read every file"))
             }
-            Purpose::Changes => {
-                refill.is_owed
-                    || table.reconciled.is_due(batch)
-                    || !has_range
-                    || (is_remade && is_keyed_append)
-                    || choices.may("read it all")
-            }
+            Purpose::Changes => must_read_all || choices.may("read it all"),
             Purpose::Window(_) => false,
             Purpose::Reload | Purpose::Verify | Purpose::Repair => true,
         };
@@ -154,7 +153,9 @@ impl Model {
             files::read(batch, &shape, table, held, is_whole)?
         } else {
             let compares = is_whole && !refill.is_owed && reconciling::compares(batch);
-            reading::read(batch, &shape, &since, compares.then_some(&table.reconciled), choices)?
+            let read = reading::read(batch, &shape, &since, compares.then_some(&table.reconciled), choices)?;
+            let may_overlook = settings.removes_by_default() && !must_read_all;
+            Read { overlooks_deletes: may_overlook && !(is_whole && choices.may("seek deleted rows")), ..read }
         };
         let has_same_files = settings.is_files() && !refill.is_owed && files::listing(batch) == table.files;
         let is_idle = has_same_files && settings.is(Mode, "replace") && *purpose == Purpose::Changes;
@@ -283,7 +284,7 @@ impl Model {
 
 /// Whether a row stays, if only as a tombstone, when its source or its file has gone.
 pub fn keeps_absent_rows(settings: &Settings) -> bool {
-    settings.is(Mode, "append") || (settings.is(Mode, "upsert") && !settings.is(Deletes, "remove"))
+    settings.is(Mode, "append") || (settings.is(Mode, "upsert") && !settings.removes_deleted_rows())
 }
 
 pub fn keeps_history(settings: &Settings) -> bool {

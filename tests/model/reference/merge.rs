@@ -179,7 +179,8 @@ impl Merge<'_> {
             ("append", _) | (_, Purpose::Window(_)) => Ok(Fate::Stays),
             _ if !is_absent => Ok(Fate::Stays),
             _ if settings.is(Deletes, "mark") => Ok(Fate::Marked),
-            _ if settings.is(Deletes, "remove") => remove_absent(),
+            _ if self.read.overlooks_deletes => Ok(Fate::Stays),
+            _ if settings.removes_deleted_rows() => remove_absent(),
             _ => removed_if(batch.purpose == Purpose::Repair && !self.table.has_history),
         }
     }

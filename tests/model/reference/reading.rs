@@ -73,7 +73,8 @@ fn as_read(batch: &Batch, compared: Option<&Reconciled>, choices: &mut Choices) 
     let early = before.iter().filter(|row| read_early.contains(&id_of(row)));
     let late = after.iter().filter(|row| !read_early.contains(&id_of(row)));
     let mixed: Vec<_> = early.chain(late).cloned().collect();
-    match choices.pick(if batch.settings.is_set(Deletes) { 3 } else { 1 }) {
+    let reads_keys = batch.settings.removes_deleted_rows() || batch.settings.is(Deletes, "mark");
+    match choices.pick(if reads_keys { 3 } else { 1 }) {
         0 => [mixed.clone(), mixed],
         1 => [mixed, later.rows.clone()],
         _ if batch.was_refused => [mixed, before.clone()],

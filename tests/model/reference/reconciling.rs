@@ -25,7 +25,7 @@ pub fn compares(batch: &Batch) -> bool {
     let settings = &batch.settings;
     let has_ranges = (!settings.is(Key, "[]") || settings.is_set(Cursor))
         && (settings.is(Mode, "upsert") || settings.is(Mode, "append"));
-    settings.is_set(Reconcile) && batch.purpose == Purpose::Changes && has_ranges
+    settings.reconciles() != "never" && batch.purpose == Purpose::Changes && has_ranges
 }
 
 impl Reconciled {
@@ -35,8 +35,8 @@ impl Reconciled {
             day if settings.is(Reconcile, "weekly") => day - Span::new().days(day.weekday().to_monday_zero_offset()),
             day => day,
         };
-        let is_each_time = settings.is(Reconcile, "always") && !batch.is_brief;
-        settings.is_set(Reconcile)
+        let is_each_time = settings.reconciles() == "always" && !batch.is_brief;
+        settings.reconciles() != "never"
             && batch.purpose == Purpose::Changes
             && (is_each_time || self.at.map(period) != Some(period(batch.at)))
     }
@@ -45,7 +45,7 @@ impl Reconciled {
         if self.is_due(batch) {
             self.at = Some(batch.at);
         }
-        if is_whole && batch.settings.is_set(Reconcile) {
+        if is_whole && batch.settings.reconciles() != "never" {
             self.rows.clone_from(&batch.source.rows);
         }
     }

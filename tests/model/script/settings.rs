@@ -35,8 +35,8 @@ settings! {
     Note: ["keep", "keep", "hash", "mask", "redact", "varchar(4)", "varchar(4)", "varchar(50)"],
     AmountFrom: ["amount", "amount", "part"],
     BadValues: ["fail", "set_null", "skip_row", "truncate"],
-    Deletes: ["ignore", "remove", "mark"],
-    Reconcile: ["never", "never", "never", "always", "always", "always", "daily", "weekly"],
+    Deletes: ["default", "default", "ignore", "remove", "mark"],
+    Reconcile: ["default", "default", "default", "never", "never", "always", "daily", "weekly"],
     Retain: ["none", "none", "none", "none", "made 5d", "made 5d", "made 20d", "changed 5d"],
     DeepCopy: ["auto", "auto", "never", "daily", "weekly", "monthly"],
     Lake: ["false", "false", "true"],
@@ -130,6 +130,23 @@ impl Settings {
 
     pub fn is_files(&self) -> bool {
         self.is(Type, "files")
+    }
+
+    pub fn removes_by_default(&self) -> bool {
+        !self.is_set(Deletes) && self.is(Mode, "upsert") && !self.is_files()
+    }
+
+    pub fn removes_deleted_rows(&self) -> bool {
+        self.removes_by_default() || self.is(Deletes, "remove")
+    }
+
+    /// How often, with the default spelt out.
+    pub fn reconciles(&self) -> &'static str {
+        match self[Reconcile] {
+            "default" if self.is_files() || self.is(Mode, "replace") || self.is(Mode, "snapshot") => "never",
+            "default" => "always",
+            stated => stated,
+        }
     }
 
     pub fn key(&self) -> Vec<&'static str> {

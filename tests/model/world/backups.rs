@@ -32,6 +32,10 @@ impl World {
         StateBackup(self.lane().cloud.lock().dynamo.clone())
     }
 
+    pub fn edit_states(&self, change: impl Fn(&mut serde_json::Value)) {
+        self.lane().cloud.lock().dynamo.edit("tables", change);
+    }
+
     pub fn restore_state(&self, StateBackup(backup): StateBackup) {
         self.lane().cloud.lock().dynamo = backup;
     }

@@ -51,6 +51,8 @@ pub struct Guards {
     pub counts_balance: bool,
     /// The rows go because the user said so, and not because the source lacks them.
     pub is_asked_for: bool,
+    /// Nobody has yet said that this table may lose the rows that its source deletes.
+    pub is_first_deletes: bool,
     /// Loaded files that now have no bytes, as after an upload that failed.
     pub emptied_files: Vec<String>,
     /// For appended rows that a key finds: whether the source's table has been made again.
@@ -72,9 +74,15 @@ impl Guards {
             max_shrink: spec.max_shrink,
             counts_balance: !matches!(matching, Matching::Key { .. }),
             is_asked_for: survey.discards_history && matches!(plan.reason(), Reason::Reloaded | Reason::Discarded),
+            is_first_deletes: spec.removes_by_default
+                && survey.purpose == Purpose::Changes
+                && survey.drift.loaded.awaits_first_deletes,
             emptied_files: survey.files.iter().flat_map(|files| files.emptied.clone()).collect(),
             is_made_again: is_appended.then_some(survey.drift.is_made_again),
-            history_cause: cause.unwrap_or_else(|| "its settings now remove what the source lacks".into()),
+            history_cause: cause.unwrap_or_else(|| match spec.removes_by_default {
+                true => "`upsert` removes what the source lacks, unless `deletes` is `mark` or `ignore`".into(),
+                false => "its settings now remove what the source lacks".into(),
+            }),
             command: match survey.purpose {
                 Purpose::Reload => format!("reload {table}"),
                 Purpose::Verify => format!("verify {table} --repair"),
@@ -109,6 +117,13 @@ impl Guards {
         if emptied > 0 && !self.allow_empty {
             let file = self.emptied_files.first().map_or("", String::as_str);
             return stop(format!("{file} was overwritten with 0 bytes, which would remove {emptied} rows"), for_good);
+        }
+        if self.is_first_deletes && lost > 0 {
+            let what = format!(
+                "this would remove {lost} of its {live} rows, which the source has deleted. \
+                 The release that first loaded it kept such rows"
+            );
+            return stop(what, ", or set `deletes: remove`. To keep them, set `deletes: mark` or `deletes: ignore`");
         }
         let shrink = if self.counts_balance { lost.saturating_sub(inserted + expired) } else { lost };
         let is_too_much = u128::from(shrink) * 10_000 > u128::from(live) * u128::from(self.max_shrink.0);

@@ -298,6 +298,8 @@ impl Situation<'_> {
             (Purpose::Backfill { .. }, _) => None,
             _ if survey.suspects().is_some_and(|suspects| suspects.ranges.is_empty()) => None,
             _ if survey.files.as_ref().is_some_and(|files| files.is_empty && survey.scope != Scope::Whole) => None,
+            // What a cursor reads says nothing of the other rows.
+            _ if survey.files.is_none() && survey.scope != Scope::Whole && !has_key_list => None,
             _ if loaded.mirrors() => {
                 let history =
                     if self.before.is_some_and(Loaded::holds_history) { self.lost_rows() } else { TargetRows::None };

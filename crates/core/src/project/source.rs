@@ -241,6 +241,9 @@ fn load(
     let is_whole = matches!(mode, Mode::Replace | Mode::Snapshot);
     let cursor = if is_whole { &own.cursor } else { setting!(cursor) };
     let deletes = if is_whole || mode == Mode::Append { &own.deletes } else { setting!(deletes) };
+    let removes_by_default = deletes.is_none() && mode == Mode::Upsert && files.is_none();
+    let usual_deletes = if removes_by_default { Deletes::Remove } else { Deletes::Ignore };
+    let usual_reconcile = if is_whole || files.is_some() { Reconcile::Never } else { Reconcile::Always };
     let mut spec = LoadSpec {
         table,
         source: source.clone(),
@@ -261,8 +264,9 @@ fn load(
         cursor: cursor.as_ref().map(|cursor| cursor.value.0.clone()).unwrap_or_default(),
         lookback: setting!(lookback).as_ref().and_then(|lookback| check.parse(lookback, &lookback.value)),
         columns: setting!(columns).as_ref().map(|yaml| columns::read(check, yaml)).unwrap_or_default(),
-        deletes: check.choice("deletes", deletes, &DELETES).unwrap_or_default(),
-        reconcile: check.choice("reconcile", setting!(reconcile), &RECONCILES).unwrap_or_default(),
+        deletes: check.choice("deletes", deletes, &DELETES).unwrap_or(usual_deletes),
+        removes_by_default,
+        reconcile: check.choice("reconcile", setting!(reconcile), &RECONCILES).unwrap_or(usual_reconcile),
         bad_values: check.choice("bad_values", setting!(bad_values), &BAD_VALUES).unwrap_or_default(),
         allow_empty: setting!(allow_empty).unwrap_or(false),
         max_shrink: setting!(max_shrink)

@@ -27,6 +27,7 @@ const BETWEEN_VALUE_COMPARISONS: SignedDuration = SignedDuration::from_hours(6 *
 pub enum Reconcile {
     Always,
     Every(Period),
+    /// A plan of format 1 has no such setting.
     #[default]
     Never,
 }

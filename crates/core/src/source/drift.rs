@@ -78,7 +78,9 @@ impl Drift {
             before.instance.as_ref().zip(source.instance.as_ref()).is_some_and(|(old, new)| old != new);
         // Its keys may have started again below the watermark.
         let may_reuse_keys = drift.is_made_again && spec.mode == Mode::Append && !shape.key.is_empty();
-        drift.refills = is_reload || occasion.lacks_rows || may_reuse_keys;
+        // The first batch that mirrors has to meet the history, which a cursor would not show it.
+        let may_end_history = occasion.purpose == Purpose::Changes && spec.removes_by_default && before.holds_history();
+        drift.refills = is_reload || occasion.lacks_rows || may_reuse_keys || may_end_history;
         let mut effects = settings::compare(before, &drift.loaded, &wanted);
         effects.extend(narrowed(before, &drift.loaded).filter(|_| is_reload));
         for effect in effects {
@@ -123,6 +125,7 @@ impl Drift {
             settings: Some(wanted.clone()),
             had_marks: false,
             had_history: false,
+            awaits_first_deletes: false,
             owed: None,
             series: 0,
             instance: source.instance.clone(),
@@ -175,6 +178,7 @@ impl Drift {
         let is_whole_load = !purpose.is_partial();
         loaded.had_marks = before.has_marks() && !starts_afresh;
         loaded.had_history = before.holds_history() && !starts_afresh && !(is_whole_load && loaded.mirrors());
+        loaded.awaits_first_deletes = before.may_be_kept_for_deleted_rows();
         loaded.series = before.series + u64::from(self.breach.as_ref().is_some_and(|breach| !breach.keeps_key));
         loaded.owed = (self.refills && !is_whole_load).then(|| self.refilled.clone());
         if !is_whole_load {

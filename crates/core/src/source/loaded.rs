@@ -50,6 +50,9 @@ pub struct Loaded {
     /// Earlier settings kept the rows that the source lost.
     #[serde(default)]
     pub had_history: bool,
+    /// Release 1 kept the rows that the source deleted, and no night has removed any since.
+    #[serde(default)]
+    pub awaits_first_deletes: bool,
     /// A whole read is still due, which is to fill these columns.
     #[serde(default)]
     pub owed: Option<Vec<Ident>>,
@@ -93,6 +96,12 @@ impl Loaded {
 
     pub fn holds_history(&self) -> bool {
         self.had_history || self.keeps_history()
+    }
+
+    /// Whether its owner may count on deleted rows to stay, as they did by default in release 1.
+    pub fn may_be_kept_for_deleted_rows(&self) -> bool {
+        let is_of_release_1 = self.settings.is_none();
+        self.awaits_first_deletes || (is_of_release_1 && self.mode == Mode::Upsert && self.deletes == Deletes::Ignore)
     }
 
     /// Whether its settings take out the rows that the source lacks.

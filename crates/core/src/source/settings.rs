@@ -69,6 +69,7 @@ impl ReadSettings {
             // These change no stored row.
             table: _,
             lookback: _,
+            removes_by_default: _,
             reconcile: _,
             allow_empty: _,
             max_shrink: _,
@@ -125,6 +126,7 @@ pub fn compare(before: &Loaded, now: &Loaded, wanted: &ReadSettings) -> Vec<Effe
         deletes: _,
         had_marks: _,
         had_history: _,
+        awaits_first_deletes: _,
         instance: _,
         // These describe, and decide nothing.
         seen: _,

@@ -64,17 +64,20 @@ fn draft(names: &mut Names, table: &Listed, source: &SourceTable, indexed: Optio
     lines.push(if key.is_empty() { "mode: replace  # no primary key".into() } else { format!("key: {}", list(&key)) });
     if !cursor.is_empty() {
         lines.push(format!("cursor: {}", list(&cursor)));
-    } else if let Some(created) = guess::created(source) {
+    } else if let Some(created) = guess::created(source).filter(|_| key.is_empty()) {
         let cursor = list(&[created]);
         lines.push(format!("# Read whole. If its rows never change, use `mode: append` and `cursor: {cursor}`"));
     }
     if let Some(indexed) = indexed {
         let megabytes = table.bytes >> 20;
         let bare: Vec<_> = cursor.iter().copied().filter(|&at| !indexed.contains(&source.columns[at].name)).collect();
-        if cursor.is_empty() {
-            lines.push(format!("# warning: without a cursor, every run reads all {megabytes} MB"));
+        if key.is_empty() {
+            lines.push(format!("# warning: without a key or a cursor, every run reads all {megabytes} MB"));
         } else if !bare.is_empty() {
-            lines.push(format!("# warning: no index begins with {}, so every run scans {megabytes} MB", list(&bare)));
+            lines.push(format!(
+                "# warning: no index begins with {}, so each use of the cursor scans {megabytes} MB",
+                list(&bare)
+            ));
         }
     }
     lines.extend(columns(source, &column_names, &key));
