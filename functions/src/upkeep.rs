@@ -283,6 +283,7 @@ impl Archiver<'_> {
         outcome.counts.archived += archived;
         if let Some(archive) = work.archive.as_ref().filter(|_| archived > 0) {
             table.echo.take_if(|echo| echo.has_ignored);
+            table.reconciliation.agreed.take_if(|_| table.reconciliation.has_ignored);
             table.upkeep.widen_gap(&archive.cutoff);
             // Its rollups have counted these rows, and lack nothing for their going.
             for journal in self.turn.journals().into_iter().filter(|_| is_own) {

@@ -295,6 +295,8 @@ impl Records {
             table.echo = closing.echo.clone();
         }
         table.reconciliation.agreed = closing.agreed;
+        table.reconciliation.has_ignored &= !closing.survey.is_some_and(Survey::reads_all);
+        table.reconciliation.has_ignored |= counts.ignored > 0;
         let upkeep = &mut table.upkeep;
         upkeep.rows = (upkeep.rows + counts.inserted).saturating_sub(counts.removed);
         upkeep.churn += counts.inserted + counts.updated;

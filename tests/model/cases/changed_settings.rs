@@ -124,7 +124,9 @@ fn a_batchs_settings_outlast_its_work_files() {
 }
 
 fn a_type_that_is_only_spelt_out_reads_nothing_again() {
-    let settings = |id| format!("cursor: at, lookback: 0s, bad_values: set_null, columns: {{id: {id}, at: keep}}");
+    let settings = |id| {
+        format!("cursor: at, lookback: 0s, reconcile: never, bad_values: set_null, columns: {{id: {id}, at: keep}}")
+    };
     let world = with_rows(50, &settings("keep"));
     world.night();
     world.set(&settings("integer"));

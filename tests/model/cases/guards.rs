@@ -41,14 +41,14 @@ fn the_first_deletes_from_a_table_of_release_1_are_asked_about() {
         let world = with_rows(10, "cursor: at, deletes: ignore, reconcile: never");
         world.night();
         world.edit_states(|state| drop(state["loaded"]["settings"].take()));
-        world.set("cursor: at");
+        world.set("cursor: at, reconcile: always");
         world.night();
         world.postgres("DELETE FROM t WHERE id = 1");
         let refused = world.refuses(json!({}), "this would remove 1 of its 10 rows, which the source has deleted");
-        world.set(&format!("cursor: at, {answer}"));
+        world.set(&format!("cursor: at, reconcile: always, {answer}"));
         world.succeeds(json!({ "run": refused["run"], "resume": true, "accept": accept }));
         if answer != "deletes: ignore" {
-            world.set("cursor: at");
+            world.set("cursor: at, reconcile: always");
         }
         world.postgres("DELETE FROM t WHERE id = 2");
         world.night();

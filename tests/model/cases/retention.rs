@@ -53,7 +53,7 @@ fn a_row_that_has_expired_when_it_is_read_is_archived() {
         assert_eq!(world.warehouse("SELECT n, ids FROM mart.r"), total);
         world.night();
         let before = world.submissions();
-        world.succeeds(json!({ "select": ["t"] }));
+        world.night();
         assert_eq!(world.submissions(), before);
     }
 }

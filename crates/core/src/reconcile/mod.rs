@@ -38,6 +38,8 @@ pub enum Reconcile {
 pub struct Reconciliation {
     /// The batch that left the checksums which now hold. Nothing if the table has changed without them.
     pub agreed: Option<BatchId>,
+    /// They may cover rows that `append` passed over, which it takes once their keys have left the table.
+    pub has_ignored: bool,
     /// The logical time of the last run that reconciled it, and of the last that did so by all its values.
     pub last: Option<Timestamp>,
     pub last_by_value: Option<Timestamp>,
