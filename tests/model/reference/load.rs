@@ -247,7 +247,7 @@ impl Model {
         let is_archived = self.archive.has_snapshot(&snapshot_id(batch.at, &batch.settings), batch);
         batch.takes_snapshot()
             && self.table.shape.as_ref().is_some_and(|old| old.settings.is(Mode, "snapshot"))
-            && (self.table.started > batch.started || is_archived)
+            && (self.table.started > batch.started || (is_archived && !batch.discard_history))
     }
 
     fn snapshot_stands(&self, batch: &Batch) -> bool {

@@ -172,9 +172,15 @@ impl Model {
             Event::GoBack(_) => self.may_go_back(),
             Event::Restore { .. } => self.is_settled && self.archive.column.is_some() && !self.archive.is_mixed,
             Event::RestoreRemoved => {
-                self.is_settled && self.removals.last().is_some_and(|(_, time, _)| *time + REMOVED_ROWS_STAY > self.now)
+                let oldest = self.last_removals().next();
+                self.is_settled && oldest.is_some_and(|(_, time, _)| *time + REMOVED_ROWS_STAY > self.now)
             }
         }
+    }
+
+    /// Those of the latest run that removed any rows.
+    fn last_removals(&self) -> impl Iterator<Item = &(usize, Timestamp, Vec<Row>)> {
+        self.removals.iter().filter(|(run, ..)| self.removals.last().is_some_and(|(last, ..)| run == last))
     }
 
     fn allows_change(&self, change: Change) -> bool {
@@ -229,8 +235,7 @@ impl Model {
                 return Outcome::Restored(self.archive.restore(|row| from <= row[column] && row[column] < until));
             }
             Event::RestoreRemoved => {
-                let of_run = self.removals.iter().filter(|(run, ..)| *run == self.removals.last().unwrap().0);
-                return Outcome::Restored(of_run.flat_map(|(.., rows)| rows.clone()).collect());
+                return Outcome::Restored(self.last_removals().flat_map(|(.., rows)| rows.clone()).collect());
             }
         }
         Outcome::Quiet

@@ -3,10 +3,10 @@
 use super::World;
 use super::dynamo::Dynamo;
 
-/// Runs the statement that stands for `$1`, a `format` of schema and name, for each of Nightshift's tables.
+/// Runs the statement that stands for `$1`, a `format` of schema, name and comment, for each of Nightshift's tables.
 const FOR_EACH_TABLE: &str = "DO $$ DECLARE t record; BEGIN
     FOR t IN SELECT * FROM pg_tables WHERE schemaname IN ('nightshift', 'staging', 'original', 'mart') LOOP
-        EXECUTE format($1, t.schemaname, t.tablename);
+        EXECUTE format($1, t.schemaname, t.tablename, obj_description(format('%I.%I', t.schemaname, t.tablename)::regclass));
     END LOOP; END $$";
 
 pub struct StateBackup(Dynamo);
@@ -15,7 +15,7 @@ impl World {
     pub fn back_up_warehouse(&self) {
         self.warehouse("DROP SCHEMA IF EXISTS backup CASCADE; CREATE SCHEMA backup; CREATE TABLE backup.names (schema text, name text)");
         let copy = "'CREATE TABLE backup.%2$I (LIKE %1$I.%2$I); INSERT INTO backup.%2$I TABLE %1$I.%2$I; \
-                    INSERT INTO backup.names VALUES (%1$L, %2$L)'";
+                    COMMENT ON TABLE backup.%2$I IS %3$L; INSERT INTO backup.names VALUES (%1$L, %2$L)'";
         self.warehouse(&FOR_EACH_TABLE.replace("$1,", &format!("{copy},")));
     }
 
