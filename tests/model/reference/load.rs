@@ -266,7 +266,7 @@ impl Model {
         ];
         counts.into_iter().for_each(|(name, count)| *self.counts.entry(name).or_default() += count);
         if !effect.removed.is_empty() {
-            self.removals.push((self.running, self.now, effect.removed.clone()));
+            self.removals.push((self.running, self.now, (!effect.has_removed_a_twin).then(|| effect.removed.clone())));
         }
         if batch.settings.is(Mode, "snapshot") && batch.settings.is_set(Lake) {
             let id = snapshot_id(batch.at, &batch.settings);

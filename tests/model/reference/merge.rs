@@ -30,6 +30,8 @@ pub struct Effect {
     pub removed: Vec<Row>,
     pub marked: usize,
     pub is_by_key: bool,
+    /// Another row could have gone in place of a removed one, as all that can be compared of them is equal.
+    pub has_removed_a_twin: bool,
 }
 
 /// Of a row that is held and was not read.
@@ -50,11 +52,14 @@ impl Merge<'_> {
             new.iter_mut().for_each(|row| set(row, SNAPSHOT, Some(id.clone())));
             names.push(SNAPSHOT);
         }
-        let mut pairs = Vec::new();
+        let (mut pairs, mut has_twins) = (Vec::new(), false);
         if !settings.is(Mode, "snapshot") && !held.iter().any(|row| row.contains_key(SNAPSHOT)) && !identity.is_empty()
         {
             pairs = pair_off(&mut held, &mut new, &names);
-            pairs.extend(pair_off(&mut held, &mut new, &identity));
+            let changed = pair_off(&mut held, &mut new, &identity);
+            has_twins =
+                changed.iter().any(|(old, _)| held.iter().any(|left| agree(left, old, &identity) && left != old));
+            pairs.extend(changed);
         }
         let keeps_versions = settings.is(Mode, "append")
             && !settings.is_files()
@@ -117,6 +122,7 @@ impl Merge<'_> {
             row.retain(|name, _| !is_reload || *name == MARK || names.contains(name));
             effect.rows.push(row);
         }
+        effect.has_removed_a_twin = has_twins && !effect.removed.is_empty();
         Ok(effect)
     }
 

@@ -39,6 +39,9 @@ const EVENT_TIME: SignedDuration = SignedDuration::from_mins(7);
 const DAY: SignedDuration = SignedDuration::from_hours(24);
 const REMOVED_ROWS_STAY: SignedDuration = SignedDuration::from_hours(29 * 24);
 
+/// The run, the time and, unless that is open, the rows of a batch that removed any.
+type Removal = (usize, Timestamp, Option<Vec<Row>>);
+
 /// Why a load must not go in.
 pub type Refusal = &'static str;
 
@@ -65,8 +68,7 @@ pub struct Model {
     pub table: Table,
     pub archive: Archive,
     pub lake: Vec<Row>,
-    /// The run, the time and the rows of each batch that removed any.
-    removals: Vec<(usize, Timestamp, Vec<Row>)>,
+    removals: Vec<Removal>,
     /// Of all runs together.
     pub counts: BTreeMap<&'static str, usize>,
     pub mart: Built,
@@ -172,14 +174,14 @@ impl Model {
             Event::GoBack(_) => self.may_go_back(),
             Event::Restore { .. } => self.is_settled && self.archive.column.is_some() && !self.archive.is_mixed,
             Event::RestoreRemoved => {
-                let oldest = self.last_removals().next();
-                self.is_settled && oldest.is_some_and(|(_, time, _)| *time + REMOVED_ROWS_STAY > self.now)
+                let is_known = |(_, time, rows): &Removal| rows.is_some() && *time + REMOVED_ROWS_STAY > self.now;
+                self.is_settled && !self.removals.is_empty() && self.last_removals().all(is_known)
             }
         }
     }
 
     /// Those of the latest run that removed any rows.
-    fn last_removals(&self) -> impl Iterator<Item = &(usize, Timestamp, Vec<Row>)> {
+    fn last_removals(&self) -> impl Iterator<Item = &Removal> {
         self.removals.iter().filter(|(run, ..)| self.removals.last().is_some_and(|(last, ..)| run == last))
     }
 
@@ -235,7 +237,7 @@ impl Model {
                 return Outcome::Restored(self.archive.restore(|row| from <= row[column] && row[column] < until));
             }
             Event::RestoreRemoved => {
-                return Outcome::Restored(self.last_removals().flat_map(|(.., rows)| rows.clone()).collect());
+                return Outcome::Restored(self.last_removals().flat_map(|(.., rows)| rows.clone().unwrap()).collect());
             }
         }
         Outcome::Quiet
