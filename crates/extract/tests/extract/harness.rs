@@ -22,6 +22,7 @@ use crate::postgres_server::{self, PostgresServer};
 
 pub const HASH_KEY: &[u8] = b"key";
 pub const FOLLOWED: &str = "cursor: at, lookback: 0s";
+pub const ONLY_FOLLOWED: &str = "cursor: at, lookback: 0s, reconcile: never";
 pub const LONG: Duration = Duration::from_secs(600);
 
 /// Its defaults are as awkward as they can be, since none of them may show in what is read.

@@ -6,7 +6,7 @@ use futures_util::{StreamExt, TryStreamExt};
 use nightshift_core::failure::Kind;
 use nightshift_core::spec::Engine;
 
-use crate::harness::{Db, FOLLOWED, Output, Session, check_failure};
+use crate::harness::{Db, FOLLOWED, ONLY_FOLLOWED, Output, Session, check_failure};
 use crate::mysql_server::{self, MysqlServer};
 use crate::postgres_server::PostgresServer;
 
@@ -23,7 +23,7 @@ async fn copy_of(primary: &Db, port: u16) -> Db {
 }
 
 async fn warnings(db: &Db) -> String {
-    db.table(FOLLOWED).survey().await.unwrap().warnings.join("\n")
+    db.table(ONLY_FOLLOWED).survey().await.unwrap().warnings.join("\n")
 }
 
 async fn check_reading(primary: &Db, replica: &mut Db) {

@@ -8,7 +8,7 @@ use nightshift_core::batch::{Part, Purpose};
 use nightshift_core::spec::Engine;
 use nightshift_extract::SurveyRequest;
 
-use crate::harness::{Db, FOLLOWED, Table};
+use crate::harness::{Db, FOLLOWED, ONLY_FOLLOWED, Table, spec};
 use crate::mysql_server::MysqlServer;
 
 on_every_engine!(
@@ -237,6 +237,8 @@ async fn what_only_the_lookback_protects_is_said(mut db: Db) {
     let (user, url) = db.new_user().await;
     db.run(&format!("GRANT SELECT ON t TO {user}")).await;
     table.url = url;
+    assert_eq!(table.survey().await.unwrap().warnings, [""; 0], "reconciling protects it");
+    table.spec = spec(db.engine, ONLY_FOLLOWED);
     if db.engine == Engine::Mysql {
         assert!(table.survey().await.unwrap().warnings[0].contains("PROCESS"));
         db.run(&format!("GRANT PROCESS ON *.* TO {user}")).await;
@@ -317,5 +319,5 @@ async fn a_prepared_mysql_transaction_holds_the_mark_and_a_read_only_server_coun
     let mut db = Db::create(Engine::Mysql, server.port, "").await;
     check_prepared(&mut db, "XA START 'a'; @; XA END 'a'; XA PREPARE 'a'", "XA COMMIT 'a'").await;
     db.run("SET GLOBAL read_only = 1").await;
-    assert!(db.table(FOLLOWED).survey().await.unwrap().warnings[0].contains("replica"));
+    assert!(db.table(ONLY_FOLLOWED).survey().await.unwrap().warnings[0].contains("replica"));
 }
