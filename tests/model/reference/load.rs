@@ -201,6 +201,8 @@ impl Model {
         } else if difference.has_other_origin {
             // Only a whole read shows that they are the same rows.
             table.remakes = u32::MAX;
+        } else if is_first {
+            table.remakes = batch.source.remakes;
         }
         Ok(())
     }

@@ -117,7 +117,7 @@ impl Model {
 
         let batches = self.batches(number, &settings, pass, choices);
         let (has_loaded, mut left_open) = (!batches.is_empty(), self.open.clone());
-        self.open.take_if(|_| has_loaded);
+        let had_open = self.open.take_if(|_| has_loaded).is_some();
         let writes = !matches!(run.request.command, Command::Verify | Command::Repair)
             && batches.last().is_some_and(|batch| !self.is_too_late_for_snapshot(batch));
         for mut batch in batches {
@@ -163,7 +163,7 @@ impl Model {
         // Whether upkeep is due is asked of the run's own project.
         let keeps_up = is_night && ((is_sure && settings == run.settings) || !choices.may("do no upkeep"));
         let builds = settings.is_set(Mart) && (is_sure || !choices.may("build no mart"));
-        if !self.is_settled
+        if (!self.is_settled || had_open)
             && settings.is_set(DeepCopy)
             && choices.may("date a new table by the run that closes its batch")
         {
