@@ -124,7 +124,11 @@ async fn close(
     let agreed = match counts {
         Some(counts) => {
             let has_changed_table = changes_table(&turn.records.table, batch.purpose, counts, survey);
-            agreement::renew(turn, survey.zip(progress).filter(|_| !batch.doomed), has_changed_table).await?
+            // What outlasts the work files is a survey without slices.
+            let is_all_there = |(survey, progress): &(&Survey, &Progress)| {
+                !batch.doomed || (!survey.slices.is_empty() && progress.unfinished().is_empty())
+            };
+            agreement::renew(turn, survey.zip(progress).filter(is_all_there), has_changed_table).await?
         }
         None => None,
     };

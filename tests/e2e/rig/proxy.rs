@@ -138,6 +138,8 @@ fn object_kind(path: &str) -> &'static str {
         ("/checkpoints/", "checkpoint"),
         ("/chunks/", "chunk"),
         ("manifest", "manifest"),
+        ("/staged/", "figures"),
+        ("/checksums/", "checksums"),
         ("/outbox/", "outbox"),
         ("/archives/", "index"),
         ("/lake/", "lake"),

@@ -3,7 +3,7 @@
 use libtest_mimic::Trial;
 use serde_json::{Value, json};
 
-use super::{assert_has, changes, count, source, with_rows, world};
+use super::{assert_has, cancel_after_commit, changes, count, source, with_rows, world};
 use crate::world::World;
 
 const RECONCILED: &str = "cursor: at";
@@ -31,6 +31,7 @@ pub fn trials() -> Vec<Trial> {
         a_cursor_in_milliseconds_hides_no_row,
         a_key_that_moves_between_partitions_leaves_one_row,
         a_comparison_goes_on_across_functions,
+        checksums_outlast_a_run_that_dies_after_its_commit,
         checksums_of_sanitised_values_depend_on_the_secret,
         a_large_mysql_table_has_its_values_compared_within_seven_nights,
     ]
@@ -435,5 +436,12 @@ fn a_large_mysql_table_has_its_values_compared_within_seven_nights() {
         .map(|report| reconciled(&report)[1])
         .collect();
     assert_eq!(mended, [0, 0, 0, 0, 0, 0, 0, 447]);
+    world.assert_quiet_night();
+}
+
+fn checksums_outlast_a_run_that_dies_after_its_commit() {
+    let world = with_rows(500, RECONCILED);
+    cancel_after_commit(&world);
+    assert_eq!(count(&world.night(), "extracted"), 500, "the first batch is counted, and nothing is read again");
     world.assert_quiet_night();
 }
