@@ -52,10 +52,12 @@ fn plan_tells_what_the_next_run_does_and_changes_nothing() {
     site.source.run("ALTER TABLE orders ALTER id TYPE bigint");
     let state = || block_on(lab().state().table(&site.qualify("original.orders").parse().unwrap())).unwrap();
     let (before, second) = (state(), steps());
-    assert_has(&text(&second[0], "action"), "updated_at >= 2026-01-01");
+    assert_eq!(second[0]["action"], "read the rows that may differ from the source");
     assert_has(&text(&second[0], "changes"), "`id`");
     assert_eq!(second[1]["action"], "deep-copy it");
     assert_eq!(state(), before);
+    site.tables("orders: {cursor: updated_at, reconcile: never}");
+    assert_has(&text(&steps()[0], "action"), "updated_at >= 2026-01-01");
 }
 
 /// The page as Chromium holds it once it has loaded. A screenshot is left beside the file.

@@ -70,7 +70,7 @@ fn a_cancelled_run_frees_its_tables_and_can_be_resumed() {
 }
 
 fn a_cancelled_reload_is_not_carried_out_by_the_next_night() {
-    let site = Site::with_orders("regretted", 5);
+    let site = Site::by_cursor("regretted", 5);
     site.succeeds(&["run"]);
     site.source.run("DELETE FROM orders WHERE id < 3");
     let ledger = nightshift_core::sql::ledger::table_for(&site.qualify("original.orders").parse().unwrap()).to_string();

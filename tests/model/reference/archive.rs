@@ -9,6 +9,7 @@ use super::Model;
 use super::choices::Choices;
 use super::load::Batch;
 use super::rows::{Row, SNAPSHOT, agree, is_live, stamp_in, surplus, values, zone};
+use super::shape::Difference;
 use crate::script::settings::Setting::*;
 use crate::script::settings::Settings;
 
@@ -96,10 +97,15 @@ impl Archive {
         }
     }
 
-    /// After a reload under another key, policy or origin, archived rows are known by what still compares, if at all.
-    pub fn part_with_old_table(&mut self, comparable: &[&str], choices: &mut Choices) {
+    /// After a reload under another key, policy, type or origin, archived rows are known by what still compares, if at all.
+    pub fn part_with_old_table(&mut self, found: &Difference, choices: &mut Choices) {
         self.is_mixed |= !self.files.is_empty();
-        self.away.iter_mut().for_each(|(_, had)| had.retain(|name| *name == SNAPSHOT || comparable.contains(name)));
+        let compares =
+            |name: &&str| *name == SNAPSHOT || (found.comparable.contains(name) && !found.narrowed.contains(name));
+        for (row, had) in &mut self.away {
+            had.retain(compares);
+            row.retain(|name, _| !found.narrowed.contains(name));
+        }
         if !self.away.is_empty() && choices.may("take the archive for another table's") {
             self.away.clear();
         }

@@ -165,8 +165,8 @@ impl Model {
         }
         let merge = Merge { batch, table, shape: &shape, refill: &refill, difference: &difference, read: &read };
         let mut archive = self.archive.clone();
-        if *purpose == Purpose::Reload && (difference.needs_reload.is_some() || difference.has_other_origin) {
-            archive.part_with_old_table(&difference.comparable, choices);
+        if *purpose == Purpose::Reload && difference.is_another_table() {
+            archive.part_with_old_table(&difference, choices);
         }
         let effect = merge.effect(&mut archive, choices)?;
         let has_only_expired = read.rows.iter().all(|row| is_expired(row, self.archive.floor.as_ref()));

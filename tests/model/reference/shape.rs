@@ -47,7 +47,7 @@ pub struct Difference {
     pub needs_reload: Option<Refusal>,
     pub has_other_origin: bool,
     /// A reload gives each column the type that is asked for, which may not hold its old values.
-    pub is_narrower: bool,
+    pub narrowed: Vec<&'static str>,
     /// The columns whose old and new values can be compared.
     pub comparable: Vec<&'static str>,
     /// The columns whose old values may no longer be kept.
@@ -56,7 +56,7 @@ pub struct Difference {
 
 impl Difference {
     pub fn is_another_table(&self) -> bool {
-        self.needs_reload.is_some() || self.has_other_origin || self.is_narrower
+        self.needs_reload.is_some() || self.has_other_origin || !self.narrowed.is_empty()
     }
 }
 
@@ -172,7 +172,7 @@ impl Shape {
             } else if !refill.columns.contains(name) {
                 found.comparable.push(name);
             }
-            found.is_narrower |= !column.holds(before) || column.width < before.width;
+            found.narrowed.extend((!column.holds(before) || column.width < before.width).then_some(name));
             if before.holds(column) {
                 (column.kind, column.width) = (before.kind, before.width.max(column.width));
             }
