@@ -6,7 +6,7 @@ LAMBDA := $(CACHE)/tools/cargo-lambda
 PEERS := $(CACHE)/tools/bench
 AUDIT := $(CACHE)/tools/checkov
 RELEASE := $(CARGO_TARGET_DIR)/nightshift
-PYTHON := bench tests/fixtures/release-1/make.py
+PYTHON := bench tools/ministack_gate.py tests/fixtures/release-1/make.py
 ASL_VALIDATOR := asl-validator@4.0.0
 export PATH := $(CARGO_TARGET_DIR)/debug:$(LINT)/bin:$(LINT)/node_modules/.bin:$(PATH)
 
@@ -29,7 +29,7 @@ OPTIMISED := CARGO_PROFILE_DEV_OPT_LEVEL=2 CARGO_PROFILE_DEV_DEBUG_ASSERTIONS=fa
 venv = cmp -s $(2) $(1)/installed || { python3 -m venv --clear $(1) && \
 	$(1)/bin/pip install --quiet --disable-pip-version-check -r $(2) && cp $(2) $(1)/installed; }
 
-.PHONY: demo build release dist check audit test test-aws soak soak-model bench deploy named-environment lint-tools test-tools
+.PHONY: demo build release dist check audit test test-aws soak soak-model soak-servers bench deploy named-environment lint-tools test-tools
 
 demo: build
 	@tools/install.sh venv postgres
@@ -59,8 +59,8 @@ check: lint-tools
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	$(OFFLINE) cfn-lint infra/template.yaml
-	for machine in statemachine/*.asl.json; do asl-validator --json-path $$machine && \
-		sed -E '$(NUMBER_FOR_EXPRESSION)' $$machine >$(LINT)/machine.json && statelint $(LINT)/machine.json || exit 1; done
+	for machine in statemachine/*.asl.json; do sed 's/$${Partition}/aws/' $$machine >$(LINT)/machine.json && asl-validator --json-path $(LINT)/machine.json && \
+		sed -i -E '$(NUMBER_FOR_EXPRESSION)' $(LINT)/machine.json && statelint $(LINT)/machine.json || { echo "in $$machine" >&2; exit 1; }; done
 	shellcheck .ci/run tools/*.sh
 	ruff format --no-cache --config bench/pyproject.toml --check $(PYTHON)
 	ruff check --no-cache --config bench/pyproject.toml $(PYTHON)
@@ -74,6 +74,7 @@ audit:
 # `make test ONLY=word` runs the tests whose names hold that word.
 test: build test-tools
 	$(OFFLINE) cargo test --locked --workspace --all-targets --no-fail-fast -- $(ONLY)
+	$(OFFLINE) ONLY=$(ONLY) tools/servers.sh mysql=8.0
 
 test-aws: named-environment build release
 	NIGHTSHIFT_TEST_PROJECT=$(abspath $(PROJECT)) NIGHTSHIFT_TEST_ENV=$(ENV) NIGHTSHIFT_TEST_PROGRAM=$(RELEASE)/nightshift \
@@ -85,7 +86,10 @@ soak-model: test-tools
 	$(OFFLINE) $(OPTIMISED) NIGHTSHIFT_MODEL_HISTORIES=$(HISTORIES) NIGHTSHIFT_MODEL_FIRST=$(FIRST) NIGHTSHIFT_MODEL_SEED=$(SEED) \
 		cargo test --locked --workspace --test model -- history::every_run
 
-soak: build test-tools $(if $(ONLY),,soak-model)
+soak-servers: build test-tools
+	$(OFFLINE) tools/servers.sh postgresql=12 postgresql=18 mysql=8.0 mysql=9
+
+soak: build test-tools $(if $(ONLY),,soak-servers soak-model)
 	$(OFFLINE) NIGHTSHIFT_SOAK_SCHEDULES=$(SCHEDULES) cargo test --locked --workspace --all-targets -- --ignored soak::$(ONLY) --nocapture
 
 # `make bench OPTIONS=--help` lists the options.
@@ -106,3 +110,4 @@ lint-tools:
 
 test-tools: lint-tools
 	@tools/install.sh postgres mariadb openssl chromium
+	@tools/install.sh pgbouncer || echo "PgBouncer could not be installed, so its test is skipped" >&2

@@ -7,12 +7,16 @@ Parameters:
   Project: {Type: String}
   Environment: {Type: String}
   Schedule: {Type: String, Default: "", Description: An EventBridge Scheduler expression; empty for none}
+  ScheduleStart: {Type: String, Default: "", Description: When a rate counts from; empty for a cron expression}
+  Schedules: {Type: String, Default: DISABLED, AllowedValues: [ENABLED, DISABLED], Description: Off until a run could succeed}
   Timezone: {Type: String, Default: UTC}
   Workgroup: {Type: String, Default: "", Description: A Redshift Serverless workgroup; empty with Cluster}
   Cluster: {Type: String, Default: "", Description: A provisioned cluster; empty with Workgroup}
   Database: {Type: String}
   WarehouseSecretArn: {Type: String, Description: The one database user that runs every statement}
   SourceSecretArns: {Type: CommaDelimitedList, Description: The sources' secrets and the hash key}
+  HashKeyArn: {Type: String}
+  DatabaseUserArns: {Type: CommaDelimitedList, Default: "", Description: The sources' users who log in through IAM}
   SourceFileArns: {Type: CommaDelimitedList, Default: "", Description: The buckets and keys of files outside this stack}
   Subnets: {Type: CommaDelimitedList, Description: For the extract function alone; empty for no VPC}
   SecurityGroups: {Type: CommaDelimitedList}
@@ -21,6 +25,7 @@ Parameters:
   Deadline: {Type: String, Default: "", Description: A schedule at which a run has to have succeeded; empty for none}
   KmsKeyArn: {Type: String, Default: "", Description: Empty for AWS's own keys}
   LogRetentionDays: {Type: Number, Default: 90}
+  Lake: {Type: String, Default: "true", AllowedValues: ["false", "true"], Description: Whether to catalogue the lake}
   CrawlMode: {Type: String, Default: events, AllowedValues: [events, new_folders, everything]}
   SchemaPolicy: {Type: String, Default: update, AllowedValues: [update, add_columns, ignore]}
   LakeDatabase: {Type: String, Default: nightshift_local, Description: The Glue database that catalogues the lake}
@@ -30,6 +35,9 @@ Parameters:
 
 Conditions:
   HasSchedule: !Not [!Equals [!Ref Schedule, ""]]
+  HasScheduleStart: !Not [!Equals [!Ref ScheduleStart, ""]]
+  HasDatabaseUsers: !Not [!Equals [!Join ["", !Ref DatabaseUserArns], ""]]
+  HasLake: !Equals [!Ref Lake, "true"]
   HasCluster: !Not [!Equals [!Ref Cluster, ""]]
   HasVpc: !Not [!Equals [!Join ["", !Ref Subnets], ""]]
   HasEmail: !Not [!Equals [!Ref AlertEmail, ""]]
@@ -42,6 +50,7 @@ Conditions:
   IgnoresSchemas: !Equals [!Ref SchemaPolicy, ignore]
   OnlyAddsColumns: !Equals [!Ref SchemaPolicy, add_columns]
   IsOnAws: !Equals [!Ref Emulated, "false"]
+  HasClassifier: !And [!Condition IsOnAws, !Condition HasLake]
 
 Globals:
   Function:
@@ -63,6 +72,7 @@ Globals:
         NIGHTSHIFT_DATABASE: !Ref Database
         NIGHTSHIFT_WAREHOUSE_SECRET: !Ref WarehouseSecretArn
         NIGHTSHIFT_COPY_ROLE: !GetAtt CopyRole.Arn
+        NIGHTSHIFT_KMS_KEY: !Ref KmsKeyArn
 
 Resources:
   Bucket:
@@ -194,6 +204,7 @@ Resources:
 
   Catalog:
     Type: AWS::Glue::Database
+    Condition: HasLake
     Properties:
       CatalogId: !Ref AWS::AccountId
       DatabaseInput: {Name: !Ref LakeDatabase}
@@ -201,7 +212,7 @@ Resources:
   # The built-in classifier misses a header over columns of text, and ignores quotes.
   CsvClassifier:
     Type: AWS::Glue::Classifier
-    Condition: IsOnAws
+    Condition: HasClassifier
     Properties:
       CsvClassifier:
         Name: !Sub "${AWS::StackName}-csv"
@@ -215,6 +226,7 @@ Resources:
 
   CrawlerRole:
     Type: AWS::IAM::Role
+    Condition: HasLake
     Properties:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
@@ -242,12 +254,13 @@ Resources:
 
   Crawler:
     Type: AWS::Glue::Crawler
+    Condition: HasLake
     Properties:
       # Glue refuses some changes of mode, so another mode makes another crawler.
       Name: !Sub "${AWS::StackName}-lake-${CrawlMode}"
       Role: !GetAtt CrawlerRole.Arn
       DatabaseName: !Ref Catalog
-      Classifiers: !If [IsOnAws, [!Ref CsvClassifier], []]
+      Classifiers: !If [HasClassifier, [!Ref CsvClassifier], []]
       Targets:
         S3Targets:
           - Path: !Sub "s3://${Bucket}/lake/"
@@ -282,14 +295,14 @@ Resources:
                 Resource: [!Sub "${Bucket.Arn}/work/batches/*", !Sub "${Bucket.Arn}/work/restores/*", !Sub "${Bucket.Arn}/lake/*"]
               - {Effect: Allow, Action: [s3:GetObject, s3:PutObject, s3:AbortMultipartUpload], Resource: !Sub "${Bucket.Arn}/outbox/*"}
               - {Effect: Allow, Action: [s3:GetObject, s3:PutObject, s3:AbortMultipartUpload], Resource: !Sub "${Bucket.Arn}/removed/*/rows/*"}
-              - {Effect: Allow, Action: [s3:ListBucket, s3:GetBucketLocation], Resource: !GetAtt Bucket.Arn}
+              - {Effect: Allow, Action: [s3:ListBucket, s3:GetBucketLocation, s3:GetEncryptionConfiguration], Resource: !GetAtt Bucket.Arn}
               - !If [HasKey, {Effect: Allow, Action: [kms:Decrypt, kms:GenerateDataKey], Resource: !Ref KmsKeyArn}, !Ref AWS::NoValue]
               - Effect: Allow
                 Action: [glue:GetDatabase, glue:GetDatabases, glue:GetTable, glue:GetTables, glue:GetPartition, glue:GetPartitions, glue:BatchGetPartition]
                 Resource:
                   - !Sub "arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:catalog"
-                  - !Sub "arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:database/${Catalog}"
-                  - !Sub "arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:table/${Catalog}/*"
+                  - !Sub "arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:database/${LakeDatabase}"
+                  - !Sub "arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:table/${LakeDatabase}/*"
 
   StepPolicy:
     Type: AWS::IAM::ManagedPolicy
@@ -330,7 +343,7 @@ Resources:
         Version: "2012-10-17"
         Statement:
           - {Effect: Allow, Action: [s3:GetObject, s3:DeleteObject], Resource: !Sub "${Bucket.Arn}/outbox/*"}
-          - {Effect: Allow, Action: s3:PutObject, Resource: !Sub "${Bucket.Arn}/lake/*"}
+          - {Effect: Allow, Action: s3:PutObject, Resource: [!Sub "${Bucket.Arn}/lake/*", !Sub "${Bucket.Arn}/catalog/uncrawled/*"]}
 
   PlanFunction:
     Type: AWS::Serverless::Function
@@ -377,9 +390,19 @@ Resources:
             - {Effect: Allow, Action: [s3:GetObject, s3:PutObject, s3:DeleteObject], Resource: !Sub "${Bucket.Arn}/files/*"}
             - {Effect: Allow, Action: [s3:PutObject, s3:DeleteObject], Resource: !Sub "${Bucket.Arn}/surveys/*"}
             - {Effect: Allow, Action: s3:GetObject, Resource: !Sub "${Bucket.Arn}/checksums/*"}
+            - !If [HasDatabaseUsers, {Effect: Allow, Action: rds-db:connect, Resource: !Ref DatabaseUserArns}, !Ref AWS::NoValue]
             - !If
               - HasOtherFiles
               - {Effect: Allow, Action: [s3:GetObject, s3:ListBucket], Resource: !Ref SourceFileArns}
+              - !Ref AWS::NoValue
+            # Whatever key those files have, but only for S3's reading of them.
+            - !If
+              - HasOtherFiles
+              - Effect: Allow
+                Action: kms:Decrypt
+                Resource: "*"
+                Condition:
+                  StringLike: {kms:ViaService: s3.*.amazonaws.com*, "kms:EncryptionContext:aws:s3:arn": !Ref SourceFileArns}
               - !Ref AWS::NoValue
 
   CopyFunction:
@@ -396,7 +419,12 @@ Resources:
             - {Effect: Allow, Action: s3:GetObject, Resource: [!Sub "${Bucket.Arn}/work/batches/*", !Sub "${Bucket.Arn}/archives/*"]}
             - Effect: Allow
               Action: s3:PutObject
-              Resource: [!Sub "${Bucket.Arn}/work/batches/*.manifest", !Sub "${Bucket.Arn}/work/batches/*/staged/*"]
+              Resource:
+                - !Sub "${Bucket.Arn}/work/batches/*.manifest"
+                - !Sub "${Bucket.Arn}/work/batches/*/staged/*"
+                - !Sub "${Bucket.Arn}/work/batches/*/sanitised/*"
+            # To hash stored rows whose column has a new policy.
+            - {Effect: Allow, Action: secretsmanager:GetSecretValue, Resource: !Ref HashKeyArn}
 
   UpsertFunction:
     Type: AWS::Serverless::Function
@@ -427,6 +455,7 @@ Resources:
             - {Effect: Allow, Action: [s3:GetObject, s3:PutObject], Resource: !Sub "${Bucket.Arn}/archives/*"}
             - {Effect: Allow, Action: s3:GetObject, Resource: !Sub "${Bucket.Arn}/removed/*/index/*"}
             - {Effect: Allow, Action: s3:PutObject, Resource: !Sub "${Bucket.Arn}/work/restores/*"}
+            - {Effect: Allow, Action: secretsmanager:GetSecretValue, Resource: !Ref HashKeyArn}
 
   DeriveFunction:
     Type: AWS::Serverless::Function
@@ -455,27 +484,29 @@ Resources:
       CodeUri: ../functions/crawl.zip
       Environment:
         Variables:
-          NIGHTSHIFT_CRAWLER: !Ref Crawler
-          NIGHTSHIFT_LAKE_DATABASE: !Ref Catalog
+          NIGHTSHIFT_CRAWLER: !If [HasLake, !Ref Crawler, ""]
+          NIGHTSHIFT_LAKE_DATABASE: !Ref LakeDatabase
           NIGHTSHIFT_CRAWL_QUEUE: !Ref CrawlQueue
       Policies:
         - !Ref StepPolicy
         - !Ref WarehousePolicy
         - Statement:
             - {Effect: Allow, Action: [s3:GetObject, s3:PutObject], Resource: !Sub "${Bucket.Arn}/catalog/*"}
+            - {Effect: Allow, Action: s3:DeleteObject, Resource: !Sub "${Bucket.Arn}/catalog/uncrawled/*"}
+            - {Effect: Allow, Action: [s3:PutObject, s3:DeleteObject], Resource: !Sub "${Bucket.Arn}/lake/*/_recrawl"}
             - {Effect: Allow, Action: [sqs:GetQueueAttributes, sqs:PurgeQueue], Resource: !GetAtt CrawlQueue.Arn}
             - Effect: Allow
               Action: [glue:GetCrawler, glue:StartCrawler, glue:ListCrawls]
               Resource:
-                - !Sub "arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:crawler/${Crawler}"
+                - !Sub "arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:crawler/${AWS::StackName}-lake-${CrawlMode}"
                 # The emulator takes a crawler's name for a table's.
-                - !If [IsOnAws, !Ref AWS::NoValue, !Sub "arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:table/${Crawler}"]
+                - !If [IsOnAws, !Ref AWS::NoValue, !Sub "arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:table/${AWS::StackName}-lake-${CrawlMode}"]
             - Effect: Allow
               Action: [glue:GetTables, glue:UpdateTable, glue:GetPartitions, glue:UpdatePartition, glue:BatchUpdatePartition]
               Resource:
                 - !Sub "arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:catalog"
-                - !Sub "arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:database/${Catalog}"
-                - !Sub "arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:table/${Catalog}/*"
+                - !Sub "arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:database/${LakeDatabase}"
+                - !Sub "arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:table/${LakeDatabase}/*"
 
   ArriveFunction:
     Type: AWS::Serverless::Function
@@ -547,6 +578,7 @@ Resources:
       Name: !Sub "${AWS::StackName}-table"
       DefinitionUri: ../statemachine/table.asl.json
       DefinitionSubstitutions:
+        Partition: !Ref AWS::Partition
         PlanFunction: !GetAtt PlanFunction.Arn
         ExtractFunction: !GetAtt ExtractFunction.Arn
         CopyFunction: !GetAtt CopyFunction.Arn
@@ -577,6 +609,7 @@ Resources:
       Name: !Sub "${AWS::StackName}-examine"
       DefinitionUri: ../statemachine/examine.asl.json
       DefinitionSubstitutions:
+        Partition: !Ref AWS::Partition
         ExtractFunction: !GetAtt ExtractFunction.Arn
       Policies:
         - Statement:
@@ -604,6 +637,7 @@ Resources:
       Name: !Sub "${AWS::StackName}-stage"
       DefinitionUri: ../statemachine/stage.asl.json
       DefinitionSubstitutions:
+        Partition: !Ref AWS::Partition
         TableMachine: !Ref TableMachine
       Policies:
         - !Ref AwaitChildPolicy
@@ -616,6 +650,7 @@ Resources:
       Name: !Sub "${AWS::StackName}-run"
       DefinitionUri: ../statemachine/run.asl.json
       DefinitionSubstitutions:
+        Partition: !Ref AWS::Partition
         PlanFunction: !GetAtt PlanFunction.Arn
         ExtractFunction: !GetAtt ExtractFunction.Arn
         FinishFunction: !GetAtt FinishFunction.Arn
@@ -650,6 +685,7 @@ Resources:
     Type: AWS::Scheduler::Schedule
     Condition: HasDeadline
     Properties:
+      State: !Ref Schedules
       ScheduleExpression: !Ref Deadline
       ScheduleExpressionTimezone: !Ref Timezone
       FlexibleTimeWindow: {Mode: "OFF"}
@@ -675,6 +711,8 @@ Resources:
     Type: AWS::Scheduler::Schedule
     Condition: HasSchedule
     Properties:
+      State: !Ref Schedules
+      StartDate: !If [HasScheduleStart, !Ref ScheduleStart, !Ref AWS::NoValue]
       ScheduleExpression: !Ref Schedule
       ScheduleExpressionTimezone: !Ref Timezone
       FlexibleTimeWindow: {Mode: "OFF"}
@@ -697,3 +735,5 @@ Outputs:
   CrawlQueue: {Value: !Ref CrawlQueue}
   ArrivalQueue: {Value: !Ref ArrivalQueue}
   ExamineMachine: {Value: !Ref ExamineMachine}
+  Schedules: {Value: !Ref Schedules}
+  Lake: {Value: !Ref Lake}

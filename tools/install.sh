@@ -9,6 +9,7 @@ is_present() {
     postgres) command -v initdb || compgen -G '/usr/lib/postgresql/*/bin/initdb' || compgen -G '/usr/pgsql-*/bin/initdb' ||
       compgen -G '/opt/homebrew/opt/postgresql*/bin/initdb' || compgen -G '/usr/local/opt/postgresql*/bin/initdb' ;;
     mariadb) PATH=$PATH:/usr/sbin:/usr/libexec command -v mariadbd ;;
+    pgbouncer) PATH=$PATH:/usr/sbin command -v pgbouncer ;;
     *) command -v "$1" ;;
   esac >/dev/null 2>&1
 }

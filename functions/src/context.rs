@@ -16,6 +16,7 @@ use nightshift_core::payload::{Job, PassId};
 use nightshift_core::plan::Plan;
 use nightshift_core::run::order::Deference;
 use nightshift_core::s3_keys;
+use nightshift_core::sql::unload::Unloader;
 use nightshift_lake::Resources;
 use tokio::sync::Mutex;
 
@@ -33,6 +34,8 @@ pub struct Settings {
     pub state_table: String,
     pub warehouse: Target,
     pub copy_role: String,
+    /// Whether the bucket has a KMS key of the user's.
+    pub has_key: bool,
     pub alert_topic: Option<String>,
     pub slack_secret: Option<String>,
     pub run_machine: String,
@@ -41,6 +44,10 @@ pub struct Settings {
 }
 
 impl Settings {
+    pub fn unloader(&self) -> Unloader<'_> {
+        Unloader { role: &self.copy_role, uses_bucket_key: self.has_key }
+    }
+
     pub fn from_env() -> Result<Self, lambda_runtime::Error> {
         let optional = |name: &str| std::env::var(format!("NIGHTSHIFT_{name}")).ok().filter(|value| !value.is_empty());
         let required = |name: &str| optional(name).ok_or_else(|| format!("NIGHTSHIFT_{name} is not set"));
@@ -56,6 +63,7 @@ impl Settings {
                 secret_arn: required("WAREHOUSE_SECRET")?,
             },
             copy_role: optional("COPY_ROLE").unwrap_or_default(),
+            has_key: optional("KMS_KEY").is_some(),
             alert_topic: optional("ALERT_TOPIC"),
             slack_secret: optional("SLACK_SECRET"),
             run_machine: optional("RUN_MACHINE").unwrap_or_default(),
@@ -152,6 +160,11 @@ impl Context {
     /// When to hand a wait over to the workflow.
     pub(crate) fn stop_waiting_at(&self, plan: &Plan) -> Instant {
         self.started + plan.time_budget.min(LONGEST_WAIT)
+    }
+
+    /// When Lambda ends the function.
+    pub(crate) fn deadline(&self) -> Instant {
+        self.deadline
     }
 
     pub(crate) fn stop_working_at(&self) -> Instant {

@@ -1,9 +1,12 @@
 //! Catalogues what is new in the lake, and tells of columns that changed.
 
-use jiff::{SignedDuration, Timestamp};
+use std::collections::BTreeSet;
+
+use futures_util::future::try_join_all;
+use jiff::Timestamp;
 use nightshift_aws::warehouse::{Driver, Halt};
 use nightshift_core::failure::{Kind, Result};
-use nightshift_core::lake::{Catalog, LakeSpec, catalog_changes};
+use nightshift_core::lake::{Catalog, CrawlMode, LakeSpec, catalog_changes};
 use nightshift_core::payload::Job;
 use nightshift_core::plan::Work;
 use nightshift_core::s3_keys;
@@ -16,8 +19,7 @@ use crate::turn::{Turn, take_turn};
 
 /// About a day of waiting, after which Glue ends a crawl itself.
 const MAX_POLLS: u32 = 1600;
-/// SQS takes up to a minute to count a message.
-const QUEUE_LAG: SignedDuration = SignedDuration::from_mins(1);
+const REQUESTS_AT_ONCE: usize = 16;
 /// Keeps the outcome inside a DynamoDB item.
 const MAX_CHANGES: usize = 200;
 
@@ -40,12 +42,20 @@ async fn catalogue(turn: &Turn<'_>, driver: &mut Driver<'_>, spec: &LakeSpec) ->
     let lake = Lake::new(&context.config, settings.lake.clone());
     let (mut crawls, mut is_owed) =
         (turn.records.outcome.crawls.clone().unwrap_or_default(), turn.records.table.owes_crawl);
+    if crawls.listed.is_none() {
+        let listed = Timestamp::now();
+        let uncrawled = context.bucket.list(s3_keys::UNCRAWLED).await?;
+        let may_have_lost_events = is_owed || (!uncrawled.is_empty() && lake.backlog().await? == 0);
+        if spec.crawl == CrawlMode::Events && may_have_lost_events {
+            name_folders_again(context, &uncrawled).await?;
+        }
+        (crawls.listed, is_owed) = (Some(listed), is_owed || !uncrawled.is_empty());
+        turn.as_holder(|records| (records.outcome.crawls, records.table.owes_crawl) = (Some(crawls.clone()), is_owed))
+            .await?;
+    }
     while !crawls.is_over {
         let next = lake.advance(spec, &mut crawls, is_owed, Timestamp::now()).await?;
         is_owed |= crawls.awaited.is_some();
-        if next == Next::Done && !is_owed && has_just_delivered(turn).await? {
-            return Err(Halt::Pending);
-        }
         crawls.is_over = next == Next::Done;
         turn.as_holder(|records| (records.outcome.crawls, records.table.owes_crawl) = (Some(crawls.clone()), is_owed))
             .await?;
@@ -67,6 +77,9 @@ async fn catalogue(turn: &Turn<'_>, driver: &mut Driver<'_>, spec: &LakeSpec) ->
         })
         .await?;
         context.bucket.store(s3_keys::CATALOG, &now).await?;
+        if let Some(listed) = crawls.listed.filter(|_| crawls.count > 0) {
+            forget_deliveries(context, listed).await?;
+        }
     }
     let record = |Records { table, outcome }: &mut Records| {
         (table.owes_crawl, outcome.unchanged) = (false, crawls.count == 0);
@@ -75,8 +88,24 @@ async fn catalogue(turn: &Turn<'_>, driver: &mut Driver<'_>, spec: &LakeSpec) ->
     Ok(turn.complete(record).await?)
 }
 
-/// Whether this run put files in the lake so lately that the queue may not show them yet.
-async fn has_just_delivered(turn: &Turn<'_>) -> Result<bool> {
-    let outcomes = turn.context.state.outcomes(&turn.job.id.project, &turn.job.id.run).await?;
-    Ok(turn.plan.last_delivery_to_lake(&outcomes).is_some_and(|ended| ended > Timestamp::now() - QUEUE_LAG))
+/// A crawl by events looks only at the folders that its queue names.
+async fn name_folders_again(context: &Context, uncrawled: &[String]) -> Result<()> {
+    let folder = |key: &String| Some(key.strip_prefix(s3_keys::UNCRAWLED)?.rsplit_once('/')?.0.to_owned());
+    let keys: BTreeSet<_> =
+        uncrawled.iter().filter_map(folder).map(|folder| format!("{folder}/{}", s3_keys::RECRAWL)).collect();
+    for some in Vec::from_iter(keys).chunks(REQUESTS_AT_ONCE) {
+        try_join_all(some.iter().map(|key| context.bucket.put(key, ""))).await?;
+        try_join_all(some.iter().map(|key| context.bucket.delete(key))).await?;
+    }
+    Ok(())
+}
+
+/// Those that were there when the crawl began. S3 keeps whole seconds, and a crawl takes longer than one to start.
+async fn forget_deliveries(context: &Context, listed: Timestamp) -> Result<()> {
+    let mut seen = context.bucket.objects(s3_keys::UNCRAWLED, |_| true, usize::MAX).await?;
+    seen.retain(|(written, _)| *written <= listed.as_second());
+    for some in seen.chunks(REQUESTS_AT_ONCE) {
+        try_join_all(some.iter().map(|(_, object)| context.bucket.delete(&object.key))).await?;
+    }
+    Ok(())
 }

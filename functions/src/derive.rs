@@ -1,21 +1,24 @@
 //! Builds a model or a mart, checks it and publishes it.
 
+use std::collections::BTreeSet;
+
 use nightshift_aws::warehouse::{Driver, Halt};
 use nightshift_core::failure::{Kind, Result};
+use nightshift_core::freshness::{Basis, Derivation};
 use nightshift_core::payload::{Job, Step};
 use nightshift_core::plan::Work;
 use nightshift_core::rollup::Rolled;
 use nightshift_core::spec::{Body, DerivedSpec};
 use nightshift_core::sql::checks::Candidate;
 use nightshift_core::sql::ledger::Figure;
-use nightshift_core::sql::{catalog, publish};
+use nightshift_core::sql::{self, copies, publish};
 use nightshift_core::state::Built;
 use nightshift_core::transitions::Records;
 
 use crate::publish::{Inspection, discard, swap_in};
 use crate::settle::open_build;
 use crate::turn::{Turn, take_turn};
-use crate::{Context, rollup};
+use crate::{Context, grants, rollup};
 
 /// What a build has to tell.
 #[derive(Default)]
@@ -36,14 +39,16 @@ pub async fn derive(context: &Context, job: &Job) -> Result<Job> {
         rollup::ensure_past_is_kept(&turn, &mut driver, spec).await?;
 
         turn.prepare(&mut driver).await?;
+        grants::settle(&turn, &mut driver, &spec.grants).await?;
         open_build(&turn, &mut driver).await?;
+        refuse_outdated_copies(&turn, &mut driver, derivation).await?;
         let published = match (&spec.body, &basis.feed) {
             (Body::View(query), _) => view(&turn, &mut driver, spec, &query.sql(&turn.plan.at)).await?,
             (Body::Table(query), _) => table(&turn, &mut driver, spec, &query.sql(&turn.plan.at)).await?,
             (Body::Rollup(rollup), Some(feed)) => rollup::refresh(&turn, &mut driver, derivation, rollup, feed).await?,
             (Body::Rollup(_), None) => return Err(turn.misrouted().into()),
         };
-        Ok(turn.complete(|records| record(&turn, records, &published, &basis.stamp)).await?)
+        Ok(turn.complete(|records| record(&turn, spec, records, &published, basis)).await?)
     };
     let result = building.await.map_err(|halt: Halt| match halt.refusal() {
         Ok(failure) => failure.kind.because(format!("{}: {failure}", spec.file)).into(),
@@ -52,18 +57,52 @@ pub async fn derive(context: &Context, job: &Job) -> Result<Job> {
     turn.answer(result, driver)
 }
 
-fn record(turn: &Turn, Records { table, outcome }: &mut Records, published: &Published, stamp: &str) {
+fn record(
+    turn: &Turn,
+    spec: &DerivedSpec,
+    Records { table, outcome }: &mut Records,
+    published: &Published,
+    basis: &Basis,
+) {
     let Published { rows, warnings, notices, late, rolled } = published;
     (table.prepared, table.building, table.version) = (true, None, table.version + 1);
     // It may have been a source's table, which the user has given up.
     (table.loaded, table.echo, table.register, table.last_load) = (None, None, None, None);
     table.note_run(turn.job, &turn.plan);
     let snapshot_id = turn.plan.snapshot_id();
-    table.built = Some(Built { stamp: Some(stamp.to_owned()), snapshot_id, rows: *rows, rolled: rolled.clone() });
+    table.built = Some(Built {
+        stamp: Some(basis.stamp.clone()),
+        snapshot_id,
+        rows: *rows,
+        rolled: rolled.clone(),
+        vanished: basis.vanished.clone(),
+        view: view_mark(turn, spec),
+    });
     (outcome.rows, outcome.warnings) = (*rows, [warnings.as_slice(), notices].concat());
     outcome.notices.extend(notices.iter().cloned());
     outcome.counts.late += late;
     rows.iter().for_each(|rows| outcome.count_step(Step::Derive, *rows));
+}
+
+/// Only a view that has changed, or that is to be a table, can leave a copy of itself behind.
+async fn refuse_outdated_copies(turn: &Turn<'_>, driver: &mut Driver<'_>, derivation: &Derivation) -> Result<(), Halt> {
+    let (spec, Some(built)) = (&derivation.spec, &turn.records.table.built) else { return Ok(()) };
+    let (select, mark) = (view_sql(turn, spec), view_mark(turn, spec));
+    if built.view.is_none() || built.view == mark {
+        return Ok(());
+    }
+    let schemas: BTreeSet<_> = derivation.roots.iter().chain([&spec.table]).map(|table| &table.schema).collect();
+    let query = copies::query(&spec.table, &select.unwrap_or_default(), schemas);
+    let outdated = copies::outdated(&driver.query("copies", &[query]).await?.concat());
+    if outdated.is_empty() { Ok(()) } else { Err(copies::would_be_left_behind(&spec.table, &outdated).into()) }
+}
+
+fn view_sql(turn: &Turn, spec: &DerivedSpec) -> Option<String> {
+    if let Body::View(query) = &spec.body { Some(query.sql(&turn.plan.at)) } else { None }
+}
+
+fn view_mark(turn: &Turn, spec: &DerivedSpec) -> Option<String> {
+    view_sql(turn, spec).map(|select| copies::mark(&spec.table, &select))
 }
 
 async fn table(turn: &Turn<'_>, driver: &mut Driver<'_>, spec: &DerivedSpec, select: &str) -> Result<Published, Halt> {
@@ -76,10 +115,10 @@ async fn view(turn: &Turn<'_>, driver: &mut Driver<'_>, spec: &DerivedSpec, sele
     // Its rows are stored once for all of its checks.
     let published =
         if spec.checks.is_empty() { Published::default() } else { build_and_check(turn, driver, spec, select).await? };
-    let live = Inspection::of(driver, "inspect", &spec.table).await?.live;
+    let live = Inspection::of(turn, driver, "inspect").await?.live;
     let replace = publish::replace_view(&spec.table, select, live.as_ref())?;
     driver.commit(&turn.publication(), [replace, publish::clear(&spec.table)].concat()).await?;
-    driver.execute("grant", &catalog::declared_grants(&spec.table, &spec.grants)).await?;
+    grants::execute(driver, "grant", &sql::grants::declared(&spec.table, &spec.grants)).await?;
     Ok(published)
 }
 
@@ -126,9 +165,14 @@ pub async fn check(
             &answer.rows,
         ));
     }
+    let see = format!("{} shows some", turn.command(&format!("sql --failing {}", spec.table)));
     if failures.is_empty() {
-        return Ok(warnings.iter().map(|warning| format!("it is published, but fails the check {warning}")).collect());
+        return Ok(warnings
+            .iter()
+            .map(|warning| format!("it is published, but fails the check {warning}. {see}"))
+            .collect());
     }
-    let cause = Kind::Check.because(format!("it is not published, as it fails the check {}", failures.join("; and ")));
+    let cause =
+        Kind::Check.because(format!("it is not published, as it fails the check {}. {see}", failures.join("; and ")));
     Err(discard(turn, driver, cause.into()).await)
 }

@@ -10,9 +10,9 @@ use nightshift_core::plan::Work;
 use nightshift_core::s3_keys::{self, Shipment};
 use nightshift_core::shape::SNAPSHOT_ID;
 use nightshift_core::spec::ExportFormat;
-use nightshift_core::sql::count_rows;
 use nightshift_core::sql::ledger::Figure;
 use nightshift_core::sql::unload::Unload;
+use nightshift_core::sql::{catalog, count_rows};
 use nightshift_core::transitions::Records;
 
 use crate::Context;
@@ -34,7 +34,11 @@ pub async fn export(context: &Context, job: &Job) -> Result<Job> {
 
 async fn ship(turn: &Turn<'_>, driver: &mut Driver<'_>, exportation: &Exportation) -> Result<Job, Halt> {
     let (Exportation { table, export, .. }, state, bucket) = (exportation, &turn.records.table, &turn.context.bucket);
-    let columns = turn.columns(driver).await?;
+    let mut columns = turn.columns(driver).await?;
+    if columns.is_empty() {
+        columns =
+            catalog::columns(&driver.query("view's columns", &[catalog::view_columns_query(table)]).await?.concat());
+    }
     let Some(built) = state.built.as_ref().filter(|_| !columns.is_empty()) else {
         return Err(Kind::Project
             .because(format!("{table} is not built. `nightshift run --select {table}` builds it"))
@@ -42,9 +46,8 @@ async fn ship(turn: &Turn<'_>, driver: &mut Driver<'_>, exportation: &Exportatio
     };
     turn.prepare(driver).await?;
     let outbox = Outbox::new(turn.context, Shipment::Export, table, BatchId { token: turn.job.token, ordinal: 0 });
-    let (commit, url, role) = (turn.commit("export"), outbox.url(), &turn.context.settings.copy_role);
-    let mut work =
-        Unload { columns: &columns, rows: &table.sql(), format: export.format, url: &url, role }.statements();
+    let (commit, url, by) = (turn.commit("export"), outbox.url(), turn.context.settings.unloader());
+    let mut work = Unload { columns: &columns, rows: &table.sql(), format: export.format, url: &url, by }.statements();
     work.push(commit.record(&[(Figure::Rows, count_rows(table))]));
     let rows = driver.commit(&commit, work).await?.get(Figure::Rows);
     // What UNLOAD writes for no rows depends on the format.

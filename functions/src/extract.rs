@@ -10,13 +10,13 @@ use nightshift_aws::bucket::Bucket;
 use nightshift_core::batch::{Checkpoint, Part, Tally};
 use nightshift_core::cost::Usage;
 use nightshift_core::failure::{Failure, Kind, Result};
-use nightshift_core::payload::{Job, Step};
+use nightshift_core::payload::{Job, Step, Submitted};
 use nightshift_core::s3_keys::BatchKeys;
 use nightshift_extract::files::{self, FileRequest};
 use nightshift_extract::{Chunk, Pause, Piece, ReadRequest, Sifting};
 
 use crate::files::S3Store;
-use crate::source::{checksum_salt, connect, hash_key, take_slot};
+use crate::source::{Time, blame_window, checksum_salt, connect, hash_key, take_slot};
 use crate::turn::{Turn, take_turn};
 use crate::{Context, checkpoints};
 
@@ -39,7 +39,8 @@ pub async fn extract(context: &Context, job: &Job) -> Result<Job> {
         turn.doom_batch().await?;
         return Ok(job.then(Step::Copy));
     }
-    let pause = Some(Pause { after: turn.plan.time_budget, at_latest: context.stop_working_at() });
+    let time = Time::for_rows(context, &spec.source)?;
+    let pause = Some(Pause { after: turn.plan.time_budget, at_latest: time.stop_reading_at });
     let attempt = uuid::Uuid::new_v4().simple().to_string();
     let writer = Writer { turn: &turn, keys: &keys, slice: job.slice, attempt, usage_before: checkpoint.usage };
     let read = if let (Some(file_spec), Some(file_batch)) = (&spec.files, &survey.files) {
@@ -53,7 +54,7 @@ pub async fn extract(context: &Context, job: &Job) -> Result<Job> {
             hash_key,
             pause,
         };
-        writer.write(files::read(S3Store::new(context, file_spec), request), checkpoint).await
+        writer.write(files::read(S3Store::new(context, file_spec).await?, request), checkpoint).await
     } else {
         let request = ReadRequest {
             scope: survey.scope_of(slice.part),
@@ -78,14 +79,14 @@ pub async fn extract(context: &Context, job: &Job) -> Result<Job> {
         let Some(slot) = take_slot(context, &turn.plan, &spec.source).await? else {
             return Ok(job.waiting_for_connection());
         };
-        slot.hold(async {
-            writer.write(connect(context, &job.id.project, &spec.source).await?.read(request), checkpoint).await
-        })
-        .await
+        let connecting = connect(context, &job.id.project, &spec.source, slot.number().to_owned(), time);
+        slot.hold(async { writer.write(connecting.await?.read(request), checkpoint).await }).await
     };
     match read {
         Err(failure) if matches!(failure.kind, Kind::Superseded | Kind::Schema) => survey_again(&turn, failure).await,
-        read => Ok(job.then(if read? { Step::Copy } else { Step::Extract })),
+        Err(failure) if failure.kind == Kind::Garbled => turn.doom_batch().await.and(Err(failure)),
+        Err(failure) => turn.wait_out(blame_window(&spec.source, failure), Submitted::new()),
+        Ok(is_done) => Ok(job.then(if is_done { Step::Copy } else { Step::Extract })),
     }
 }
 

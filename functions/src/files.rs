@@ -32,8 +32,8 @@ pub struct S3Store {
 }
 
 impl S3Store {
-    pub fn new(context: &Context, spec: &FileSpec) -> Arc<Self> {
-        Arc::new(Self { bucket: bucket_of(&context.bucket, spec), runtime: Handle::current() })
+    pub async fn new(context: &Context, spec: &FileSpec) -> Result<Arc<Self>> {
+        Ok(Arc::new(Self { bucket: bucket_of(&context.bucket, spec).await?, runtime: Handle::current() }))
     }
 }
 
@@ -51,7 +51,7 @@ pub async fn survey(
     occasion: &Occasion<'_>,
     keys: &BatchKeys,
 ) -> Result<Option<Survey>> {
-    let (context, state, store) = (turn.context, &turn.records.table, S3Store::new(turn.context, file_spec));
+    let (context, state, store) = (turn.context, &turn.records.table, S3Store::new(turn.context, file_spec).await?);
     let (before, present) =
         (register(&context.bucket, &spec.table, state).await?, present(&context.bucket, file_spec).await?);
     let (purpose, mut choice) = (occasion.purpose, before.choose(present.clone(), false));
@@ -141,7 +141,7 @@ impl Describer<'_> {
     }
 
     fn compare(&self, table: &SourceTable) -> Result<(Shape, Drift)> {
-        let shape = Shape::resolve(self.spec, table)?;
+        let shape = Shape::resolve(self.spec, table, self.occasion.before)?;
         let drift = Drift::since(self.occasion, self.spec, table, &shape)?;
         Ok((shape, drift))
     }

@@ -8,7 +8,7 @@ use nightshift_core::batch::BatchId;
 use nightshift_core::failure::{Kind, Result};
 use nightshift_core::manifest::Manifest;
 use nightshift_core::name::TableName;
-use nightshift_core::s3_keys::Shipment;
+use nightshift_core::s3_keys::{LAKE, Shipment, UNCRAWLED};
 use nightshift_core::spec::ExportFormat;
 use nightshift_core::sql::unload::Unload;
 
@@ -62,6 +62,10 @@ impl<'a> Outbox<'a> {
                 return Err(Halt::Pending);
             }
             futures_util::future::try_join_all(some.iter().map(|&at| bucket.copy(&files[at], &keys[at]))).await?;
+        }
+        // The crawler's queue alone would not do, since a purge or a failed crawl can lose its events.
+        if folder.starts_with(LAKE) && !keys.is_empty() {
+            bucket.put(&format!("{UNCRAWLED}{stem}"), "").await?;
         }
         Ok(keys)
     }

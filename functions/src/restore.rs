@@ -4,7 +4,7 @@ use nightshift_aws::archives;
 use nightshift_aws::warehouse::{Driver, Halt};
 use nightshift_core::failure::Kind;
 use nightshift_core::payload::{Job, Step};
-use nightshift_core::retention::restore::{MARK, Restore};
+use nightshift_core::retention::restore::{MARK, Piece, Restore};
 use nightshift_core::s3_keys;
 use nightshift_core::sql::catalog::Existing;
 use nightshift_core::sql::staging::Files;
@@ -12,6 +12,7 @@ use nightshift_core::sql::{count_rows, number, publish, singly};
 use nightshift_core::transitions::Records;
 
 use crate::publish::{discard, swap_in};
+use crate::sanitise::sanitise;
 use crate::settle::open_build;
 use crate::turn::Turn;
 
@@ -29,8 +30,17 @@ pub async fn restore(turn: &Turn<'_>, driver: &mut Driver<'_>, restore: &Restore
     let urls = archives::manifests(&context.bucket, &lots, &s3_keys::restore_manifests(table, turn.job.token)).await?;
     let files: Vec<_> =
         urls.iter().map(|manifest_url| Files { manifest_url, role: &context.settings.copy_role }).collect();
-    let (build, count) = (restoration.build(table, &files), [publish::count_built(table)]);
-    let commit = turn.commit("build").unless_ended(turn.publication().id());
+    let (commit, count) = (turn.commit("build").unless_ended(turn.publication().id()), [publish::count_built(table)]);
+    let mut build = Vec::new();
+    for (number, Piece { statements, sanitising }) in restoration.build(table, &files).into_iter().enumerate() {
+        match sanitising {
+            Some(sanitising) => {
+                let prefix = format!("{}-sanitised-{number}/", s3_keys::restore_manifests(table, turn.job.token));
+                sanitise(turn, driver, &commit.phase(format!("lot{number}")), statements, &sanitising, &prefix).await?;
+            }
+            None => build = statements,
+        }
+    }
     let rows = match driver.work_aside(&commit, singly(build), &count).await? {
         Some(answers) => number(&answers.concat(), 0)?,
         None => number(&driver.query("count", &[count_rows(table)]).await?.concat(), 0)?,

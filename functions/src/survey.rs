@@ -7,7 +7,7 @@ use nightshift_core::batch::{BatchId, Purpose, Survey};
 use nightshift_core::cursor::CursorValue;
 use nightshift_core::failure::Result;
 use nightshift_core::identity;
-use nightshift_core::payload::{Job, Step};
+use nightshift_core::payload::{Job, Step, Submitted};
 use nightshift_core::reconcile::Reconcile;
 use nightshift_core::s3_keys::{self, BatchKeys};
 use nightshift_core::shape::{SNAPSHOT_ID, Shape};
@@ -17,7 +17,7 @@ use nightshift_core::upkeep::{Cutoff, expired_for_load};
 use nightshift_extract::{ReconcileRequest, SurveyRequest};
 
 use crate::checkpoints::Progress;
-use crate::source::{ask, checksum_salt, hash_key};
+use crate::source::{ask, checksum_salt, hash_key, shut_window};
 use crate::turn::{Turn, take_turn};
 use crate::{Context, files};
 
@@ -29,7 +29,12 @@ pub async fn survey(context: &Context, job: &Job) -> Result<Job> {
     if turn.load_spec().is_err() {
         return Ok(job.then(turn.task.first_step()));
     }
-    if turn.records.table.open.is_some() { take_over(&turn).await } else { open(&turn).await }
+    // The short runs between nights come at all hours, and the next one in the window brings what this one leaves.
+    if let Some(why) = shut_window(&turn.load_spec()?.source).filter(|_| turn.plan.is_brief) {
+        return turn.complete(|records| records.outcome.warn([format!("it was not read, as {why}")])).await;
+    }
+    let answer = if turn.records.table.open.is_some() { take_over(&turn).await } else { open(&turn).await };
+    answer.or_else(|failure| turn.wait_out(failure, Submitted::new()))
 }
 
 async fn open(turn: &Turn<'_>) -> Result<Job> {
@@ -197,7 +202,8 @@ async fn source_is_as_surveyed(turn: &Turn<'_>, spec: &LoadSpec, survey: &Survey
         return Ok(Some(true));
     }
     let table = ask(turn.context, &turn.plan, &spec.source, async |source| source.describe(&spec.from).await).await?;
-    Ok(table.map(|table| Shape::resolve(spec, &table).as_ref() == Ok(&survey.shape) && survey.is_of(&table)))
+    let (before, surveyed) = (turn.records.table.loaded.as_ref(), Shape { covered: None, ..survey.shape.clone() });
+    Ok(table.map(|table| Shape::resolve(spec, &table, before) == Ok(surveyed) && survey.is_of(&table)))
 }
 
 fn read_slices(job: &Job, spec: &LoadSpec, slices: Vec<usize>) -> Job {

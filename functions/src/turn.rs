@@ -9,7 +9,7 @@ use nightshift_core::alert;
 use nightshift_core::batch::Survey;
 use nightshift_core::failure::{Failure, Kind, Result};
 use nightshift_core::load::guards::Consent;
-use nightshift_core::payload::Job;
+use nightshift_core::payload::{Job, Submitted};
 use nightshift_core::plan::{Plan, Task, Work};
 use nightshift_core::reconcile::agreement::Agreement;
 use nightshift_core::rollup::Journal;
@@ -201,7 +201,16 @@ impl<'a> Turn<'a> {
         match result {
             Ok(job) => Ok(job),
             Err(Halt::Pending) => Ok(self.job.pending(driver.into_submitted())),
-            Err(Halt::Failed(failure)) => Err(failure),
+            Err(Halt::Failed(failure)) => self.wait_out(failure, driver.into_submitted()),
         }
+    }
+
+    /// Fails, unless the cause is a source or a warehouse that may soon be back.
+    pub fn wait_out(&self, failure: Failure, submitted: Submitted) -> Result<Job> {
+        if failure.kind != Kind::Away {
+            return Err(failure);
+        }
+        tracing::warn!(%failure, "the step waits");
+        self.job.waiting_out(failure, submitted, self.plan.patience(), Timestamp::now())
     }
 }

@@ -18,12 +18,12 @@ use nightshift_core::state::open_write::OpenWrite;
 use nightshift_core::transitions::Records;
 use nightshift_core::upkeep::{Archive, DeepCopy, Due, Oldest, OpenUpkeep, UNSORTED_PERCENT};
 
-use crate::Context;
 use crate::outbox::Outbox;
 use crate::publish::{Inspection, try_swap};
 use crate::restore::restore;
 use crate::settle::{abandon, settle_build};
 use crate::turn::{Turn, take_turn};
+use crate::{Context, grants};
 
 pub async fn upkeep(context: &Context, job: &Job) -> Result<Job> {
     let turn = take_turn!(context, job);
@@ -93,7 +93,8 @@ impl Keeper<'_> {
             None => self.look(driver, &due).await?,
         };
         if due.grants.is_some() {
-            driver.execute("grant", &catalog::declared_grants(&self.spec.table, &self.spec.grants)).await?;
+            grants::settle(turn, driver, &self.spec.grants).await?;
+            grants::execute(driver, "grant", &sql::grants::declared(&self.spec.table, &self.spec.grants)).await?;
         }
         let mut done = Done::default();
         if let Some(work) = &seen.work {
@@ -128,6 +129,7 @@ impl Keeper<'_> {
                     key,
                     series,
                     retired: loaded.map(Loaded::retired).unwrap_or_default(),
+                    policies: loaded.map(Loaded::policies),
                 });
             }
         }
@@ -154,8 +156,8 @@ impl Keeper<'_> {
         let ending = turn.commit("upkeep").ending(OpenWrite::Upkeep(work).commit_id());
         if let Some(archive) = &work.archive {
             let (Archive { columns, cutoff, .. }, url) = (archive, Archiver { turn }.outbox(work).url());
-            let (commit, role) = (turn.commit("archive"), &turn.context.settings.copy_role);
-            let mut unload = upkeep::archive(table, columns, cutoff, &url, role);
+            let (commit, by) = (turn.commit("archive"), turn.context.settings.unloader());
+            let mut unload = upkeep::archive(table, columns, cutoff, &url, by);
             let mut check = upkeep::check_archive(table, columns, cutoff, &commit);
             if fits_in_commit(unload.iter().flatten().chain(&check)) {
                 check = [std::mem::take(&mut unload).concat(), check].concat();
@@ -189,13 +191,13 @@ impl Keeper<'_> {
         ending: &Commit,
     ) -> Result<Result<(), String>, Halt> {
         let (turn, table) = (self.turn, &self.spec.table);
-        let before = Inspection::of(driver, "inspect", table).await?;
+        let before = Inspection::of(turn, driver, "inspect").await?;
         let live = before.live.as_ref().ok_or_else(|| turn.table_is_gone())?;
         // A copy may take hours, so whatever would stop the swap is found first.
         let succession = before.succession(live, &live.columns);
         match succession.swap() {
             Ok(swap) => {
-                if let Err(halt) = driver.execute("probe", &swap.probe).await {
+                if let Err(halt) = driver.execute("probe", &sql::grants::keeping_case(swap.probe)).await {
                     return Ok(Err(succession.refused(&halt.refusal()?)));
                 }
             }
@@ -207,13 +209,13 @@ impl Keeper<'_> {
                 upkeep::copy(table, live, work.archive.as_ref().map(|archive| &archive.cutoff)),
             )
             .await?;
-        let after = Inspection::of(driver, "inspect again", table).await?;
+        let after = Inspection::of(turn, driver, "inspect again").await?;
         let live = after.live.as_ref().ok_or_else(|| turn.table_is_gone())?;
         if !after.built.is_empty() && after.built != live.columns {
             return Ok(Err("its columns changed during the copy".into()));
         }
         let account = [upkeep::account_for_swap(table, archived, ending)];
-        Ok(try_swap(driver, &after.succession(live, &live.columns), ending, &account).await?.map(drop))
+        Ok(try_swap(driver, &after.succession(live, &live.columns), ending, &[], &account).await?.map(drop))
     }
 
     fn record(&self, records: &mut Records, due: &Due, seen: &Seen, done: &Done) {

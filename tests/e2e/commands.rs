@@ -118,6 +118,14 @@ fn egress_lists_what_leaves_with_or_without_the_source() {
     let offline =
         Started::new(&site.name, site.command(&["plan", "--egress", "--json"]).env_remove("NIGHTSHIFT_SOURCE_DB"));
     assert_eq!(listed(offline.wait()), ["note memo hash", "* * keep"]);
+
+    site.succeeds(&["run"]);
+    site.tables("orders: {columns: {id: keep, updated_at: keep}}");
+    let stored = site.succeeds(&["plan", "--egress"]).json()["stored"].clone();
+    assert_eq!(
+        (&stored[0]["column"], &stored[0]["policy"], &stored[1]),
+        (&json!("memo"), &json!("hash"), &json!(null))
+    );
 }
 
 fn sql_prints_typed_rows_and_fails_on_an_error() {

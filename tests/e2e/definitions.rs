@@ -18,6 +18,7 @@ use crate::support::lab::repository;
 
 const MAX_PAYLOAD_BYTES: usize = 256 << 10;
 const MAX_EVENTS: u64 = 25_000;
+const THROTTLE: &str = "Lambda.TooManyRequestsException";
 
 pub fn trials() -> Vec<Trial> {
     crate::trials![
@@ -25,6 +26,8 @@ pub fn trials() -> Vec<Trial> {
         the_largest_project_keeps_each_history_under_the_limit_through_three_redrives,
         each_machines_role_covers_what_it_calls,
         only_errors_that_may_pass_are_retried,
+        nothing_names_one_partition,
+        the_template_has_what_only_aws_would_miss,
     ]
 }
 
@@ -88,10 +91,10 @@ fn the_largest_project_keeps_its_payloads_under_the_limit() {
     assert!(size(&json!({ "errorMessage": cause })) < 32_768);
 }
 
-/// The events of one visit to a state, with every retry used if `retried`. A Map's items are extra.
+/// The events of one visit to a state, with every retry used if `retried`. A Map's items are extra, and so are throttles.
 fn events(state: &Value, retried: bool) -> u64 {
-    let retries: u64 =
-        state["Retry"].as_array().into_iter().flatten().filter_map(|retry| retry["MaxAttempts"].as_u64()).sum();
+    let retriers = state["Retry"].as_array().into_iter().flatten().filter(|retry| retry["ErrorEquals"][0] != THROTTLE);
+    let retries: u64 = retriers.filter_map(|retry| retry["MaxAttempts"].as_u64()).sum();
     let per_attempt = if state["Resource"].as_str().is_some_and(|resource| resource.contains(".sync")) { 4 } else { 3 };
     match state["Type"].as_str().unwrap() {
         "Task" => 2 + per_attempt * (1 + if retried { retries } else { 0 }),
@@ -140,6 +143,16 @@ fn the_largest_project_keeps_each_history_under_the_limit_through_three_redrives
         "worst-case events: run {run}, load stage {loads}, upkeep stage {upkeep}, derive stage {derives}, backfill {backfill}, longest load {longest}"
     );
     assert!([run, loads, upkeep, derives, backfill, longest].iter().all(|events| *events < MAX_EVENTS));
+
+    // With full jitter, a wait is half of its bound on average.
+    let throttle = &slice["States"]["Extract"]["Retry"][1];
+    let [wait, attempts] =
+        [throttle["MaxDelaySeconds"].as_u64().unwrap() / 2, throttle["MaxAttempts"].as_u64().unwrap()];
+    assert!(throttle["ErrorEquals"][0] == THROTTLE && wait * attempts >= 4 * 3600);
+    assert!(
+        batch(MAX_SLICES, true) + 8 * 3 * (12 * 3600 / wait) < MAX_EVENTS,
+        "eight slices are throttled for half a day"
+    );
 }
 
 fn each_machines_role_covers_what_it_calls() {
@@ -151,7 +164,8 @@ fn each_machines_role_covers_what_it_calls() {
             .unwrap();
         let (substitutions, policies) = section.split_once("Policies:").unwrap();
         let text = definition(machine).to_string();
-        let called: Vec<_> = text.split("${").skip(1).map(|rest| rest.split_once('}').unwrap().0).collect();
+        let named = text.split("${").skip(1).map(|rest| rest.split_once('}').unwrap().0);
+        let called: Vec<_> = named.filter(|name| *name != "Partition").collect();
         assert!(!called.is_empty());
         for name in called {
             let (action, reference) = match name.ends_with("Function") {
@@ -181,4 +195,28 @@ fn only_errors_that_may_pass_are_retried() {
     let mut ours: Vec<_> = machines.iter().flat_map(retried).filter(|name| !is_aws_own(name)).collect();
     ours.dedup();
     assert_eq!(ours, [Kind::Transient.name()]);
+}
+
+fn nothing_names_one_partition() {
+    let template = read("infra/template.yaml");
+    assert!(!template.contains("arn:aws:"));
+    for machine in ["run", "stage", "table", "examine"] {
+        assert!(!definition(machine).to_string().contains("arn:aws"), "{machine}");
+    }
+    assert_eq!(template.matches("DefinitionSubstitutions:\n        Partition: !Ref AWS::Partition").count(), 4);
+}
+
+fn the_template_has_what_only_aws_would_miss() {
+    let template = read("infra/template.yaml");
+    for (kind, part) in [
+        ("Scheduler::Schedule\n", "State: !Ref Schedules"),
+        ("Glue::Database", "Condition: HasLake"),
+        ("Glue::Crawler", "Condition: HasLake"),
+    ] {
+        let mut resources =
+            template.split("\n\n").filter(|section| section.contains(&format!("Type: AWS::{kind}"))).peekable();
+        assert!(resources.peek().is_some() && resources.all(|section| section.contains(part)), "{kind} lacks {part}");
+    }
+    let extract = template.split("\n\n").find(|section| section.contains("  ExtractFunction:\n")).unwrap();
+    assert!(extract.contains("rds-db:connect") && extract.contains("kms:ViaService"));
 }

@@ -3,8 +3,8 @@
 use libtest_mimic::Trial;
 use nightshift_aws::secrets::Secrets;
 
-use crate::support::site::Started;
-use crate::support::{Site, assert_has, block_on, lab};
+use crate::support::site::{Printed, Started};
+use crate::support::{Site, assert_has, block_on, lab, wait_until};
 
 pub fn trials() -> Vec<Trial> {
     crate::trials![an_environment_is_deployed_to_its_own_account_alone_and_runs_what_was_published]
@@ -12,8 +12,9 @@ pub fn trials() -> Vec<Trial> {
 
 fn an_environment_is_deployed_to_its_own_account_alone_and_runs_what_was_published() {
     let site = Site::with_orders("deployed", 3);
-    let in_account = |account: &str| {
-        let warehouse = "warehouse: {cluster: dw, database: warehouse, secret: deployed/etl}";
+    let secret = lab().warehouse_secret("deployed/etl");
+    let in_account = |account: &str, database: &str| {
+        let warehouse = format!("warehouse: {{cluster: dw, database: {database}, secret: {secret}}}");
         let environment =
             format!("{{account: {account}, region: us-east-1, {warehouse}, alerts: {{email: data@example.com}}}}");
         site.settings(&format!(
@@ -24,22 +25,47 @@ fn an_environment_is_deployed_to_its_own_account_alone_and_runs_what_was_publish
         let mut command = lab().with_emulator_as_account(site.command(&[name, "--env", "prod", "--json"]));
         Started::new(&site.name, &mut command).wait()
     };
-    in_account("123456789012");
+    in_account("123456789012", "warehouse");
     assert_has(
         &on_prod("deploy").exits(2).stderr,
         "credentials are for account 000000000000, but `prod` is in 123456789012",
     );
-    in_account("\"000000000000\"");
+    in_account("\"000000000000\"", "not_set_up");
     assert_has(&on_prod("deploy").exits(2).stderr, "names the secret deployed/etl");
     assert_has(&on_prod("run").exits(2).stderr, "the stack deployed-prod is not deployed");
 
     let secrets = Secrets::new(&lab().config);
-    block_on(secrets.set("deployed/etl", "{}")).unwrap();
-    assert_has(&on_prod("deploy").exits(0).stderr, "there is no secret deployed/prod/db yet");
+    block_on(secrets.set(&secret, "{}")).unwrap();
+    fail_to_create("deployed-prod");
+    let first = on_prod("deploy").exits(0);
+    for part in
+        ["What is left of it is deleted first", "there is no secret deployed/prod/db yet", "the schedules are off"]
+    {
+        assert_has(&first.stderr, part);
+    }
+    let outputs = |printed: &Printed| ["Schedules", "Lake"].map(|name| printed.json()["outputs"][name].clone());
+    assert_eq!(outputs(&first), ["DISABLED", "false"]);
+    in_account("\"000000000000\"", "warehouse");
+    assert_eq!(outputs(&on_prod("deploy").exits(0)), ["ENABLED", "false"]);
+    assert_has(
+        &on_prod("run").exits(1).reason("original.orders"),
+        "Store its URL in Secrets Manager as deployed/prod/db",
+    );
     block_on(secrets.set("deployed/prod/db", &site.source_url)).unwrap();
     site.write("marts/unpublished.sql", "SELECT 1 AS one");
     let run = on_prod("run").exits(0);
     assert_has(&run.stderr, "On AWS: stack deployed-prod");
     assert_eq!(run.statuses(), "original.orders succeeded");
     site.assert_mirrors("orders");
+}
+
+fn fail_to_create(stack: &str) {
+    let client = aws_sdk_cloudformation::Client::new(&lab().config);
+    // Its machine has no definition at the place named.
+    let template = "Resources: {M: {Type: AWS::StepFunctions::StateMachine, Properties: {RoleArn: none, DefinitionS3Location: {Bucket: none, Key: none}}}}";
+    block_on(client.create_stack().stack_name(stack).template_body(template).send()).unwrap();
+    wait_until("the stack is rolled back", || {
+        let found = block_on(client.describe_stacks().stack_name(stack).send()).unwrap();
+        found.stacks()[0].stack_status().unwrap().as_str() == "ROLLBACK_COMPLETE"
+    });
 }

@@ -27,11 +27,13 @@ pub fn trials() -> Vec<Trial> {
 /// With all that an environment can have, and a source of each engine.
 fn on_the_emulator() {
     let (mariadb, secrets) = (MysqlServer::start(&[], &[]), Secrets::new(&lab().config));
-    let urls = [("pg", lab().source_url("postgres")), ("maria", mariadb.url("mysql")), ("etl", "{}".to_owned())];
+    let urls = [("pg", lab().source_url("postgres")), ("maria", mariadb.url("mysql"))];
+    let warehouse_secret = lab().warehouse_secret("emulated");
+    block_on(secrets.set(&warehouse_secret, "{}")).unwrap();
     urls.iter().for_each(|(name, url)| block_on(secrets.set(&format!("emulated/dev/{name}"), url)).unwrap());
     let environment = json!({
         "account": "000000000000", "region": "us-east-1",
-        "warehouse": { "workgroup": "dw", "database": "warehouse", "secret": "emulated/dev/etl" },
+        "warehouse": { "workgroup": "dw", "database": "warehouse", "secret": warehouse_secret },
         "vpc": { "subnets": ["subnet-0a", "subnet-0b"], "security_groups": ["sg-0c"] },
         "kms_key": lab().emulator("kms", "TrentService.CreateKey", &json!({}))["KeyMetadata"]["Arn"],
     });
@@ -135,6 +137,9 @@ impl<'a> Deployed<'a> {
         let checks = doctor.json()["checks"].as_array().unwrap().clone();
         let failed: Vec<_> = checks.iter().filter(|check| check["verdict"] == "fails").collect();
         assert!(failed.is_empty(), "{failed:#?}\nThe warehouse needs the role {}", outputs["CopyRole"]);
+
+        let quota = checks.iter().find(|check| check["subject"].as_str().unwrap().starts_with("Lambda runs")).unwrap();
+        assert!(!quota["detail"].to_string().contains("cannot be read"), "{quota}");
 
         let bucket = Bucket::new(self.config, outputs["Bucket"].as_str().unwrap());
         let land = |name: &str, rows: &str| {

@@ -56,7 +56,7 @@ fn plan_tells_what_the_next_run_does_and_changes_nothing() {
     assert_has(&text(&second[0], "changes"), "`id`");
     assert_eq!(second[1]["action"], "deep-copy it");
     assert_eq!(state(), before);
-    site.tables("orders: {cursor: updated_at, reconcile: never}");
+    site.tables("orders: {cursor: updated_at, lookback: 0s, reconcile: never}");
     assert_has(&text(&steps()[0], "action"), "updated_at >= 2026-01-01");
 }
 
@@ -82,11 +82,8 @@ fn a_browser_shows_the_reports_names_and_messages_as_text() {
     site.write("marts/counted.sql", "SELECT COUNT(*) AS n FROM original.orders");
     site.succeeds(&["run"]);
     site.source.run(r#"ALTER TABLE orders ADD "<img src=x>" int"#);
-    site.write(
-        "marts/tags.sql",
-        "SELECT CAST('</td><script>alert(1)</script>' AS VARCHAR(40)) AS markup FROM original.orders",
-    );
-    site.write("marts/tags.yaml", "checks: [{unique: [markup]}]");
+    site.write("marts/tags.sql", "SELECT id FROM original.orders");
+    site.write("marts/tags.yaml", "checks: [{sql: SELECT * FROM mart.tags, name: </td><script>alert(1)</script>}]");
     site.fails(&["run"]);
     site.succeeds(&["report"]);
     let page = rendered(&site.folder.join("report.html"));

@@ -24,6 +24,8 @@ fn the_crawlers_queue_hears_of_the_lake_and_not_of_work() {
         "nightshift_local"
     );
 
+    assert_eq!(block_on(lab().bucket().list("catalog/uncrawled/lake/crawled_")).unwrap(), [""; 0]);
+
     let (sqs, mut heard) = (aws_sdk_sqs::Client::new(&lab().config), Vec::new());
     loop {
         let receive =
@@ -46,4 +48,13 @@ fn the_crawlers_queue_hears_of_the_lake_and_not_of_work() {
     for own in ["lake/crawled_own/x.json", "lake/crawled_original_orders_batches/"] {
         assert!(heard.iter().any(|arrival| arrival.key.starts_with(own)), "{own}");
     }
+    a_delivery_whose_event_is_lost_is_still_crawled(&site, &sqs);
+}
+
+fn a_delivery_whose_event_is_lost_is_still_crawled(site: &Site, sqs: &aws_sdk_sqs::Client) {
+    site.source.run("INSERT INTO orders VALUES (3)");
+    site.succeeds(&["run", "--select", "orders"]);
+    block_on(sqs.purge_queue().queue_url(&lab().settings["NIGHTSHIFT_CRAWL_QUEUE"]).send()).unwrap();
+    assert_eq!(site.succeeds(&["run"]).json()["crawl"]["crawls"], 1);
+    assert_eq!(block_on(lab().bucket().list("catalog/uncrawled/lake/crawled_")).unwrap(), [""; 0]);
 }

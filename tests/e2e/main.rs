@@ -2,7 +2,9 @@
 
 #![allow(clippy::unwrap_used, reason = "in a test, a panic is the way to fail")]
 
+mod access;
 mod alerts;
+mod aws_answers;
 mod chore_faults;
 mod commands;
 mod definitions;
@@ -24,7 +26,10 @@ mod modes;
 mod mysql;
 mod nightly;
 mod overlap;
+mod own_stack;
 mod pagila;
+mod pooler;
+mod privacy;
 mod reconciling;
 mod recovery;
 mod rig;
@@ -60,6 +65,7 @@ fn main() -> ExitCode {
     // Most of these tests wait on something, so more of them than cores can run at once.
     arguments.test_threads.get_or_insert(4);
     let modules = [
+        own_stack::trials,
         long_work::trials,
         fault_matrix::trials,
         chore_faults::trials,
@@ -70,6 +76,9 @@ fn main() -> ExitCode {
         pagila::trials,
         upgrade::trials,
         mysql::trials,
+        pooler::trials,
+        privacy::trials,
+        access::trials,
         writers::trials,
         values::trials,
         hazards::trials,
@@ -94,6 +103,7 @@ fn main() -> ExitCode {
         manual::trials,
         editor::trials,
         definitions::trials,
+        aws_answers::trials,
     ];
     let tests = libtest_mimic::run(&arguments, modules.iter().flat_map(|trials| trials()).collect());
     // It judges what the other tests sent, so it follows them whichever of them were chosen.

@@ -45,17 +45,19 @@ fn a_mart_that_fails_a_check_is_never_seen_and_stops_only_what_reads_it() {
     );
     let run = site.fails(&["run"]);
     for (table, complaint) in [
-        ("mart.twice", "unique (note): 1 values fail, such as (note = n7, times = 2)"),
-        ("mart.nulls", "1 rows fail, such as (id = 11, note = NULL)"),
-        ("mart.known", "(id = 11, times = 1)"),
+        ("mart.twice", "unique (note): 1 values fail. "),
+        ("mart.nulls", "1 rows fail. "),
+        ("mart.known", "1 values fail. "),
         ("mart.few", "min_rows (8): it has 6 rows"),
         ("mart.shrunk", "max_shrink (25%): it has 6 rows, down from 10"),
-        ("mart.own", "sql `small`: 1 rows fail, such as (id = 11)"),
+        ("mart.own", "sql `small`: 1 rows fail, with the columns id. "),
         ("mart.after", "it reads mart.twice"),
     ] {
         assert_has(&run.reason(table), complaint);
         assert_eq!(site.query(&format!("SELECT count(*) FROM {table}")), "10");
     }
+    let failing = site.succeeds(&["sql", "--failing", "twice"]).json();
+    assert_eq!(failing["failing"]["unique (note)"]["rows"], serde_json::json!([[1, "n7", 2]]));
     assert_has(&run.reason("model.shown"), "unique (note)");
     assert_eq!(site.query("SELECT count(*) FROM mart.warned"), "6");
     wait_until("the warning is alerted", || {

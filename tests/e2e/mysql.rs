@@ -25,6 +25,10 @@ fn chinook_loads_by_discover_and_run_alone() {
     );
     assert_eq!(site.succeeds(&["run"]).json()["tables"].as_array().unwrap().len(), 11);
 
+    let joins = "SELECT count(*) FROM original.InvoiceLine JOIN original.Invoice USING (InvoiceId) JOIN original.Customer c USING (CustomerId)
+        JOIN original.Employee ON EmployeeId = c.SupportRepId JOIN original.Track USING (TrackId) JOIN original.Album USING (AlbumId)";
+    assert_eq!(source.run(&joins.replace("original.", "")), [site.query(joins)]);
+
     let egress = site.succeeds(&["plan", "--egress"]).json()["egress"].as_array().unwrap().clone();
     assert!(egress.iter().any(|column| column["from"] == "Email" && column["policy"] == "hash"));
     for columns in egress.chunk_by(|a, b| a["table"] == b["table"]) {

@@ -32,7 +32,10 @@ const REVENUE: &str = "SELECT c.name AS category, SUM(p.amount) AS revenue, COUN
 const DUMP: Dump = Dump("pagila/pagila.sql.gz");
 
 pub fn trials() -> Vec<Trial> {
-    DUMP.needed_by(crate::trials![pagila_loads_value_for_value_and_counts_its_changes_exactly])
+    DUMP.needed_by(crate::trials![
+        pagila_loads_value_for_value_and_counts_its_changes_exactly,
+        pagilas_joins_hold_under_an_unedited_draft
+    ])
 }
 
 fn pagila_loads_value_for_value_and_counts_its_changes_exactly() {
@@ -66,6 +69,24 @@ fn pagila_loads_value_for_value_and_counts_its_changes_exactly() {
     );
     night(50, 100);
     night(0, 0);
+}
+
+fn pagilas_joins_hold_under_an_unedited_draft() {
+    let site = Site::new("drafted_pagila", "", "");
+    restore(&site);
+    let draft = site.succeeds(&["discover", "db"]).json()["yaml"].as_str().unwrap().to_owned();
+    site.write("sources/db.yaml", &format!("type: postgres\n{draft}"));
+    site.succeeds(&["run"]);
+    let by_country = "SELECT country, count(*) FROM original.rental JOIN original.customer USING (customer_id)
+        JOIN original.address USING (address_id) JOIN original.city USING (city_id) JOIN original.country USING (country_id)
+        JOIN original.staff USING (staff_id) GROUP BY 1";
+    for joins in [REVENUE, by_country] {
+        assert_eq!(
+            site.source.difference(&joins.replace("original.", ""), &site.warehouse, &site.qualify(joins)),
+            None
+        );
+    }
+    assert_eq!(site.query("SELECT count(*) FROM original.customer WHERE email LIKE '%@%'"), "0");
 }
 
 fn restore(site: &Site) {

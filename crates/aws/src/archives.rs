@@ -8,6 +8,7 @@ use nightshift_core::manifest::Manifest;
 use nightshift_core::name::TableName;
 use nightshift_core::retention::lots::{Listing, Lot};
 use nightshift_core::retention::restore::{Original, Restoration, Restore, Wanted};
+use nightshift_core::retention::today::Today;
 use nightshift_core::s3_keys;
 use nightshift_core::source::loaded::Loaded;
 use nightshift_core::upkeep::Archive;
@@ -25,16 +26,17 @@ pub async fn archives(bucket: &Bucket, table: &TableName) -> Result<Vec<Archive>
 
 pub async fn restoration(bucket: &Bucket, state: &State, restore: &Restore) -> Result<Restoration> {
     let table = &restore.of;
+    let loaded = state.table(table).await?.loaded;
+    let today = Today { columns: restore.columns.clone(), loaded: loaded.clone() };
     match &restore.rows {
         Wanted::Archived { from, until } => {
-            let loaded = state.table(table).await?.loaded;
             let stated = restore.source_zone.as_ref().and_then(|zone| TimeZone::get(zone).ok());
             let zone = stated.or_else(|| loaded.as_ref()?.zone());
             let original = Original { table, key: loaded.as_ref().map(Loaded::row_key).unwrap_or_default(), zone };
-            Restoration::of_archives(&original, &archives(bucket, table).await?, from, until)
+            Restoration::of_archives(&original, &archives(bucket, table).await?, from, until, today)
         }
         Wanted::Removed { run } => {
-            Restoration::of_removals(table, &all_under(bucket, &s3_keys::removals(table)).await?, run.as_deref())
+            Restoration::of_removals(table, &all_under(bucket, &s3_keys::removals(table)).await?, run.as_deref(), today)
         }
     }
 }

@@ -5,9 +5,9 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use aws_config::SdkConfig;
+use aws_config::{Region, SdkConfig};
 use aws_sdk_s3::Client;
-use aws_sdk_s3::error::ProvideErrorMetadata;
+use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use nightshift_core::failure::{Kind, Result};
@@ -45,6 +45,28 @@ impl Bucket {
     /// Another bucket, through the same client.
     pub fn sibling(&self, name: &str) -> Self {
         Self { name: name.to_owned(), ..self.clone() }
+    }
+
+    /// S3 names a bucket's region in every answer to this, also when it refuses or redirects.
+    pub async fn in_its_region(self) -> Result<Self> {
+        let region = match self.reader().head_bucket().bucket(&self.name).send().await {
+            Ok(found) => found.bucket_region,
+            Err(SdkError::ServiceError(refusal)) => {
+                refusal.raw().headers().get("x-amz-bucket-region").map(String::from)
+            }
+            Err(error) => return Err(failure(&format!("find the region of {}", self.url("")), &error)),
+        };
+        let Some(region) = region else { return Ok(self) };
+        Ok(Self {
+            client: Client::from_conf(self.client.config().to_builder().region(Region::new(region)).build()),
+            ..self
+        })
+    }
+
+    /// The KMS key that an object is encrypted with. Nothing for S3's own keys.
+    pub async fn key_of(&self, key: &str) -> Result<Option<String>> {
+        let found = self.reader().head_object().bucket(&self.name).key(key).send().await;
+        Ok(found.map_err(|error| failure(&format!("look at {}", self.url(key)), &error))?.ssekms_key_id)
     }
 
     /// How many writes and reads the client has made.

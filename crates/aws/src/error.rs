@@ -3,13 +3,15 @@
 use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
 use nightshift_core::failure::{Failure, Kind, with_causes};
 
-const TRANSIENT_CODES: [&str; 14] = [
+const TRANSIENT_CODES: [&str; 16] = [
     "ActiveSessionsExceededException",
     "ActiveStatementsExceededException",
     "ActiveWaitingRequestsExceededException",
+    "ConcurrentModificationException",
     "ConditionalRequestConflict",
     "DatabaseConnectionException",
     "InternalServerException",
+    "OperationTimeoutException",
     "ProvisionedThroughputExceededException",
     "RequestLimitExceeded",
     "RequestTimeout",

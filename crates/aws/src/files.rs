@@ -10,13 +10,22 @@ use nightshift_core::state::TableState;
 use crate::bucket::Bucket;
 
 /// The bucket that a table's files are in. `own` is the stack's.
-pub fn bucket_of(own: &Bucket, spec: &FileSpec) -> Bucket {
-    spec.bucket.as_ref().map_or_else(|| own.clone(), |name| own.sibling(name))
+pub async fn bucket_of(own: &Bucket, spec: &FileSpec) -> Result<Bucket> {
+    match &spec.bucket {
+        Some(name) => own.sibling(name).in_its_region().await,
+        None => Ok(own.clone()),
+    }
+}
+
+/// Lists a table's files and reads a byte of the latest, which also takes the key that it is encrypted with.
+pub async fn try_reading(own: &Bucket, spec: &FileSpec) -> Result<()> {
+    let Some(latest) = present(own, spec).await?.into_iter().rfind(|object| object.size > 0) else { return Ok(()) };
+    bucket_of(own, spec).await?.open(&latest, 0..1).await.map(drop)
 }
 
 /// In the order of their writing, so that of two rows with one key the later one wins.
 pub async fn present(own: &Bucket, spec: &FileSpec) -> Result<Vec<Object>> {
-    let (bucket, is_wanted) = (bucket_of(own, spec), spec.matcher().map_err(|why| Kind::Project.because(why))?);
+    let (bucket, is_wanted) = (bucket_of(own, spec).await?, spec.matcher().map_err(|why| Kind::Project.because(why))?);
     let mut present = bucket.objects(&spec.prefix, is_wanted, MAX_FILES).await?;
     if present.len() > MAX_FILES {
         return Err(Kind::Source.because(format!(

@@ -7,6 +7,7 @@ pub mod executions;
 pub mod files;
 pub mod projects;
 pub mod secrets;
+pub mod signing;
 pub mod slots;
 pub mod state;
 mod stored;
@@ -22,8 +23,6 @@ use aws_sdk_s3::config::{Credentials, SharedCredentialsProvider};
 
 pub const LOCAL_ACCOUNT: &str = "000000000000";
 pub const LOCAL_REGION: &str = "us-east-1";
-/// The local stack's access key and secret key alike.
-pub const LOCAL_KEY: &str = "test";
 
 /// SDK settings for every client, with the region and the credentials of the environment.
 pub fn config_loader() -> ConfigLoader {
@@ -33,10 +32,10 @@ pub fn config_loader() -> ConfigLoader {
     aws_config::defaults(BehaviorVersion::latest()).retry_config(retries()).timeout_config(timeouts.build())
 }
 
-/// Settings that reach one port on loopback, with dummy keys. They read no variable, profile or
+/// Settings that reach one port on loopback, with `key` as both keys. They read no variable, profile or
 /// proxy setting, so nothing that the user has set can lead them to a real account.
-pub fn loopback_config(port: u16) -> SdkConfig {
-    let credentials = Credentials::new(LOCAL_KEY, LOCAL_KEY, None, None, "local stack");
+pub fn loopback_config(port: u16, key: &str) -> SdkConfig {
+    let credentials = Credentials::new(key, key, None, None, "local stack");
     SdkConfig::builder()
         .behavior_version(BehaviorVersion::latest())
         .region(Region::from_static(LOCAL_REGION))

@@ -30,6 +30,14 @@ impl Secrets {
         }
     }
 
+    /// For a function, whose grant names a secret by a pattern. So it is denied one that is not there.
+    pub async fn get_if_granted(&self, id: &str) -> Result<Option<String>> {
+        match self.get(id).await {
+            Err(failure) if failure.message.contains(": AccessDenied") => Ok(None),
+            found => found,
+        }
+    }
+
     pub async fn arn(&self, id: &str) -> Result<Option<String>> {
         match self.client.describe_secret().secret_id(id).send().await {
             Ok(secret) => Ok(secret.arn),

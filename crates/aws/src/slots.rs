@@ -52,6 +52,10 @@ impl State {
 }
 
 impl Slot {
+    pub fn number(&self) -> &str {
+        &self.key.sort
+    }
+
     /// Holds the slot while `work` runs, and then frees it.
     pub async fn hold<T>(self, work: impl Future<Output = Result<T>>) -> Result<T> {
         let renew = async {

@@ -144,8 +144,11 @@ pub enum Command {
     /// Run one statement in the warehouse
     #[command(after_help = "Example:\n  nightshift sql 'SELECT COUNT(*) FROM original.orders'")]
     Sql {
-        #[arg(allow_hyphen_values = true)]
-        query: String,
+        #[arg(allow_hyphen_values = true, required_unless_present = "failing")]
+        query: Option<String>,
+        /// Show some of the rows that fail this model's or mart's checks
+        #[arg(long, value_name = "NAME", conflicts_with = "query")]
+        failing: Option<String>,
     },
 }
 
@@ -276,6 +279,9 @@ pub struct DeployOptions {
     /// Show the changes, and make none
     #[arg(long)]
     pub dry_run: bool,
+    /// Turn the schedules on without trying the warehouse first
+    #[arg(long)]
+    pub start_schedules: bool,
     /// Do not ask. Without a terminal, nothing is asked either
     #[arg(long, short)]
     pub yes: bool,

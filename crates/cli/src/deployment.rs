@@ -9,6 +9,7 @@ use std::process::Command;
 use anyhow::Context;
 use nightshift_core::fingerprint;
 use nightshift_core::request::SCHEDULED_TIME;
+use nightshift_core::run::schedule::Timing;
 use serde_json::json;
 use zip::CompressionMethod;
 use zip::write::{SimpleFileOptions, ZipWriter};
@@ -31,7 +32,7 @@ pub struct Deployment {
     pub parameters: BTreeMap<&'static str, String>,
     pub binaries: Binaries,
     /// The schedules that tables have of their own.
-    pub cadences: Vec<String>,
+    pub cadences: Vec<(String, Timing)>,
 }
 
 impl Deployment {
@@ -39,20 +40,24 @@ impl Deployment {
     pub fn fingerprint(&self) -> anyhow::Result<String> {
         let stamp = |(_, path): &(_, PathBuf)| path.metadata().and_then(|file| Ok((file.len(), file.modified()?)));
         let stamps = self.binaries.0.iter().map(stamp).collect::<io::Result<Vec<_>>>()?;
-        Ok(fingerprint(&(FILES, &self.parameters, &self.cadences, stamps)))
+        Ok(fingerprint(&(FILES, &self.parameters, self.schedules(), stamps)))
     }
 
     /// CloudFormation cannot make a resource for each of a list, so these are written into the template.
     fn schedules(&self) -> String {
-        let schedule = |cadence: &String| {
+        let schedule = |(cadence, timing): &(String, Timing)| {
             let input = json!({ "project": "${Project}", "scheduled": true, "cadence": cadence, "at": SCHEDULED_TIME });
             let target = json!({ "Arn": {"Ref": "RunMachine"}, "RoleArn": {"Fn::GetAtt": ["ScheduleRole", "Arn"]}, "Input": {"Fn::Sub": input.to_string()} });
-            let properties = json!({
-                "ScheduleExpression": cadence,
+            let mut properties = json!({
+                "State": {"Ref": "Schedules"},
+                "ScheduleExpression": timing.expression,
                 "ScheduleExpressionTimezone": {"Ref": "Timezone"},
                 "FlexibleTimeWindow": {"Mode": "OFF"},
                 "Target": target,
             });
+            if let Some(start) = timing.start {
+                properties["StartDate"] = start_date(start).into();
+            }
             format!(
                 "  Schedule{}: {}\n",
                 &fingerprint(cadence)[..12],
@@ -85,6 +90,11 @@ impl Deployment {
         sam.arg("--parameter-overrides").args(self.parameters.iter().map(quoted));
         Ok(())
     }
+}
+
+/// As CloudFormation wants it.
+pub fn start_date(start: jiff::Timestamp) -> String {
+    format!("{start:.3}")
 }
 
 fn zip(binary: &Path, to: &Path) -> anyhow::Result<()> {

@@ -16,7 +16,6 @@ use nightshift_core::source::drift::{Drift, Occasion};
 use nightshift_core::source::loaded::Loaded;
 use nightshift_core::spec::{LoadSpec, SourceSpec};
 use nightshift_core::state::TableState;
-use nightshift_extract::Source;
 
 use crate::arguments::Global;
 use crate::folder::Folder;
@@ -31,10 +30,39 @@ pub async fn databases(
     plan: &Plan,
     states: &BTreeMap<TableName, TableState>,
 ) -> anyhow::Result<BTreeMap<String, Examination>> {
+    let mut examinations = BTreeMap::new();
+    for (name, inquiry) in inquiries(plan, states, |spec| spec.files.is_none()) {
+        let source = &inquiry.tables[0].0.source;
+        let examination = match local_url(global, stack, source).await? {
+            Some(url) => match crate::source::connect_to(source, Some(&url)).await {
+                Ok(source) => Ok(source.examine(&inquiry).await),
+                Err(failure) => Err(failure.message),
+            },
+            None => through_stack(stack, &inquiry).await?,
+        };
+        examinations.insert(name, examination);
+    }
+    Ok(examinations)
+}
+
+/// Each source of files, with only the tables that the function cannot read.
+pub async fn files(stack: &Stack, plan: &Plan) -> anyhow::Result<BTreeMap<String, Examination>> {
+    let mut examinations = BTreeMap::new();
+    for (name, inquiry) in inquiries(plan, &BTreeMap::new(), |spec| spec.files.is_some()) {
+        examinations.insert(name, through_stack(stack, &inquiry).await?);
+    }
+    Ok(examinations)
+}
+
+fn inquiries(
+    plan: &Plan,
+    states: &BTreeMap<TableName, TableState>,
+    is_wanted: fn(&LoadSpec) -> bool,
+) -> BTreeMap<String, Inquiry> {
     let mut inquiries: BTreeMap<_, Inquiry> = BTreeMap::new();
     for task in &plan.tasks {
         if let Work::Load(spec) = &task.work
-            && spec.files.is_none()
+            && is_wanted(spec)
         {
             let empty = || Inquiry {
                 project: plan.project.clone(),
@@ -46,19 +74,7 @@ pub async fn databases(
             inquiries.entry(spec.source.name.clone()).or_insert_with(empty).tables.push((*spec.clone(), state));
         }
     }
-    let mut examinations = BTreeMap::new();
-    for (name, inquiry) in inquiries {
-        let source = &inquiry.tables[0].0.source;
-        let examination = match local_url(global, stack, source).await? {
-            Some(url) => match Source::connect(source, &url).await {
-                Ok(source) => Ok(source.examine(&inquiry).await),
-                Err(failure) => Err(failure.message),
-            },
-            None => through_stack(stack, &inquiry).await?,
-        };
-        examinations.insert(name, examination);
-    }
-    Ok(examinations)
+    inquiries
 }
 
 /// On AWS it is the function's own way to the source that matters.
@@ -102,7 +118,7 @@ pub async fn files_due(
         let seen: Vec<_> = loaded.seen.iter().map(|(name, _)| name.clone()).collect();
         let table = nightshift_extract::files::describe_known(spec, &seen);
         let occasion = Occasion { lacks_rows: state.lacks_rows(spec, now), ..Occasion::nightly(Some(loaded)) };
-        Ok(Drift::since(&occasion, spec, &table, &Shape::resolve(spec, &table)?)?.refills)
+        Ok(Drift::since(&occasion, spec, &table, &Shape::resolve(spec, &table, Some(loaded))?)?.refills)
     };
     let due = if reads_all(spec, new.register != before) || state.loaded.as_ref().map_or(Ok(true), is_refilled)? {
         present

@@ -53,7 +53,7 @@ pub fn read(
     if table.columns.is_empty() {
         return Ok(Box::pin(futures_util::stream::empty()));
     }
-    let mut shape = Shape::resolve(spec, &table)?;
+    let mut shape = Shape::resolve(spec, &table, None)?;
     // The rows are only the file's own: what a load adds to tell files apart has no use here.
     shape.columns.retain(|column| !added_columns().contains(column));
     let spans =

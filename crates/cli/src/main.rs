@@ -12,6 +12,7 @@ mod local_files;
 mod output;
 mod page;
 mod progress;
+mod quota;
 mod random;
 mod run_report;
 mod source;
@@ -78,7 +79,8 @@ async fn dispatch(global: &Global, command: Command) -> anyhow::Result<ExitCode>
         Command::Unlock { table, force } => locks::unlock(global, table.as_deref(), force).await?,
         Command::Status => status::status(global).await?,
         Command::History { run, limit } => history::history(global, run.as_deref(), limit).await?,
-        Command::Sql { query } => sql::sql(global, &query).await?,
+        Command::Sql { failing: Some(name), .. } => sql::failing(global, &name).await?,
+        Command::Sql { query, .. } => sql::sql(global, &query.unwrap_or_default()).await?,
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -1,7 +1,10 @@
 //! Reaching a source from this machine, for the commands that need no function.
 
+use nightshift_aws::signing::UrlSigner;
+use nightshift_core::failure::Failure;
+use nightshift_core::source::connection::Auth;
 use nightshift_core::spec::{Engine, SourceSpec};
-use nightshift_extract::Source;
+use nightshift_extract::{Access, Endpoint, Source};
 
 use crate::Usage;
 use crate::arguments::Global;
@@ -22,8 +25,32 @@ pub async fn try_connect(global: &Global, folder: &Folder, source: &SourceSpec) 
     if source.engine == Engine::Files {
         return Ok(None);
     }
-    let Some(url) = url(folder, source, LocalStack::running(global).ok().as_ref()).await? else { return Ok(None) };
-    Ok(Some(Source::connect(source, &url).await?))
+    let url = url(folder, source, LocalStack::running(global).ok().as_ref()).await?;
+    let needs_no_url = source.connection.auth == Auth::Iam && source.connection.host.is_some() && global.env.is_some();
+    if url.is_none() && !needs_no_url {
+        return Ok(None);
+    }
+    Ok(Some(connect_to(source, url.as_deref()).await?))
+}
+
+/// With no URL, it logs in with the user's own AWS credentials.
+pub async fn connect_to(source: &SourceSpec, url: Option<&str>) -> Result<Source, Failure> {
+    let signer = match url {
+        Some(_) => None,
+        None => Some(UrlSigner::new(&nightshift_aws::config_loader().load().await).await?),
+    };
+    let sign = signer.map(|signer| move |to: &Endpoint| signer.rds_token(to.host, to.port, to.user, to.region));
+    Source::connect_with(
+        source,
+        &Access { secret: url, signer: sign.as_ref().map(|sign| sign as _), ..Access::default() },
+    )
+    .await
+}
+
+/// For the commands that read rows.
+pub fn check_window(source: &SourceSpec) -> Result<(), Failure> {
+    let shut = source.window.as_ref().filter(|window| window.time_left(jiff::Timestamp::now()).is_none());
+    shut.map_or(Ok(()), |window| Err(window.shut(&source.name)))
 }
 
 pub async fn connect(global: &Global, folder: &Folder, source: &SourceSpec) -> anyhow::Result<Source> {

@@ -12,6 +12,7 @@ use nightshift_aws::warehouse::{Target, Warehouse};
 use nightshift_core::history::{RECENT_RUNS, RunRecord, Status};
 use nightshift_core::name::{did_you_mean, listed};
 use nightshift_core::project::{Environment, LOCAL_ENVIRONMENT, Project};
+use nightshift_core::sql::unload::Unloader;
 use serde::{Deserialize, Serialize};
 
 use crate::Usage;
@@ -33,20 +34,35 @@ pub struct Outputs {
     pub crawl_queue: String,
     pub arrival_queue: String,
     pub examine_machine: String,
+    /// A stack of release 1 has neither of these, and has both on.
+    schedules: Option<String>,
+    lake: Option<String>,
 }
 
 impl Outputs {
+    pub fn has_schedules_on(&self) -> bool {
+        self.schedules.as_deref() != Some("DISABLED")
+    }
+
+    pub fn has_lake(&self) -> bool {
+        self.lake.as_deref() != Some("false")
+    }
+
     /// Nothing if there is no such stack.
     pub async fn of(config: &SdkConfig, stack: &str) -> anyhow::Result<Option<Self>> {
-        let found = match aws_sdk_cloudformation::Client::new(config).describe_stacks().stack_name(stack).send().await {
-            Ok(found) => found,
-            Err(error) if error.message().is_some_and(|message| message.contains("does not exist")) => return Ok(None),
-            Err(error) => return Err(failure(&format!("look up the stack {stack}"), &error).into()),
-        };
-        let outputs = found.stacks().iter().flat_map(|stack| stack.outputs());
+        let found = describe(config, stack).await?;
+        let outputs = found.iter().flat_map(|stack| stack.outputs());
         let outputs =
             outputs.filter_map(|output| Some((output.output_key()?.to_owned(), output.output_value()?.into())));
         Ok(serde_json::from_value(serde_json::Value::Object(outputs.collect())).ok())
+    }
+}
+
+pub async fn describe(config: &SdkConfig, stack: &str) -> anyhow::Result<Option<aws_sdk_cloudformation::types::Stack>> {
+    match aws_sdk_cloudformation::Client::new(config).describe_stacks().stack_name(stack).send().await {
+        Ok(found) => Ok(found.stacks.unwrap_or_default().pop()),
+        Err(error) if error.message().is_some_and(|message| message.contains("does not exist")) => Ok(None),
+        Err(error) => Err(failure(&format!("look up the stack {stack}"), &error).into()),
     }
 }
 
@@ -101,6 +117,7 @@ pub struct Stack {
     pub environment: String,
     pub local: Option<LocalStack>,
     pub outputs: Outputs,
+    pub config: SdkConfig,
     pub bucket: Bucket,
     pub state: State,
     pub executions: Executions,
@@ -133,12 +150,21 @@ impl Stack {
             bucket: Bucket::new(&config, &outputs.bucket),
             state: State::new(&config, &outputs.state_table),
             executions: Executions::new(&config),
+            config,
             outputs,
             project,
             environment,
             local,
             warehouse,
         })
+    }
+
+    pub fn kms_key(&self) -> Option<&str> {
+        self.project.environments.get(&self.environment).filter(|_| self.local.is_none())?.kms_key.as_deref()
+    }
+
+    pub fn unloader(&self) -> Unloader<'_> {
+        Unloader { role: &self.outputs.copy_role, uses_bucket_key: self.kms_key().is_some() }
     }
 
     /// On AWS, what `deploy` published. On a laptop, the folder as it now is.

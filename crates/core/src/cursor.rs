@@ -256,24 +256,36 @@ impl Scope {
         name: impl Fn(&Column) -> String,
         value: impl Fn(CursorValue) -> String,
     ) -> Option<String> {
+        let compare = |column: &Column, operator: &str, bound| format!("{} {operator} {}", name(column), value(bound));
+        self.condition_by(&shape.columns, &shape.cursor, &name, &compare)
+    }
+
+    /// The same, where `compare` spells a column, an operator and a value together.
+    pub fn condition_by(
+        &self,
+        columns: &[Column],
+        cursor: &[usize],
+        name: &dyn Fn(&Column) -> String,
+        compare: &dyn Fn(&Column, &str, CursorValue) -> String,
+    ) -> Option<String> {
         let (ranges, unstamped) = match self {
             Self::Whole => return None,
             Self::Ranges { ranges, .. } if ranges.is_empty() => return Some("1 = 0".into()),
             Self::Ranges { ranges, unstamped } => (ranges, unstamped),
             Self::Except(other) => {
-                let other = other.condition(shape, name, value).unwrap_or_else(|| "1 = 1".into());
+                let other = other.condition_by(columns, cursor, name, compare).unwrap_or_else(|| "1 = 1".into());
                 return Some(format!("CASE WHEN {other} THEN 0 ELSE 1 END = 1"));
             }
         };
         let in_range = |range: &CursorRange| {
-            let name = name(&shape.columns[range.column]);
+            let column = &columns[range.column];
             let from =
-                range.from.map_or_else(|| format!("{name} IS NOT NULL"), |from| format!("{name} >= {}", value(from)));
-            range.until.iter().fold(from, |from, until| format!("{from} AND {name} < {}", value(*until)))
+                range.from.map_or_else(|| format!("{} IS NOT NULL", name(column)), |from| compare(column, ">=", from));
+            range.until.iter().fold(from, |from, until| format!("{from} AND {}", compare(column, "<", *until)))
         };
         let mut alternatives: Vec<_> = ranges.iter().map(in_range).collect();
         if *unstamped {
-            let nulls: Vec<_> = shape.at(&shape.cursor).map(|column| format!("{} IS NULL", name(column))).collect();
+            let nulls: Vec<_> = cursor.iter().map(|&at| format!("{} IS NULL", name(&columns[at]))).collect();
             alternatives.push(nulls.join(" AND "));
         }
         Some(format!("({})", alternatives.join(" OR ")))

@@ -11,6 +11,10 @@ pub type Result<T, E = Failure> = std::result::Result<T, E>;
 pub enum Kind {
     /// May pass by itself. The only kind that is retried.
     Transient,
+    /// A source or the warehouse does not answer, or is locked. Its step waits for some minutes before it fails.
+    Away,
+    /// A source may not be read at this time of day.
+    Window,
     /// The project, or the request to run it, is wrong.
     Project,
     Source,
@@ -18,6 +22,8 @@ pub enum Kind {
     Superseded,
     /// A value or key that the warehouse cannot hold as it is.
     Data,
+    /// The source has changed values that it sent, and does not say which. No row of the batch can be kept.
+    Garbled,
     /// The source and the warehouse table no longer fit together.
     Schema,
     Warehouse,
@@ -37,10 +43,12 @@ impl Kind {
     pub const fn name(self) -> &'static str {
         match self {
             Self::Transient => "Transient",
+            Self::Away => "Unavailable",
+            Self::Window => "OutsideWindow",
             Self::Project => "InvalidProject",
             Self::Source => "SourceFailed",
             Self::Superseded => "FileChanged",
-            Self::Data => "BadData",
+            Self::Data | Self::Garbled => "BadData",
             Self::Schema => "SchemaChanged",
             Self::Warehouse => "WarehouseFailed",
             Self::Guard => "GuardStopped",

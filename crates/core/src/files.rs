@@ -7,7 +7,6 @@ use crate::batch::Tally;
 use crate::failure;
 use crate::name::Ident;
 use crate::shape::{Column, SourceColumn};
-use crate::spec::Policy;
 use crate::types::ColumnType;
 
 /// The file that a row came from, by which an overwritten file replaces its own rows.
@@ -118,9 +117,7 @@ pub struct Span {
 /// The columns that Nightshift puts after a file's own, in this order.
 pub fn added_columns() -> [Column; 2] {
     [(FILE_COLUMN, ColumnType::Varchar(MAX_KEY_BYTES)), (POSITION_COLUMN, ColumnType::BigInt)].map(|(name, natural)| {
-        let source =
-            SourceColumn { name: name.into(), native: natural.to_string(), natural, nullable: false, orderable: false };
-        Column { name: Ident::fixed(name), source, column_type: natural, policy: Policy::Keep }
+        Column::kept(Ident::fixed(name), SourceColumn { nullable: false, ..SourceColumn::new(name, natural) })
     })
 }
 

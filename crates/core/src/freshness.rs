@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Zoned;
 use serde::{Deserialize, Serialize};
 
-use crate::failure::Result;
+use crate::failure::{Kind, Result};
 use crate::identity;
-use crate::name::TableName;
+use crate::name::{Ident, TableName};
 use crate::rollup::Feed;
 use crate::spec::{Body, DerivedSpec, Export};
 use crate::state::TableState;
@@ -32,6 +32,9 @@ pub struct Basis {
     /// False if an input may have changed unseen.
     pub is_settled: bool,
     pub feed: Option<Feed>,
+    /// See [`crate::state::Built::vanished`].
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub vanished: BTreeSet<(TableName, Ident)>,
 }
 
 impl Derivation {
@@ -60,7 +63,36 @@ impl Derivation {
             Body::View(_) | Body::Table(_) => None,
         };
         let definition = feed.iter().fold(self.definition.clone(), |definition, feed| feed.defining(definition));
-        Ok(Basis { stamp: identity::of_build(&definition, &versions), is_settled: !versions.contains(&None), feed })
+        let vanished = self.vanished(states)?;
+        let definition =
+            vanished.iter().fold(definition, |definition, (table, column)| format!("{definition} {table} {column}"));
+        Ok(Basis {
+            stamp: identity::of_build(&definition, &versions),
+            is_settled: !versions.contains(&None),
+            feed,
+            vanished,
+        })
+    }
+
+    /// Fails if it names a column that its source has lost, since after a rename the sums of that would be wrong.
+    fn vanished(&self, states: &BTreeMap<TableName, TableState>) -> Result<BTreeSet<(TableName, Ident)>> {
+        let mut vanished = BTreeSet::new();
+        for (table, state) in states {
+            let own = state.loaded.iter().flat_map(|loaded| &loaded.columns).filter(|column| column.has_vanished);
+            vanished.extend(own.map(|column| (table.clone(), column.name.clone())));
+            vanished.extend(state.built.iter().flat_map(|built| built.vanished.clone()));
+        }
+        let names = |name: &str| match &self.spec.body {
+            Body::View(query) | Body::Table(query) => query.mentions(name),
+            Body::Rollup(rollup) => rollup.columns_read().iter().any(|column| column.as_str() == name),
+        };
+        if let Some((table, column)) = vanished.iter().find(|(_, column)| names(column.as_str())) {
+            return Err(Kind::Schema.because(format!(
+                "it reads `{column}`, which the source of {table} no longer has, so new rows lack it. If that was a rename, \
+                 write `{column}: {{from: NEW_NAME}}` in the table's `columns:`. Otherwise write `{column}: retired` or `{column}: drop`"
+            )));
+        }
+        Ok(if names("*") { vanished } else { BTreeSet::new() })
     }
 
     /// Whether there is nothing to build. A rollup's empty periods become final all the same.
@@ -71,6 +103,8 @@ impl Derivation {
         else {
             return false;
         };
+        // Its stamp covers its grants, and release 1 kept no list of them.
+        state.grantees.clone_from(&self.spec.grants);
         if let Some(rolled) = &mut built.rolled {
             let final_before = rolled.final_before.max(rolled.spec.final_before(at));
             if rolled.has_provisional_rows && final_before != rolled.final_before {

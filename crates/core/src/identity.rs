@@ -14,7 +14,9 @@ use crate::fingerprint;
 use crate::name::{Ident, TableName};
 use crate::rollup::{Grain, Measure, RollupSpec};
 use crate::shape::{Column, Shape};
-use crate::spec::{Body, ColumnSpec, Columns, Deletes, DerivedSpec, Export, Grantee, Layout, LoadSpec, Relation};
+use crate::spec::{
+    Body, ColumnSpec, Columns, Deletes, DerivedSpec, Export, Grantee, Layout, LoadSpec, Relation, Unread,
+};
 use crate::types::ColumnType;
 use crate::upkeep::Retain;
 
@@ -36,14 +38,21 @@ pub fn of_origin(spec: &LoadSpec) -> String {
 
 /// The settings that decide what a batch holds. Tuning may change under an open batch.
 pub fn of_load(spec: &LoadSpec) -> String {
-    let Columns { listed, keep_others } = &spec.columns;
-    let column = |ColumnSpec { name, from, column_type, policy }: &ColumnSpec| json!({"name": name, "from": from, "column_type": column_type, "policy": policy});
+    let Columns { listed, keep_others, unread } = &spec.columns;
+    let column = |ColumnSpec { name, from, column_type, policy, encoding: _ }: &ColumnSpec| json!({"name": name, "from": from, "column_type": column_type, "policy": policy});
     let columns = json!({"listed": listed.iter().map(column).collect::<Value>(), "keep_others": keep_others});
     // A project that does not state it keeps its digest, and so a night that failed under release 1 goes on.
     let deletes = if spec.removes_by_default { Deletes::Ignore } else { spec.deletes };
     let contents = json!([spec.key, spec.cursor, columns, spec.mode, deletes, spec.bad_values]);
     let files = spec.files.as_ref().map(|files| json!([reading(&files.reading), files.max_skipped]));
-    fingerprint(&json!([of_origin(spec), contents, spec.source.timezone, layout(&spec.layout), files]))
+    let mut inputs =
+        vec![json!(of_origin(spec)), contents, json!(spec.source.timezone), layout(&spec.layout), json!(files)];
+    // What release 1 lacked counts only where it is used.
+    let unread = unread.iter().map(|Unread { name, from, is_dropped }| json!(["unread", name, from, is_dropped]));
+    let encodings =
+        listed.iter().filter_map(|column| Some(json!(["encoding", column.name, column.encoding.as_ref()?])));
+    inputs.extend(unread.chain(encodings).chain(spec.start.map(|start| json!(["start", start]))));
+    fingerprint(&inputs)
 }
 
 pub fn of_upkeep(spec: &LoadSpec) -> String {

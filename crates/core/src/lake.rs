@@ -84,6 +84,9 @@ pub struct Crawls {
     pub microdollars: u64,
     pub awaited: Option<Awaited>,
     pub is_over: bool,
+    /// When the deliveries that it is to catalogue were listed.
+    #[serde(default)]
+    pub listed: Option<Timestamp>,
     pub warnings: Vec<String>,
 }
 

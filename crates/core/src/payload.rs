@@ -1,13 +1,15 @@
 //! What travels between workflow states. Payloads carry ids; plans and surveys live in S3.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::audit::VerifyRequest;
 use crate::backfill::BackfillRequest;
 use crate::cost::Usage;
-use crate::failure::shorten;
+use crate::failure::{Failure, Result, shorten};
 use crate::freshness::Basis;
 use crate::retention::restore::RestoreRequest;
 use crate::run::order::Deference;
@@ -152,6 +154,9 @@ pub struct Job {
     /// How often in a row this step has answered that it is pending.
     #[serde(default)]
     pub polls: u32,
+    /// Since when the step has found its source or the warehouse away.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub away_since: Option<Timestamp>,
     #[serde(default)]
     pub token: u64,
     /// How many batches the table had closed before the one in hand.
@@ -184,7 +189,15 @@ const MAX_CONNECTION_WAIT_SECONDS: u32 = 300;
 
 impl Job {
     pub fn then(&self, next: Step) -> Self {
-        Self { next, wait_seconds: 0, polls: 0, slices: Vec::new(), submitted: Submitted::new(), ..self.clone() }
+        Self {
+            next,
+            wait_seconds: 0,
+            polls: 0,
+            away_since: None,
+            slices: Vec::new(),
+            submitted: Submitted::new(),
+            ..self.clone()
+        }
     }
 
     /// The same step again, later. Several slices may wait for hours, and share one history.
@@ -198,7 +211,24 @@ impl Job {
     /// The same step again, after a wait that grows with the time already spent.
     pub fn pending(&self, submitted: Submitted) -> Self {
         let wait_seconds = (1 + self.polls / 4).min(MAX_WAIT_SECONDS);
-        Self { wait_seconds, polls: self.polls.saturating_add(1), submitted, ..self.clone() }
+        Self { wait_seconds, polls: self.polls.saturating_add(1), submitted, away_since: None, ..self.clone() }
+    }
+
+    /// The same step again, unless what it needs has been away for longer than `patience`.
+    pub fn waiting_out(
+        &self,
+        failure: Failure,
+        submitted: Submitted,
+        patience: Duration,
+        now: Timestamp,
+    ) -> Result<Self> {
+        let since = self.away_since.unwrap_or(now);
+        let waited = now.duration_since(since).unsigned_abs();
+        if waited >= patience {
+            return Err(failure.kind.because(format!("{failure}. It was tried for {} s", waited.as_secs())));
+        }
+        let wait_seconds = u32::try_from(waited.as_secs() / 2).unwrap_or(u32::MAX).clamp(2, MAX_WAIT_SECONDS);
+        Ok(Self { wait_seconds, away_since: Some(since), ..self.pending(submitted) })
     }
 }
 

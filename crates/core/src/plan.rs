@@ -157,6 +157,11 @@ impl Plan {
         self.at.timestamp().max(self.started).to_zoned(self.at.time_zone().clone())
     }
 
+    /// How long a step waits for a source or a warehouse that is away. By default, longer than a failover takes.
+    pub fn patience(&self) -> Duration {
+        self.time_budget / 2
+    }
+
     pub fn snapshot_id(&self) -> i64 {
         crate::time::snapshot_id(&self.at)
     }
@@ -260,21 +265,6 @@ impl Plan {
             (task.subject.clone(), status, reason)
         };
         self.undone(outcomes).map(describe).collect()
-    }
-
-    /// When the last task ended that put files in the lake.
-    pub fn last_delivery_to_lake(&self, outcomes: &Outcomes) -> Option<Timestamp> {
-        let delivered_at = |task: &Task| {
-            let outcome = outcomes.get(&task.subject)?;
-            outcome.ended.filter(|_| match &task.work {
-                Work::Load(spec) => spec.lake && outcome.counts.changed() > 0,
-                Work::Upkeep => outcome.counts.archived > 0,
-                Work::Export(exportation) => exportation.export.lake && outcome.rows > Some(0) && !outcome.unchanged,
-                Work::Settle => outcome.counts.changed() + outcome.counts.archived > 0,
-                Work::Derive(_) | Work::Crawl(_) | Work::Restore(_) => false,
-            })
-        };
-        self.tasks.iter().filter_map(delivered_at).max()
     }
 
     /// How many tables it loads or derives.

@@ -78,9 +78,14 @@ fn objection(project: &Project, request: &RunInput, table: &TableName) -> Option
         Some(spec) if request.verify.is_some() => {
             unverifiable(spec).map(|why| format!("{table} cannot be verified: {why}"))
         }
-        Some(spec) if request.reload && !request.discard_history && spec.mode == Mode::Snapshot => Some(format!(
-            "reloading {table} would drop its past snapshots, which the source cannot give again. If you mean that, add --discard-history"
-        )),
+        // One for a new policy carries them. Any other is stopped by its guard.
+        Some(spec)
+            if request.reload && !request.discard_history && spec.mode == Mode::Snapshot && !spec.sanitises() =>
+        {
+            Some(format!(
+                "reloading {table} would drop its past snapshots, which the source cannot give again. If you mean that, add --discard-history"
+            ))
+        }
         _ => None,
     }
 }

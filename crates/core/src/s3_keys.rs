@@ -40,6 +40,10 @@ pub const WATCHES: &str = "projects/_watches/";
 /// The columns that the lake's catalog had after the last crawl.
 pub const CATALOG: &str = "catalog/columns.json";
 pub const LAKE: &str = "lake/";
+/// Under it, an empty object has the key of each delivery to the lake that no crawl has seen yet.
+pub const UNCRAWLED: &str = "catalog/uncrawled/";
+/// Comes and goes in a folder of the lake, so that an event names the folder. Spectrum and Athena skip the name.
+pub const RECRAWL: &str = "_recrawl";
 
 pub fn watches(project: &str) -> String {
     format!("{WATCHES}{}.json", segment(project))
@@ -186,6 +190,11 @@ impl BatchKeys {
     /// The stem of the manifests of the archives that this holder reads back.
     pub fn recalled(&self, token: u64) -> String {
         format!("{}recalled/{token}", self.prefix)
+    }
+
+    /// Where this holder puts what becomes of stored values under their new policies.
+    pub fn sanitised(&self, token: u64) -> String {
+        format!("{}sanitised/{token}/", self.prefix)
     }
 
     pub fn manifest(&self, part: Part) -> String {

@@ -1,6 +1,7 @@
 //! Fits a table's settings to what the source really has, giving the columns that leave it.
 
 use std::collections::HashSet;
+use std::ops::Not;
 
 use serde::{Deserialize, Serialize};
 
@@ -8,7 +9,10 @@ use crate::cursor;
 use crate::failure::{Failure, Kind, Result};
 use crate::files;
 use crate::name::{Ident, did_you_mean};
+use crate::source::coverage::Covered;
 use crate::source::database::DatabaseId;
+use crate::source::loaded::{Loaded, LoadedColumn};
+use crate::source::personal;
 use crate::spec::{ColumnSpec, Deletes, Distribution, Layout, LoadSpec, Mode, Policy, Relation};
 use crate::types::ColumnType;
 
@@ -31,6 +35,24 @@ pub struct SourceColumn {
     pub nullable: bool,
     /// Whether the source sorts it as it compares it with a literal, so that reads can be cut on it.
     pub orderable: bool,
+    /// Its character set, if that has bytes for which the server knows no character.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub charset: Option<String>,
+    /// Worked out when it is read, and so in the reader's time zone.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub is_virtual: bool,
+}
+
+impl SourceColumn {
+    /// One of which nothing else is known.
+    pub fn new(name: &str, natural: ColumnType) -> Self {
+        let (name, native) = (name.to_owned(), natural.to_string());
+        Self { name, native, natural, nullable: true, orderable: false, charset: None, is_virtual: false }
+    }
+
+    pub fn is_padded(&self) -> bool {
+        is_padded(&self.native)
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -52,6 +74,15 @@ pub struct Column {
     pub source: SourceColumn,
     pub column_type: ColumnType,
     pub policy: Policy,
+    /// What its bytes are in, whatever the database says.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub encoding: Option<String>,
+}
+
+impl Column {
+    pub fn kept(name: Ident, source: SourceColumn) -> Self {
+        Self { name, column_type: source.natural, source, policy: Policy::Keep, encoding: None }
+    }
 }
 
 /// What is read of a table. `key`, `cursor` and `order` are positions in `columns`.
@@ -65,11 +96,17 @@ pub struct Shape {
     /// What slices and checkpoints are cut on. Empty if the table must be read in one statement.
     pub order: Vec<usize>,
     pub layout: Layout,
+    /// For a table with a `start`, the only rows that are read. A survey sets it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub covered: Option<Covered>,
+    /// The fields of files that stay behind until the user has listed them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unreviewed: Vec<String>,
 }
 
 impl Shape {
-    pub fn resolve(spec: &LoadSpec, source: &SourceTable) -> Result<Self> {
-        let columns = columns(spec, source)?;
+    pub fn resolve(spec: &LoadSpec, source: &SourceTable, before: Option<&Loaded>) -> Result<Self> {
+        let columns = columns(spec, source, before)?;
         let primary_key: Option<Vec<_>> = source
             .primary_key
             .iter()
@@ -85,12 +122,26 @@ impl Shape {
         let cursor = find_all("cursor", &spec.cursor)?;
         // Checkpoints store these values, so only columns that leave the source unchanged serve.
         let can_order = |key: &&Vec<usize>| {
-            !key.is_empty() && key.iter().all(|&at| columns[at].policy == Policy::Keep && columns[at].source.orderable)
+            let serves =
+                |column: &Column| column.policy == Policy::Keep && column.source.orderable && column.encoding.is_none();
+            !key.is_empty() && key.iter().all(|&at| serves(&columns[at]))
         };
         let order = primary_key.iter().chain([&key]).find(can_order).cloned().unwrap_or_default();
         let layout = layout(spec, &columns, &key, &cursor)?;
-        let mut shape =
-            Self { relation: source.relation.clone(), is_view: source.is_view, columns, key, cursor, order, layout };
+        let unreviewed =
+            source.columns.iter().filter(|column| spec.files.is_some() && awaits_review(source, column, before));
+        let unreviewed = unreviewed.map(|column| column.name.clone()).collect();
+        let mut shape = Self {
+            relation: source.relation.clone(),
+            is_view: source.is_view,
+            columns,
+            key,
+            cursor,
+            order,
+            layout,
+            covered: None,
+            unreviewed,
+        };
         shape.check(spec, source)?;
         let [file, _] = files::added_columns();
         shape.columns.extend(spec.files.is_some().then_some(file));
@@ -172,6 +223,11 @@ impl Shape {
     }
 }
 
+/// Whether a source fills values of this type up with spaces.
+pub fn is_padded(native: &str) -> bool {
+    native.starts_with("character(")
+}
+
 fn wrong(message: String) -> Failure {
     Kind::Project.because(message)
 }
@@ -194,17 +250,31 @@ fn find(columns: &[Column], role: &str, name: &str) -> Result<usize> {
     })
 }
 
-fn columns(spec: &LoadSpec, source: &SourceTable) -> Result<Vec<Column>> {
+/// Whether a column that nobody listed looks personal, and came after the user had agreed to all that there were.
+fn awaits_review(source: &SourceTable, column: &SourceColumn, before: Option<&Loaded>) -> bool {
+    let is_unreviewed = |before: &Loaded| {
+        let is_new = !before.seen.iter().any(|(name, _)| name.eq_ignore_ascii_case(&column.name));
+        let is_read = |old: &&LoadedColumn| !old.retired || old.has_vanished;
+        let was_held_back = before.settings.as_ref().is_some_and(|settings| settings.keeps_others)
+            && !before.columns.iter().filter(is_read).any(|old| old.from.eq_ignore_ascii_case(&column.name));
+        let is_back = before.columns.iter().any(|old| old.has_vanished && old.from == column.name);
+        (is_new && !is_back) || was_held_back
+    };
+    before.is_some_and(is_unreviewed) && personal::policy(&source.relation.name, column) != Policy::Keep
+}
+
+fn columns(spec: &LoadSpec, source: &SourceTable, before: Option<&Loaded>) -> Result<Vec<Column>> {
     let mut columns =
         spec.columns.listed.iter().map(|listed| listed_column(listed, source)).collect::<Result<Vec<_>>>()?;
     if spec.columns.keep_others {
         let listed = std::mem::take(&mut columns);
         for found in &source.columns {
-            let before = columns.len();
+            let count = columns.len();
             columns.extend(listed.iter().filter(|column| column.source.name == found.name).cloned());
-            if columns.len() == before {
+            let is_other = columns.len() == count && spec.columns.unread_at_source(&found.name).is_none();
+            if is_other && !awaits_review(source, found, before) {
                 let name = found.name.parse().map_err(|why: String| needs_rename(found, &why))?;
-                columns.push(Column { name, source: found.clone(), column_type: found.natural, policy: Policy::Keep });
+                columns.push(Column::kept(name, found.clone()));
             }
         }
     }
@@ -223,14 +293,31 @@ fn columns(spec: &LoadSpec, source: &SourceTable) -> Result<Vec<Column>> {
         if BANNED_NAMES.contains(&name) || is_added || name.starts_with(OWN_PREFIX) {
             return Err(needs_rename(&column.source, &format!("the name `{name}` is reserved in the warehouse")));
         }
-        if !taken.insert(name) {
+        if !taken.insert(name) || spec.columns.unread.iter().any(|unread| unread.name == column.name) {
             return Err(needs_rename(
                 &column.source,
                 &format!("two columns would be named `{name}`, as warehouse names are lower case"),
             ));
         }
     }
+    columns.iter().filter(|_| spec.files.is_some()).try_for_each(|column| check_not_inside_kept(column, &columns))?;
     Ok(columns)
+}
+
+/// A policy on `context.email` would be no use beside all of `context` as it is.
+fn check_not_inside_kept(column: &Column, columns: &[Column]) -> Result<()> {
+    let Some((outer, _)) = column.source.name.split_once(['.', '[']).filter(|_| column.policy != Policy::Keep) else {
+        return Ok(());
+    };
+    match columns.iter().find(|other| other.policy == Policy::Keep && other.source.name.eq_ignore_ascii_case(outer)) {
+        None => Ok(()),
+        Some(kept) => Err(wrong(format!(
+            "column `{}` is `{}`, but its values would load as they are inside `{}`. Set `{2}: drop`, or give it a policy",
+            column.name,
+            column.policy.name(),
+            kept.name
+        ))),
+    }
 }
 
 fn needs_rename(column: &SourceColumn, why: &str) -> Failure {
@@ -244,7 +331,7 @@ fn listed_column(listed: &ColumnSpec, source: &SourceTable) -> Result<Column> {
     let found = find_by_name(&source.columns, &listed.from, |column| &column.name).ok_or_else(|| {
         let hint = did_you_mean(&listed.from, source.columns.iter().map(|column| &column.name));
         Kind::Schema.because(format!(
-            "{} has no column `{}`.{hint} If it was dropped, take it out of `columns:`; its loaded values stay",
+            "{} has no column `{}`.{hint} If it was dropped, make it `retired` to keep its loaded values, or `drop`",
             source.relation, listed.from
         ))
     })?;
@@ -261,7 +348,14 @@ fn listed_column(listed: &ColumnSpec, source: &SourceTable) -> Result<Column> {
             listed.name, found.native
         )));
     }
-    Ok(Column { name: listed.name.clone(), source: found.clone(), column_type, policy: listed.policy })
+    if listed.encoding.is_some() && !found.natural.is_text() {
+        return Err(wrong(format!(
+            "column `{}` is {}, but `encoding` applies only to text",
+            listed.name, found.native
+        )));
+    }
+    let ColumnSpec { name, policy, encoding, .. } = listed.clone();
+    Ok(Column { name, source: found.clone(), column_type, policy, encoding })
 }
 
 /// By default rows are spread and sorted by key, which lets an upsert join without moving them.

@@ -11,8 +11,12 @@ use crate::cursor::{Lookback, Scope};
 use crate::files::FileSpec;
 use crate::load::guards::MaxShrink;
 use crate::name::{Ident, TableName, literal};
+use crate::project::LOCAL_ENVIRONMENT;
 use crate::reconcile::Reconcile;
 use crate::rollup::RollupSpec;
+use crate::source::connection::{Auth, Connection};
+use crate::source::coverage::Start;
+use crate::source::window::Window;
 use crate::types::ColumnType;
 use crate::upkeep::{DeepCopy, Retain};
 
@@ -48,11 +52,20 @@ pub struct SourceSpec {
     pub secret: Option<String>,
     pub timezone: Option<String>,
     pub max_connections: u32,
+    #[serde(default)]
+    pub connection: Connection,
+    #[serde(default)]
+    pub window: Option<Window>,
 }
 
 impl SourceSpec {
     pub fn secret_id(&self, project: &str, environment: &str) -> String {
         self.secret.clone().unwrap_or_else(|| format!("{project}/{environment}/{}", self.name))
+    }
+
+    /// The local stack keeps each source's URL as its secret, however AWS logs in.
+    pub fn has_secret(&self, environment: &str) -> bool {
+        self.connection.auth == Auth::Password || self.secret.is_some() || environment == LOCAL_ENVIRONMENT
     }
 
     pub fn zone(&self) -> Option<TimeZone> {
@@ -108,6 +121,9 @@ pub enum Policy {
     Redact,
 }
 
+/// What `redact` leaves.
+pub const REDACTED: &str = "redacted";
+
 impl Policy {
     pub const ALL: [Self; 4] = [Self::Keep, Self::Hash, Self::Mask, Self::Redact];
 
@@ -137,6 +153,18 @@ pub struct ColumnSpec {
     pub from: String,
     pub column_type: Option<ColumnType>,
     pub policy: Policy,
+    /// What its bytes are in, whatever the database says.
+    #[serde(default)]
+    pub encoding: Option<String>,
+}
+
+/// A column that is `retired` or `drop`.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Unread {
+    pub name: Ident,
+    pub from: String,
+    /// Whether its stored values leave the table.
+    pub is_dropped: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -144,6 +172,22 @@ pub struct Columns {
     pub listed: Vec<ColumnSpec>,
     /// Whether columns that are not listed leave the source too, as they are.
     pub keep_others: bool,
+    #[serde(default)]
+    pub unread: Vec<Unread>,
+}
+
+impl Columns {
+    /// For a stored column, by its name in the warehouse or at the source.
+    pub fn unread(&self, name: &Ident, from: &str) -> Option<&Unread> {
+        let by_name = self.unread.iter().find(|unread| unread.name == *name);
+        by_name
+            .or_else(|| self.unread_at_source(from).filter(|_| !self.listed.iter().any(|listed| listed.name == *name)))
+    }
+
+    pub fn unread_at_source(&self, from: &str) -> Option<&Unread> {
+        let from = from.to_lowercase();
+        self.unread.iter().find(|unread| unread.from.to_lowercase() == from)
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -190,6 +234,8 @@ pub struct LoadSpec {
     pub key: Option<Vec<String>>,
     pub cursor: Vec<String>,
     pub lookback: Option<Lookback>,
+    #[serde(default)]
+    pub start: Option<Start>,
     pub columns: Columns,
     pub deletes: Deletes,
     /// `deletes` is `remove` because the project does not state it.
@@ -284,6 +330,19 @@ impl Query {
             Fragment::SnapshotId => format!("CAST({} AS BIGINT)", crate::time::snapshot_id(at)),
         };
         self.0.iter().map(render).collect()
+    }
+
+    /// Whether the name stands anywhere in it, as a whole word.
+    pub fn mentions(&self, name: &str) -> bool {
+        let is_in_word = |letter: char| letter.is_alphanumeric() || letter == '_';
+        self.0.iter().any(|fragment| {
+            let Fragment::Text(text) = fragment else { return false };
+            let text = text.to_lowercase();
+            text.match_indices(name).any(|(at, _)| {
+                !name.starts_with(is_in_word)
+                    || !(text[..at].ends_with(is_in_word) || text[at + name.len()..].starts_with(is_in_word))
+            })
+        })
     }
 
     pub fn uses_logical_time(&self) -> bool {

@@ -13,6 +13,7 @@ use crate::name::{Ident, did_you_mean};
 use crate::shape::SNAPSHOT_ID;
 use crate::source::loaded::Loaded;
 use crate::spec::{LoadSpec, Mode};
+use crate::sql::sanitise::Policies;
 use crate::sql::table::ExistingColumn;
 use crate::state::TableState;
 use crate::time::snapshot_id;
@@ -100,6 +101,9 @@ pub struct Archive {
     /// The columns that were no longer read, and so say nothing of the source's rows.
     #[serde(default)]
     pub retired: Vec<Ident>,
+    /// Format 1 did not keep them.
+    #[serde(default)]
+    pub policies: Option<Policies>,
 }
 
 /// Upkeep that has begun to write. The next holder settles it before doing its own.
@@ -199,13 +203,15 @@ impl Due {
             })
         };
         let waits_for_calendar = matches!(spec.deep_copy, DeepCopy::Every(_)) && !by_calendar;
-        let grants = (!spec.grants.is_empty()).then(|| identity::of_grants(&spec.grants));
+        let grants = identity::of_grants(&spec.grants);
+        let is_granted =
+            state.grantees == spec.grants && (spec.grants.is_empty() || upkeep.granted.as_ref() == Some(&grants));
         Ok(Self {
             by_calendar,
             may_be_unsorted: spec.deep_copy == DeepCopy::Auto && is_churned,
             may_have_expired: cutoff(spec, loaded, at)?
                 .filter(|cutoff| !waits_for_calendar && !is_known_in_date(cutoff)),
-            grants: grants.filter(|grants| upkeep.granted.as_ref() != Some(grants)),
+            grants: (!is_granted).then_some(grants),
         })
     }
 }

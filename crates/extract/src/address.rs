@@ -1,22 +1,34 @@
-//! Where a source is and how to log in, from a URL or the JSON that RDS writes.
+//! Where a source is and how to log in, from a URL or the JSON that RDS writes, and from its `connection:`.
 //! Complaints never quote the secret: any part of a malformed one may be the password.
 
 use std::fmt::{self, Display};
 use std::net::IpAddr;
 use std::time::Duration;
 
-use nightshift_core::spec::Engine;
+use nightshift_core::failure::{Failure, Kind};
+use nightshift_core::source::connection::{Auth, Connection, TlsMode};
+use nightshift_core::spec::{Engine, SourceSpec};
 use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value};
 use url::Url;
-
-use crate::tls::TlsMode;
 
 const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 /// Well below the 350 s after which a NAT gateway forgets an idle connection.
 pub const KEEPALIVE_IDLE: Duration = Duration::from_secs(30);
 pub const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(10);
 
+/// What a token for `auth: iam` is good for.
+pub struct Endpoint<'a> {
+    pub host: &'a str,
+    pub port: u16,
+    pub user: &'a str,
+    pub region: Option<&'a str>,
+}
+
+/// Makes such a token.
+pub type Signer<'a> = dyn Fn(&Endpoint) -> Result<String, Failure> + Sync + 'a;
+
+#[derive(Clone)]
 pub struct Address {
     /// A name, an IP address, or the path of a Unix socket.
     pub host: String,
@@ -35,15 +47,15 @@ pub struct Address {
 
 impl Address {
     /// The complaint continues a sentence that begins with "the secret".
-    pub fn parse(engine: Engine, secret: &str) -> Result<Self, String> {
-        let (schemes, port) = match engine {
+    pub fn of(spec: &SourceSpec, secret: Option<&str>) -> Result<Self, String> {
+        let (schemes, usual_port) = match spec.engine {
             Engine::Postgres => (["postgres", "postgresql"], 5432),
             Engine::Mysql => (["mysql", "mariadb"], 3306),
             Engine::Files => return Err("is of no use, as files are no database".into()),
         };
         let mut address = Self {
             host: String::new(),
-            port,
+            port: 0,
             user: String::new(),
             password: String::new(),
             database: None,
@@ -53,15 +65,58 @@ impl Address {
             options: None,
             channel_binding: None,
         };
-        match secret.trim() {
-            json if json.starts_with('{') => address.read_json(json)?,
-            url => address.read_url(url, schemes)?,
+        let secret = secret.map_or("{}", str::trim);
+        let is_json = secret.starts_with('{');
+        if is_json {
+            address.read_json(secret)?
+        } else {
+            address.read_url(secret, schemes)?
+        }
+        address.fill_in(&spec.connection, usual_port);
+        // That is what RDS means by leaving it out.
+        if is_json && spec.engine == Engine::Postgres {
+            address.database.get_or_insert_with(|| "postgres".into());
         }
         match (address.host.is_empty(), address.user.is_empty()) {
-            (true, _) => Err("names no host".into()),
-            (_, true) => Err("names no user".into()),
+            (true, _) => Err("names no host. Give it in the source's `connection: {host: ..., database: ...}`".into()),
+            (_, true) => Err("names no user. Give it in the source's `connection:`".into()),
             _ => Ok(address),
         }
+    }
+
+    fn fill_in(&mut self, connection: &Connection, usual_port: u16) {
+        let Connection { host, port, database, user, sslmode, sslrootcert, auth: _, region: _ } = connection.clone();
+        if self.host.is_empty() {
+            self.host = host.clone().unwrap_or_default();
+        }
+        // A secret that leads elsewhere, as on a laptop, is not for that server's port and certificate.
+        let is_same_server = host.is_none_or(|host| host.eq_ignore_ascii_case(&self.host));
+        if self.port == 0 {
+            self.port = port.filter(|_| is_same_server).unwrap_or(usual_port);
+        }
+        if is_same_server {
+            self.tls_mode = self.tls_mode.or(sslmode);
+            self.root_certificate = self.root_certificate.take().or(sslrootcert);
+        }
+        if self.user.is_empty() {
+            self.user = user.unwrap_or_default();
+        }
+        self.database = self.database.take().or(database);
+    }
+
+    /// Under `auth: iam`, puts a token in the place of a password that the secret does not give.
+    pub fn sign(&mut self, spec: &SourceSpec, signer: Option<&Signer>) -> Result<(), Failure> {
+        let wants_token = spec.connection.auth == Auth::Iam && self.password.is_empty();
+        let Some(signer) = signer.filter(|_| wants_token) else { return Ok(()) };
+        if self.tls_mode.is_some_and(|mode| mode < TlsMode::Require) {
+            return Err(Kind::Source.because("`auth: iam` needs TLS. Take `sslmode` out of the source's secret"));
+        }
+        if self.is_local() {
+            self.tls_mode.get_or_insert(TlsMode::Require);
+        }
+        let region = spec.connection.region.as_deref();
+        self.password = signer(&Endpoint { host: &self.host, port: self.port, user: &self.user, region })?;
+        Ok(())
     }
 
     pub fn is_socket(&self) -> bool {
@@ -69,7 +124,9 @@ impl Address {
     }
 
     pub fn is_local(&self) -> bool {
-        self.is_socket() || self.host == "localhost" || self.host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+        self.is_socket()
+            || self.host.eq_ignore_ascii_case("localhost")
+            || self.host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
     }
 
     /// RDS adds keys of its own, so unknown ones are passed over.
@@ -124,7 +181,7 @@ impl Address {
             "user" | "username" => self.user = value,
             "password" => self.password = value,
             "dbname" | "database" => self.database = Some(value).filter(|name| !name.is_empty()),
-            "sslmode" | "ssl-mode" => self.tls_mode = Some(value.parse()?),
+            "sslmode" | "ssl-mode" => self.tls_mode = Some(value.parse().map_err(|why| format!("is wrong: {why}"))?),
             "sslrootcert" | "ssl-ca" => self.root_certificate = Some(value),
             "connect_timeout" => {
                 let seconds = value.parse::<u16>().ok().filter(|seconds| *seconds > 0);
@@ -150,8 +207,30 @@ impl Display for Address {
 mod tests {
     use super::*;
 
+    fn parse(engine: Engine, connection: Connection, secret: &str) -> Result<Address, String> {
+        let name = "shop".into();
+        let spec =
+            SourceSpec { name, engine, secret: None, timezone: None, max_connections: 1, connection, window: None };
+        Address::of(&spec, Some(secret))
+    }
+
+    #[test]
+    fn a_connection_gives_what_the_secret_lacks() {
+        let (host, database) = (Some("db.test".into()), Some("shop".into()));
+        let connection =
+            Connection { host, port: Some(6432), database, sslmode: Some(TlsMode::VerifyCa), ..Connection::default() };
+        let found = |connection: &Connection, secret| {
+            let address = parse(Engine::Postgres, connection.clone(), secret).unwrap();
+            (address.to_string(), address.database.unwrap(), address.tls_mode)
+        };
+        let managed = r#"{"username": "etl", "password": "p"}"#;
+        assert_eq!(found(&connection, managed), ("db.test:6432".into(), "shop".into(), Some(TlsMode::VerifyCa)));
+        assert_eq!(found(&connection, "postgres://me@localhost/copy"), ("localhost:5432".into(), "copy".into(), None));
+        assert_eq!(found(&Connection { database: None, ..connection }, managed).1, "postgres");
+    }
+
     fn login(secret: &str) -> (String, String, String, Option<String>) {
-        let address = Address::parse(Engine::Postgres, secret).unwrap();
+        let address = parse(Engine::Postgres, Connection::default(), secret).unwrap();
         (address.to_string(), address.user, address.password, address.database)
     }
 
@@ -180,14 +259,15 @@ mod tests {
             r#"{"password": "hunter2""#,
             r#"{"username": "etl", "password": "hunter2"}"#,
         ] {
-            let complaint = Address::parse(Engine::Postgres, secret).err().unwrap();
+            let complaint = parse(Engine::Postgres, Connection::default(), secret).err().unwrap();
             assert!(!complaint.contains("hunter2"), "{complaint}");
         }
     }
 
     #[test]
     fn only_loopback_and_sockets_are_local() {
-        let is_local = |host| Address::parse(Engine::Mysql, &format!("mysql://etl@{host}/shop")).unwrap().is_local();
+        let is_local =
+            |host| parse(Engine::Mysql, Connection::default(), &format!("mysql://etl@{host}/shop")).unwrap().is_local();
         assert_eq!(["127.0.0.1", "[::1]", "localhost", "%2Frun%2Fdb"].map(is_local), [true; 4]);
         assert_eq!(["db.test", "192.0.2.1"].map(is_local), [false; 2]);
     }

@@ -10,7 +10,7 @@ use nightshift_core::cursor::Horizon;
 use nightshift_core::failure::{Failure, Kind, Result};
 use nightshift_core::name::did_you_mean;
 use nightshift_core::shape::{Column, Shape, SourceTable, find_by_name};
-use nightshift_core::spec::Relation;
+use nightshift_core::spec::{LoadSpec, Relation};
 
 use crate::dialect::{Dialect, fill};
 use crate::read::Reader;
@@ -20,6 +20,9 @@ pub trait Database: Send {
     fn dialect(&self) -> &'static dyn Dialect;
 
     fn is_encrypted(&self) -> bool;
+
+    /// Prepares for the queries about a table's rows, and may change the dialect.
+    async fn turn_to(&mut self, spec: &LoadSpec, shape: &Shape) -> Result<()>;
 
     /// For queries with small results.
     async fn query(&mut self, sql: &str) -> Result<Vec<Record>>;
@@ -41,6 +44,12 @@ pub trait Database: Send {
     /// The columns with which an index begins.
     async fn indexed_columns(&mut self, table: &Listed) -> Result<Vec<String>>;
 
+    /// The columns that the user may not read.
+    async fn unreadable_columns(&mut self, table: &Listed) -> Result<Vec<String>>;
+
+    /// For each column of a foreign key: its schema, table and name, and then those of the one that it refers to.
+    async fn references(&mut self) -> Result<Vec<Record>>;
+
     async fn activity(&mut self) -> Result<Activity>;
 
     /// If the engine marks each write of these rows: a text that changes when their values may have without one.
@@ -56,6 +65,16 @@ pub trait Database: Send {
     async fn read(&mut self, select: &str, reader: &mut Reader<'_>) -> Result<bool>;
 
     async fn close(self: Box<Self>);
+
+    /// Closes the connection in the middle of a read, and has the server stop.
+    async fn abandon(self: Box<Self>);
+}
+
+/// Whether any of the source's own SQL takes part in a read. That must see the zone that its authors do.
+///
+/// Other reads are in UTC, where instants need no converting.
+pub fn needs_server_zone(spec: &LoadSpec, shape: &Shape) -> bool {
+    shape.is_view || spec.filter.is_some() || shape.columns.iter().any(|column| column.source.is_virtual)
 }
 
 pub struct OpenTransaction {

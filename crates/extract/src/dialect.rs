@@ -20,8 +20,18 @@ pub trait Dialect: Hashing + Sync {
     /// The expression that reads `column` without loss.
     fn output(&self, column: &Column) -> String;
 
+    /// The highest of a cursor's values, as [`CursorValue::parse`] reads it.
+    fn highest(&self, column: &Column) -> String;
+
+    /// The start of a value, as text.
+    fn excerpt(&self, column: &str, characters: u32) -> String;
+
     /// Rows whose key sorts at or after `values`, in a form for which the engine uses an index.
-    fn at_or_after(&self, names: &[String], values: &[String]) -> String;
+    fn at_or_after(&self, key: &[&Column], values: &[String]) -> String;
+
+    fn compare(&self, column: &Column, operator: &str, literal: &str) -> String {
+        format!("{} {operator} {literal}", self.column(column))
+    }
 
     fn column(&self, column: &Column) -> String {
         self.name(&column.source.name)
@@ -38,16 +48,20 @@ pub trait Dialect: Hashing + Sync {
 
     /// What a row must meet to be in a batch.
     fn conditions(&self, spec: &LoadSpec, shape: &Shape, scope: &Scope) -> Vec<String> {
-        let scope = scope.condition(shape, |column| self.column(column), |value| self.cursor_value(value));
+        let name = |column: &Column| self.column(column);
+        let compare =
+            |column: &Column, operator: &str, value| self.compare(column, operator, &self.cursor_value(value));
+        let scope = scope.condition_by(&shape.columns, &shape.cursor, &name, &compare);
+        let covered = shape.covered.as_ref().and_then(|covered| covered.condition(&name, &compare));
         // On lines of its own, so that a closing comment swallows nothing.
-        scope.into_iter().chain(spec.filter.iter().map(|filter| format!("(\n{filter}\n)"))).collect()
+        scope.into_iter().chain(covered).chain(spec.filter.iter().map(|filter| format!("(\n{filter}\n)"))).collect()
     }
 
     /// What a row must meet to be in a slice.
     fn between(&self, shape: &Shape, from: Option<&String>, until: Option<&String>) -> Result<Vec<String>> {
         let bound = |(edge, operator): (Option<&String>, &str)| {
             let (edge, first) = (edge?, shape.at(&shape.order).next().ok_or_else(misfit));
-            Some(first.map(|first| format!("{} {operator} {}", self.column(first), self.value(first, edge))))
+            Some(first.map(|first| self.compare(first, operator, &self.value(first, edge))))
         };
         [(from, ">="), (until, "<")].into_iter().filter_map(bound).collect()
     }

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use jiff::Timestamp;
+use nightshift_core::batch::Survey;
 use nightshift_core::examination::{Examined, Inquiry};
 use nightshift_core::failure::Result;
 use nightshift_core::name::TableName;
@@ -11,7 +13,7 @@ use nightshift_core::spec::LoadSpec;
 use nightshift_core::state::TableState;
 
 use crate::discover::LARGE_BYTES;
-use crate::{Source, SurveyRequest};
+use crate::{Source, SurveyRequest, survey};
 
 /// Someone is waiting, and there may be a thousand tables.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -42,7 +44,14 @@ impl Source {
             suspects: None,
             reconcile: None,
         };
-        let survey = self.survey(&request).await?.in_view_of(spec, state);
+        let survey = match spec.source.window.as_ref().filter(|window| window.time_left(Timestamp::now()).is_none()) {
+            Some(window) => Survey {
+                warnings: vec![format!("its rows were not looked at, as {}", window.shut(&spec.source.name))],
+                ..survey::outline(self.database.as_mut(), &request).await?
+            },
+            None => self.survey(&request).await?,
+        };
+        let survey = survey.in_view_of(spec, state);
         let (shape, dialect) = (&survey.shape, self.database.dialect());
         // A survey may read no column at all, and so miss that the user may not.
         let outputs = nightshift_core::name::listed(shape.columns.iter().map(|column| dialect.output(column)));

@@ -4,6 +4,7 @@
 //! leaves it, in a chunk or in an error.
 
 mod address;
+mod charset;
 mod checksums;
 mod chunk;
 mod database;
@@ -21,7 +22,10 @@ mod retyped;
 mod row;
 mod sieve;
 mod survey;
+mod time_limit;
 mod tls;
+
+use std::time::Instant;
 
 use futures_util::stream::BoxStream;
 use nightshift_core::batch::Survey;
@@ -30,11 +34,14 @@ use nightshift_core::shape::SourceTable;
 use nightshift_core::spec::{Engine, Relation, SourceSpec};
 
 use crate::address::Address;
+pub use crate::address::{Endpoint, Signer};
 pub use crate::chunk::Chunk;
 use crate::database::Database;
+pub use crate::encode::sanitised_page;
 pub use crate::read::{Pause, Piece, ReadRequest};
 pub use crate::sieve::Sifting;
 pub use crate::survey::{ReconcileRequest, SurveyRequest};
+use crate::time_limit::TimeLimit;
 
 /// How the connection shows among a server's sessions.
 const APPLICATION_NAME: &str = "nightshift";
@@ -46,27 +53,48 @@ pub struct Source {
     warning: Option<String>,
 }
 
+/// What it takes to reach a source, beside its settings.
+#[derive(Default)]
+pub struct Access<'a> {
+    /// A URL, or the JSON that RDS writes.
+    pub secret: Option<&'a str>,
+    /// For `auth: iam`.
+    pub signer: Option<&'a Signer<'a>>,
+    /// When the server is to end whatever it still does for this connection.
+    pub until: Option<Instant>,
+    /// Tells this connection's place among `max_connections` from all others. Letters and digits.
+    pub slot: Option<&'a str>,
+}
+
 impl Source {
-    /// `secret` is a URL, or the JSON that RDS writes.
     pub async fn connect(spec: &SourceSpec, secret: &str) -> Result<Source> {
+        Self::connect_with(spec, &Access { secret: Some(secret), ..Access::default() }).await
+    }
+
+    pub async fn connect_with(spec: &SourceSpec, access: &Access<'_>) -> Result<Source> {
         let name = &spec.name;
-        let address = Address::parse(spec.engine, secret)
+        let mut address = Address::of(spec, access.secret)
             .map_err(|why| Kind::Source.because(format!("the secret of source `{name}` {why}")))?;
+        address.sign(spec, access.signer)?;
+        let limit = TimeLimit::until(access.until);
+        let slot = access.slot.map_or_else(|| format!("{:016x}", fastrand::u64(..)), str::to_owned);
         let connecting = async {
             Ok::<Box<dyn Database>, _>(match spec.engine {
-                Engine::Mysql => Box::new(mysql::Mysql::connect(&address).await?),
-                _ => Box::new(postgres::Postgres::connect(&address).await?),
+                Engine::Mysql => Box::new(mysql::Mysql::connect(&address, limit, &slot).await?),
+                _ => Box::new(postgres::Postgres::connect(&address, limit).await?),
             })
         };
         let silent = |_| {
             let seconds = address.connect_timeout.as_secs();
-            Err(Kind::Transient.because(format!("no answer in {seconds} s. Check the route and the firewall rules")))
+            Err(Kind::Away.because(format!("no answer in {seconds} s. Check the route and the firewall rules")))
         };
         let database = tokio::time::timeout(address.connect_timeout, connecting).await.unwrap_or_else(silent).map_err(
             |failure| failure.kind.because(format!("cannot connect to source `{name}` at {address}: {failure}")),
         )?;
         let warning = (!database.is_encrypted() && !address.is_local()).then(|| {
-            format!("the connection to source `{name}` is not encrypted. Turn TLS on at the server and set `sslmode`")
+            format!(
+                "the connection to source `{name}` is not encrypted. Turn TLS on at the server and take `sslmode` out"
+            )
         });
         Ok(Self { database, warning })
     }

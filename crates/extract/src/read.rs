@@ -28,6 +28,8 @@ use crate::encode::Encoder;
 use crate::row::{Row, Rows};
 use crate::sieve::{Sieve, Sifting};
 
+const GOODBYE_TIMEOUT: Duration = Duration::from_secs(3);
+
 pub struct ReadRequest {
     pub spec: LoadSpec,
     pub shape: Shape,
@@ -109,12 +111,16 @@ impl ReadRequest {
                 return Err(misfit());
             }
             let values: Vec<_> = order.iter().zip(key).map(|(column, value)| dialect.value(column, value)).collect();
-            conditions.push(dialect.at_or_after(&names, &values));
+            conditions.push(dialect.at_or_after(&order, &values));
         }
-        let mut outputs: Vec<_> = shape.columns.iter().map(|column| dialect.output(column)).collect();
+        // Expressions get names of their own, or ORDER BY could take one for a column.
+        let output = |column| match dialect.output(column) {
+            name if name == dialect.column(column) => name,
+            expression => format!("{expression} AS _nightshift_value"),
+        };
+        let mut outputs: Vec<_> = shape.columns.iter().map(output).collect();
         if let Some(checksumming) = checksumming {
             let sql = ChecksumSql::new(dialect, shape, checksumming, self.salt.as_deref());
-            // Under a name of their own, or ORDER BY could take one for a column.
             outputs.extend(sql.fields().map(|field| format!("{field} AS _nightshift_checksum")));
             conditions.extend(checksumming.ranges_of(slice.part).map(|ranges| sql.is_in(ranges)));
         }
@@ -144,14 +150,13 @@ pub fn pieces(database: Box<dyn Database>, request: ReadRequest) -> BoxStream<'s
 
 async fn run(mut database: Box<dyn Database>, request: ReadRequest, chunks: mpsc::Sender<Chunk>) -> Result<bool> {
     let reading = async {
+        database.turn_to(&request.spec, &request.shape).await?;
         let select = request.select(database.dialect(), request.checksumming.as_ref())?;
         database.read(&select, &mut Reader::new(&request, chunks)?).await
     };
     let outcome = reading.await;
-    // Otherwise the connection is dropped, since a polite goodbye would wait for the remaining rows.
-    if outcome == Ok(true) {
-        database.close().await;
-    }
+    let ending = if outcome == Ok(true) { database.close() } else { database.abandon() };
+    tokio::time::timeout(GOODBYE_TIMEOUT, ending).await.ok();
     outcome.map_err(|failure| failure.kind.because(format!("cannot read {}: {failure}", request.shape.relation)))
 }
 

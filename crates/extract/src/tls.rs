@@ -1,51 +1,28 @@
 //! libpq's `sslmode` and `sslrootcert` on rustls, for every engine.
 
 use std::io;
-use std::str::FromStr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use nightshift_core::failure::{Kind, Result};
+use nightshift_core::failure::{Failure, Kind, Result};
+use nightshift_core::source::connection::TlsMode;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
 use rustls::crypto::{WebPkiSupportedAlgorithms, aws_lc_rs, verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
-use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
 
 use crate::address::Address;
 
 const SYSTEM_ROOTS: &str = "system";
 const RDS_ROOTS: &str = "rds";
-/// No operating system trusts these. docs/types.md says where they come from.
+/// No operating system trusts these. docs/connecting.md says where they come from.
 const RDS_BUNDLE: &[u8] = include_bytes!("rds_roots.pem");
-pub const ADVICE: &str = "Check `sslmode` and `sslrootcert` in the source's secret";
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum TlsMode {
-    Disable,
-    Prefer,
-    Require,
-    VerifyCa,
-    VerifyFull,
-}
-
-/// Reads MySQL's spellings too.
-impl FromStr for TlsMode {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        match text.to_lowercase().replace('_', "-").as_str() {
-            "disable" | "disabled" => Ok(Self::Disable),
-            "allow" | "prefer" | "preferred" => Ok(Self::Prefer),
-            "require" | "required" => Ok(Self::Require),
-            "verify-ca" => Ok(Self::VerifyCa),
-            "verify-full" | "verify-identity" => Ok(Self::VerifyFull),
-            _ => Err("has an unknown sslmode. Use disable, prefer, require, verify-ca or verify-full".into()),
-        }
-    }
-}
+const IS_OF_VERSION_1: &str = "the server's certificate is of X.509 version 1, which cannot be checked. Issue it again with a \
+    subjectAltName, which makes it version 3: `openssl x509 -req ... -extfile <(echo subjectAltName=DNS:HOST)`";
+const WHERE: &str = "in the source's `connection:` or its secret";
 
 pub struct Tls {
     pub mode: TlsMode,
@@ -58,6 +35,7 @@ impl Tls {
         let roots = address.root_certificate.as_deref();
         let mode = match (address.tls_mode, roots) {
             _ if address.is_socket() => TlsMode::Disable,
+            (None, _) if !address.is_local() => TlsMode::VerifyFull,
             // These authorities sign for anyone, so only the name tells one server from another.
             (None | Some(TlsMode::Require), Some(SYSTEM_ROOTS | RDS_ROOTS)) => TlsMode::VerifyFull,
             // Whoever names an authority wants it checked.
@@ -85,9 +63,27 @@ impl Tls {
     }
 }
 
-/// Whether the two ends disagreed about TLS, as opposed to the network failing under them.
-pub fn is_refusal(error: &io::Error) -> bool {
-    error.get_ref().is_some_and(|cause| cause.is::<rustls::Error>())
+pub fn is_not_offered() -> Failure {
+    Kind::Source.because(format!(
+        "the server does not support TLS. Turn it on there, or to send passwords and rows in clear, set `sslmode: disable` {WHERE}"
+    ))
+}
+
+/// Nothing unless the two ends disagreed about TLS, as opposed to the network failing under them.
+pub fn refusal(error: &io::Error) -> Option<Failure> {
+    let cause = error.get_ref()?.downcast_ref::<rustls::Error>()?;
+    let advice = match cause {
+        // The library has no public name for this.
+        _ if format!("{cause:?}").contains("UnsupportedCertVersion") => {
+            return Some(Kind::Source.because(IS_OF_VERSION_1));
+        }
+        rustls::Error::InvalidCertificate(
+            CertificateError::NotValidForName | CertificateError::NotValidForNameContext { .. },
+        ) => "Connect by a name that the certificate has, or set `sslmode: verify-ca` and `sslrootcert`",
+        rustls::Error::InvalidCertificate(_) => "Give the authority that signed it as `sslrootcert`",
+        _ => "Check `sslmode`",
+    };
+    Some(Kind::Source.because(format!("TLS failed: {cause}. {advice} {WHERE}")))
 }
 
 fn certificates(roots: Option<&str>) -> Result<Vec<CertificateDer<'static>>> {

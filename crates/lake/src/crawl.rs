@@ -139,7 +139,7 @@ impl Lake {
         Some((time(ours.end_time())?, format!("{:.0}", ours.dpu_hour() * 3600.0).parse().ok()?))
     }
 
-    async fn backlog(&self) -> Result<u64> {
+    pub async fn backlog(&self) -> Result<u64> {
         let depth = QueueAttributeName::ApproximateNumberOfMessages;
         let request =
             self.sqs.get_queue_attributes().queue_url(&self.resources.queue_url).attribute_names(depth.clone());

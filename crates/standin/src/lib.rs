@@ -55,6 +55,8 @@ pub struct Config {
     /// A superuser's URL for the `postgres` database.
     pub postgres_url: String,
     pub objects: Arc<dyn ObjectStore>,
+    /// What a statement's SecretArn has to hold. Empty to take any.
+    pub passphrase: String,
     /// Gains a JSON line, `{"database": .., "sql": ..}`, for each statement accepted.
     pub statement_log: Option<PathBuf>,
 }

@@ -99,11 +99,11 @@ impl Load<'_> {
     /// What leaves the table, and what the lake is to have. Both are read from the work tables.
     fn unloads(&self, merge: &Merge, Staged { figures, .. }: &Staged) -> Result<Vec<Vec<String>>, Halt> {
         let Self { turn, spec, batch, .. } = *self;
-        let (context, role) = (turn.context, &turn.context.settings.copy_role);
+        let (context, by) = (turn.context, turn.context.settings.unloader());
         let removed = (figures.removed > 0)
-            .then(|| merge.unload_removed(&context.bucket.url(&s3_keys::removed_rows(&spec.table, batch)), role));
+            .then(|| merge.unload_removed(&context.bucket.url(&s3_keys::removed_rows(&spec.table, batch)), by));
         let written = (figures.written() > 0 && (spec.lake || turn.open_batch()?.0.lake.is_some()))
-            .then(|| merge.unload_written(&Outbox::new(context, Shipment::Batches, &spec.table, batch).url(), role));
+            .then(|| merge.unload_written(&Outbox::new(context, Shipment::Batches, &spec.table, batch).url(), by));
         Ok(removed.into_iter().chain(written).collect())
     }
 }

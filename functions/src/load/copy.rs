@@ -12,10 +12,12 @@ use nightshift_core::load::guards::Guards;
 use nightshift_core::load::merge::Merge;
 use nightshift_core::load::plan::{Destination, LoadPlan, Matching};
 use nightshift_core::load::preview::{self, Places};
+use nightshift_core::load::work::WorkTables;
 use nightshift_core::manifest::Manifest;
 use nightshift_core::name::listed;
 use nightshift_core::payload::{Job, Step};
 use nightshift_core::retention::recall;
+use nightshift_core::sql::sanitise::Sanitising;
 use nightshift_core::sql::staging::{self, Files};
 use nightshift_core::sql::table::{Definition, ExistingColumn};
 use nightshift_core::sql::{Row, number, singly};
@@ -25,6 +27,7 @@ use nightshift_core::upkeep::expired_for_load;
 use super::Load;
 use crate::Context;
 use crate::checkpoints::Progress;
+use crate::sanitise::sanitise;
 use crate::turn::{Turn, take_turn};
 
 /// How staging ended, short of a failure.
@@ -98,9 +101,18 @@ impl Load<'_> {
         let Self { turn, spec, survey, .. } = *self;
         let held = self.held_columns(driver).await?;
         let plan = self.plan(&held)?;
-        self.check_columns(&plan)?;
+        self.check_columns(&plan).await?;
         let merge = self.merge(&plan);
-        let mut work = Vec::new();
+        let mut work = vec![self.tables.drop_all()];
+        if !plan.stale.is_empty() {
+            let WorkTables { sanitised: into, values, outputs, .. } = self.tables.clone();
+            let (from, columns, stale) = (spec.table.clone(), held.clone(), plan.stale.clone());
+            let sanitising = Sanitising { from, condition: "1 = 1".into(), columns, stale, into, values, outputs };
+            let (first, prefix) = (std::mem::take(&mut work), self.keys.sanitised(turn.job.token));
+            if !sanitise(turn, driver, &self.aside("sanitise"), first, &sanitising, &prefix).await? {
+                return Ok(Staging::Ended);
+            }
+        }
         for part in survey.parts() {
             work.extend(self.fill(part).await?);
         }
@@ -160,14 +172,18 @@ impl Load<'_> {
         }
     }
 
-    fn check_columns(&self, plan: &LoadPlan) -> Result<()> {
+    async fn check_columns(&self, plan: &LoadPlan) -> Result<()> {
         let Self { turn, spec, survey, .. } = *self;
         if plan.destination == Destination::Table {
             Definition::of(plan, &survey.shape).alteration(&spec.table, &plan.held)?;
         }
         if survey.drift.alters_table && survey.purpose != Purpose::Verify {
-            let (bucket_url, role) = (turn.context.bucket.url(""), &turn.context.settings.copy_role);
-            preview::check_size(spec, survey, &Places { staging: &turn.plan.staging, bucket_url: &bucket_url, role })?;
+            let (bucket_url, by) = (turn.context.bucket.url(""), turn.context.settings.unloader());
+            if let Some(warning) =
+                preview::check_size(spec, survey, &Places { staging: &turn.plan.staging, bucket_url: &bucket_url, by })?
+            {
+                turn.as_holder(|records| records.outcome.warn([&warning])).await?;
+            }
         }
         Ok(())
     }
@@ -184,8 +200,7 @@ impl Load<'_> {
         }
         let source =
             (tally.rows > 0).then_some(Files { manifest_url: &manifest_url, role: &turn.context.settings.copy_role });
-        let fill = staging::fill(self.tables.of(part), &self.survey.shape_of(part), source, &tally.escaped);
-        Ok([(part == Part::Rows).then(|| self.tables.drop_all()).into_iter().collect(), fill].concat())
+        Ok(staging::fill(self.tables.of(part), &self.survey.shape_of(part), source, &tally.escaped))
     }
 
     fn check_soundness(&self, rows: &[Row]) -> Result<()> {

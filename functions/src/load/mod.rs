@@ -54,7 +54,9 @@ impl<'a> Load<'a> {
 
     fn merge<'m>(&'m self, plan: &'m LoadPlan) -> Merge<'m> {
         let (key_bounds, archived_below) = (self.progress.key_bounds(), self.turn.records.table.upkeep.floor.as_ref());
-        Merge { plan, table: &self.spec.table, tables: &self.tables, layout: &self.layout, key_bounds, archived_below }
+        let home = &self.spec.table;
+        let table = if plan.stale.is_empty() { home } else { &self.tables.sanitised };
+        Merge { plan, table, home, tables: &self.tables, layout: &self.layout, key_bounds, archived_below }
     }
 
     /// Whether the warehouse has to hear of the batch.

@@ -10,6 +10,7 @@ use nightshift_core::load::figures::Staged;
 use nightshift_core::load::removal::Removal;
 use nightshift_core::payload::{Job, Step};
 use nightshift_core::s3_keys::{self, BatchKeys, Shipment};
+use nightshift_core::source::loaded::Loaded;
 use nightshift_core::spec::{Deletes, ExportFormat, Mode};
 use nightshift_core::sql::ledger::{Entry, Figure};
 use nightshift_core::sql::unload::Unload;
@@ -105,7 +106,7 @@ async fn close(
     let counts = (!is_abandoned).then(|| counts(&tally, entry.as_ref(), staged.as_ref(), marks));
     if let Some((entry, staged)) = entry.as_ref().zip(staged.as_ref()).filter(|(_, staged)| staged.figures.removed > 0)
     {
-        note_removal(turn, batch, entry, staged).await?;
+        note_removal(turn, batch, entry, staged, survey).await?;
     }
     // What `lake` says now may not be what it said when the batch committed.
     let may_have_outbox = batch.lake.is_some() || batch.doomed || spec.is_some_and(|spec| spec.lake);
@@ -161,7 +162,18 @@ async fn close(
 }
 
 /// Lists the removed rows for `restore`, now that they are known to have gone.
-async fn note_removal(turn: &Turn<'_>, batch: &OpenBatch, entry: &Entry, staged: &Staged) -> Result<()> {
+async fn note_removal(
+    turn: &Turn<'_>,
+    batch: &OpenBatch,
+    entry: &Entry,
+    staged: &Staged,
+    survey: Option<&Survey>,
+) -> Result<()> {
+    // The rows are as they were stored, but for the columns that a reload has put under their new policy.
+    let mut policies = turn.records.table.loaded.as_ref().map(Loaded::policies);
+    if let Some((policies, drift)) = policies.as_mut().zip(survey.map(|survey| &survey.drift)) {
+        policies.extend(drift.loaded.policies().into_iter().filter(|(name, _)| drift.resanitised.contains(name)));
+    }
     let (table, mut runs) = (turn.task.table(), vec![entry.run.clone(), turn.job.id.run.clone()]);
     runs.dedup();
     let removal = Removal {
@@ -169,6 +181,7 @@ async fn note_removal(turn: &Turn<'_>, batch: &OpenBatch, entry: &Entry, staged:
         reason: staged.reason,
         rows: staged.figures.removed,
         columns: staged.saved.clone(),
+        policies,
         manifest: s3_keys::removed_rows(table, batch.id) + Unload::MANIFEST,
     };
     turn.context.bucket.store(&s3_keys::removal(table, batch.id), &removal).await

@@ -244,7 +244,8 @@ impl Rig {
             } else {
                 RetryConfig::disabled()
             };
-            let config = nightshift_aws::loopback_config(port).into_builder().retry_config(retries).build();
+            let config =
+                nightshift_aws::loopback_config(port, lab().key()).into_builder().retry_config(retries).build();
             let context =
                 Context::new(Arc::new(Services::new(&config, settings)), Instant::now() + Duration::from_mins(15));
             match step {

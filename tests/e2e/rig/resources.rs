@@ -29,7 +29,7 @@ impl Rig {
                 workgroup: Some("warehouse".into()),
                 cluster: None,
                 database: "warehouse".into(),
-                secret_arn: "arn:aws:secretsmanager:us-east-1:000000000000:secret:warehouse".into(),
+                secret_arn: lab().settings["NIGHTSHIFT_WAREHOUSE_SECRET"].clone(),
             },
             copy_role: "arn:aws:iam::000000000000:role/copy".into(),
             alert_topic: Some(lab().settings["NIGHTSHIFT_ALERT_TOPIC"].clone()),

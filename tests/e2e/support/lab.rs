@@ -82,7 +82,8 @@ impl Lab {
         let source_port = nightshift_standin::free_port().unwrap();
         Server::start(&folder().join("sources"), source_port, SOURCE_PASSWORD, &[("fsync", "off")])
             .map_err(|error| format!("{error:#}"))?;
-        let config = nightshift_aws::loopback_config(port_of(&settings["AWS_ENDPOINT_URL"]));
+        let config =
+            nightshift_aws::loopback_config(port_of(&settings["AWS_ENDPOINT_URL"]), &settings["AWS_ACCESS_KEY_ID"]);
         let inbox = block_on(super::inbox::open(&config, &settings["NIGHTSHIFT_ALERT_TOPIC"]));
         let lab = Self { settings, config, slack_url: format!("{inbox}/slack"), source_port };
         let warehouse = lab.warehouse();
@@ -102,6 +103,15 @@ impl Lab {
         command.envs(self.settings.iter().filter(|(variable, _)| variable.starts_with("AWS_")));
         command.envs(["AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"].map(|variable| (variable, "/dev/null")));
         command
+    }
+
+    pub fn key(&self) -> &str {
+        &self.settings["AWS_ACCESS_KEY_ID"]
+    }
+
+    /// A name for an environment's warehouse secret, with what the stand-in asks of it.
+    pub fn warehouse_secret(&self, stem: &str) -> String {
+        format!("{stem}/{}", self.settings["NIGHTSHIFT_WAREHOUSE_SECRET"].rsplit(':').next().unwrap())
     }
 
     pub fn source_url(&self, database: &str) -> String {
@@ -132,7 +142,7 @@ impl Lab {
     /// Calls a service that the product has no SDK for.
     pub fn emulator(&self, service: &str, target: &str, body: &Value) -> Value {
         let request = reqwest::Client::builder().no_proxy().build().unwrap().post(&self.settings["AWS_ENDPOINT_URL"]);
-        let scope = format!("test/20260101/us-east-1/{service}/aws4_request");
+        let scope = format!("{}/20260101/us-east-1/{service}/aws4_request", self.key());
         let signed = format!("AWS4-HMAC-SHA256 Credential={scope}, SignedHeaders=host, Signature=0");
         let request = request.header("authorization", signed).header("x-amz-target", target);
         block_on(async { request.json(body).send().await?.error_for_status()?.json().await }).unwrap()

@@ -111,7 +111,7 @@ fn a_reload_puts_no_value_in_s3_that_is_now_hashed() {
     world.set("columns: {note: hash, \"*\": keep}");
     world.succeeds(reload(false));
     let saved = world.csv_files("removed/").iter().map(|(_, file)| file.to_string()).collect::<String>();
-    assert_eq!(saved, "1|2024-01-01 00:01:00+00");
+    assert_eq!(saved, format!("1|{}|2024-01-01 00:01:00+00", world.select("note")));
 }
 
 fn a_batchs_settings_outlast_its_work_files() {

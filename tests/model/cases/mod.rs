@@ -8,7 +8,9 @@ mod changed_settings;
 mod files;
 mod guards;
 mod lake;
+mod limits;
 mod old_runs;
+mod privacy;
 mod reconciling;
 mod restores;
 mod retention;
@@ -27,7 +29,9 @@ pub fn trials() -> Vec<Trial> {
         files::trials,
         guards::trials,
         lake::trials,
+        limits::trials,
         old_runs::trials,
+        privacy::trials,
         reconciling::trials,
         restores::trials,
         retention::trials,

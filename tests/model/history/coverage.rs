@@ -29,7 +29,7 @@ const SOURCE: Reasons = &[
     ("secret prefix defaults policy", "they are other ways to write what is drawn"),
     ("type=postgresql type=mariadb format=ndjson", "they are other names for what is drawn"),
     ("schedule trigger", "they start brief runs, which are drawn"),
-    ("grants", "it touches no row"),
+    ("grants connection", "they touch no row"),
     (
         "encoding delimiter header_line decimal_mark null_values",
         "`date_order` stands for the settings of a file's text",

@@ -126,7 +126,8 @@ impl Generator {
         if let Some(earlier) = self.earlier.replace(now.clone()).filter(|_| rng.u32(..5) == 0) {
             return Event::Edit(earlier.since(now));
         }
-        let often = [Mode, Mode, Mode, Deletes, Deletes, Retain, Retain, BadValues, Note, Listing, Listing];
+        let often =
+            [Mode, Mode, Mode, Deletes, Deletes, Retain, Retain, BadValues, Note, Note, Listing, Listing, Listing];
         let editable = Setting::ALL.iter().copied().filter(|setting| setting.is_editable());
         let setting = rng.choice(editable.chain(often).collect::<Vec<_>>()).unwrap();
         let may_change = |other: Setting| other != setting && other != Type && other.is_editable();
@@ -209,6 +210,9 @@ impl Generator {
                 "a bad value" => Some(Event::Edit(vec![(BadValues, BadValues.draw(&mut self.rng))])),
                 "the cursor is no integer" => Some(Event::Edit(vec![(Cursor, "changed")])),
                 "a listed column is gone" => Some(Event::Edit(vec![(Listing, "without extra")])),
+                "a column needs a fate" => {
+                    Some(Event::Edit(vec![(Listing, if self.rng.bool() { "extra drop" } else { "extra retired" })]))
+                }
                 "a key stands twice" => Some(Event::Change(Change::Delete(Pick::Newest(4)))),
                 "over a year ahead" | "a run has to come first" => Some(plain_run()),
                 _ if why.starts_with("the range") => Some(plain_run()),

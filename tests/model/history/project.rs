@@ -6,14 +6,17 @@ use serde_json::{Value, json};
 use crate::script::settings::Setting::{self, *};
 use crate::script::settings::Settings;
 use crate::script::{Command, Request};
+use crate::world::window;
 
 pub fn files(settings: &Settings) -> Vec<(&'static str, String)> {
     let name = settings[Name];
     let zone =
         if settings.is_set(SourceZone) { format!("timezone: {}\n", settings[SourceZone]) } else { String::new() };
     let table: String = table(settings).iter().map(|(key, value)| format!("    {key}: {value}\n")).collect();
+    let window =
+        if settings.is_set(Hours) { format!("window: {}\n", window(settings[Zone], -1, -2)) } else { String::new() };
     // A killed function keeps its connection's slot for forty seconds of real time.
-    let source = format!("type: {}\nmax_connections: 50\n{zone}tables:\n  {name}:\n{table}", settings[Type]);
+    let source = format!("type: {}\nmax_connections: 50\n{zone}{window}tables:\n  {name}:\n{table}", settings[Type]);
     let mut files = vec![
         ("nightshift.yaml", format!("version: 1\nname: shop\ntimezone: {}", settings[Zone])),
         ("sources/app.yaml", source),
@@ -58,6 +61,7 @@ fn table(settings: &Settings) -> Vec<(&'static str, String)> {
     } else {
         keys.push(("from", settings[Origin].into()));
     }
+    keys.extend(settings.is_set(Start).then(|| ("start", settings.start().into())));
     keys.extend(settings.retention().map(|(column, days)| ("retain", format!("{{column: {column}, keep: {days}d}}"))));
     if settings.is_set(Slices) {
         let (slice, chunk) = if settings.is(Size, "small") { (4, 2) } else { (50, 30) };
@@ -88,6 +92,7 @@ fn columns(settings: &Settings) -> String {
     ];
     listed.extend(settings.is_files().then_some(("due", "date")));
     listed.extend(settings.is(Listing, "with extra").then_some(("extra", "keep")));
+    listed.extend(settings[Listing].strip_prefix("extra ").map(|fate| ("extra", fate)));
     listed.extend(settings.is(Listing, "all").then_some(("\"*\"", "keep")));
     format!("{{{}}}", listed.iter().map(|(name, form)| format!("{name}: {form}")).collect::<Vec<_>>().join(", "))
 }

@@ -6,6 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::archive::is_expired;
 use super::choices::Choices;
+use super::coverage::Coverage;
 use super::merge::{Effect, Merge};
 use super::reading::{self, Watermark, Window};
 use super::reconciling::{self, Reconciled};
@@ -107,6 +108,26 @@ pub struct Table {
     pub planned: Timestamp,
 }
 
+impl Table {
+    /// Brings the stored rows under today's policies, and says how the new shape stands to the old.
+    fn follow(&mut self, batch: &Batch, shape: &mut Shape, refill: &mut Refill) -> Difference {
+        let Some(old) = &mut self.shape else { return Difference::default() };
+        let keeps_history = batch.purpose == Purpose::Reload && !batch.discard_history;
+        let resanitised = if keeps_history { shape.resanitise(old, &mut self.rows) } else { Vec::new() };
+        refill.columns.extend(resanitised.iter().filter(|name| !batch.settings.key().contains(name)));
+        let difference = shape.follow(old, refill);
+        if batch.settings.is(Listing, "extra drop") {
+            self.rows.iter_mut().for_each(|row| drop(row.remove("extra")));
+            self.rows.sort();
+        }
+        let carries_extra = keeps_history
+            && batch.settings.is(Listing, "extra retired")
+            && old.stores_extra()
+            && !old.has_emptied_extra;
+        Difference { resanitised, carries_extra, ..difference }
+    }
+}
+
 /// In the second pass of an hour that the zone repeats, it is one second later.
 pub fn snapshot_id(at: Timestamp, settings: &Settings) -> String {
     let zone = zone(settings[Zone]);
@@ -118,7 +139,7 @@ pub fn snapshot_id(at: Timestamp, settings: &Settings) -> String {
 impl Model {
     /// Changes nothing if it refuses.
     pub(super) fn load(&mut self, batch: &Batch, choices: &mut Choices) -> Result<(), Refusal> {
-        let (settings, table, purpose) = (&batch.settings, &self.table, &batch.purpose);
+        let (settings, mut table, purpose) = (&batch.settings, self.table.clone(), &batch.purpose);
         if self.has_foreign_table {
             return Err("not ours");
         }
@@ -126,8 +147,15 @@ impl Model {
             return Ok(());
         }
         let mut shape = Shape::of(settings, &batch.source, &self.hash_key)?;
-        let (fresh, mut refill) = (shape.clone(), table.refill.clone());
-        let difference = table.shape.as_ref().map(|old| shape.follow(old, &mut refill)).unwrap_or_default();
+        let has_grown;
+        (shape.coverage, has_grown) = Coverage::after(batch, table.shape.as_ref().map(|old| &old.coverage));
+        let (mut fresh, mut refill) = (shape.clone(), table.refill.clone());
+        let difference = table.follow(batch, &mut shape, &mut refill);
+        if difference.carries_extra {
+            fresh.retired = shape.retired.clone();
+        }
+        let table = &table;
+        refill.is_owed |= has_grown;
         refill.is_owed |= table.shape.is_none() || self.archive.has_rows_in_date(batch);
         refill.is_owed |= table.has_history && settings.removes_by_default() && *purpose == Purpose::Changes;
         self.admit(batch, &shape, &difference, &refill, choices)?;
@@ -160,12 +188,15 @@ impl Model {
         let has_same_files = settings.is_files() && !refill.is_owed && files::listing(batch) == table.files;
         let is_idle = has_same_files && settings.is(Mode, "replace") && *purpose == Purpose::Changes;
         if *purpose == Purpose::Verify || is_idle || self.snapshot_stands(batch) {
+            if *purpose != Purpose::Verify {
+                self.table.rows.clone_from(&table.rows);
+            }
             self.table.shape = Some(shape);
             return Ok(());
         }
         let merge = Merge { batch, table, shape: &shape, refill: &refill, difference: &difference, read: &read };
         let mut archive = self.archive.clone();
-        if *purpose == Purpose::Reload && difference.is_another_table() {
+        if *purpose == Purpose::Reload && (difference.is_another_table() || !difference.resanitised.is_empty()) {
             archive.part_with_old_table(&difference, choices);
         }
         let effect = merge.effect(&mut archive, choices)?;
@@ -176,7 +207,7 @@ impl Model {
 
         self.archive = archive;
         self.archive.is_mixed |= difference.has_other_origin && !self.archive.files.is_empty();
-        self.account(batch, &effect);
+        self.account(batch, &effect, table.shape.as_ref().unwrap_or(&shape));
         let is_first = self.table.shape.is_none();
         let table = &mut self.table;
         table.rows = effect.rows;
@@ -218,9 +249,24 @@ impl Model {
     ) -> Result<(), Refusal> {
         let old = self.table.shape.as_ref();
         if batch.purpose == Purpose::Reload {
-            let has_snapshots =
-                shape.settings.is(Mode, "snapshot") || self.table.rows.iter().any(|row| row.contains_key(SNAPSHOT));
-            return if has_snapshots && !batch.discard_history { Err("a reload would drop snapshots") } else { Ok(()) };
+            let (is_snapshot, has_snapshots) =
+                (shape.settings.is(Mode, "snapshot"), self.table.rows.iter().any(|row| row.contains_key(SNAPSHOT)));
+            let starts_afresh = found.is_another_table() || (is_snapshot && found.resanitised.is_empty());
+            return match () {
+                () if batch.discard_history => Ok(()),
+                () if (is_snapshot && !shape.settings.sanitises()) || (has_snapshots && starts_afresh) => {
+                    Err("a reload would drop snapshots")
+                }
+                () if found.carries_extra && starts_afresh => Err("a reload cannot carry a retired column"),
+                () => Ok(()),
+            };
+        }
+        let is_at_source = batch.settings.is_files() || batch.source.type_of("extra").is_some();
+        if batch.settings.is(Listing, "without extra")
+            && is_at_source
+            && old.is_some_and(|old| old.columns.contains_key("extra"))
+        {
+            return Err("a column needs a fate");
         }
         let is_comparing = matches!(batch.purpose, Purpose::Verify | Purpose::Repair);
         let has_changed = old != Some(shape)
@@ -259,7 +305,7 @@ impl Model {
             && self.table.rows.iter().any(|row| row.get(SNAPSHOT) == Some(&id))
     }
 
-    fn account(&mut self, batch: &Batch, effect: &Effect) {
+    fn account(&mut self, batch: &Batch, effect: &Effect, stored_as: &Shape) {
         let counts = [
             ("inserted", effect.inserted.len()),
             ("updated", effect.updated.len()),
@@ -268,7 +314,11 @@ impl Model {
         ];
         counts.into_iter().for_each(|(name, count)| *self.counts.entry(name).or_default() += count);
         if !effect.removed.is_empty() {
-            self.removals.push((self.running, self.now, (!effect.has_removed_a_twin).then(|| effect.removed.clone())));
+            self.removals.push((
+                self.running,
+                self.now,
+                (!effect.has_removed_a_twin).then(|| (effect.removed.clone(), stored_as.clone())),
+            ));
         }
         if batch.settings.is(Mode, "snapshot") && batch.settings.is_set(Lake) {
             let id = snapshot_id(batch.at, &batch.settings);

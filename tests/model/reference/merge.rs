@@ -82,8 +82,11 @@ impl Merge<'_> {
                 || copies(choices.found.table, read) > copies(besides, read)
         };
         let only_read = |row: &Row| row.clone().into_iter().filter(|(name, _)| names.contains(name)).collect::<Row>();
+        let is_kept =
+            |name: &&str| !is_reload || names.contains(name) || (*name == "extra" && self.difference.carries_extra);
         for (old, read) in pairs {
-            let mut row = if is_reload { only_read(&old) } else { old.clone() };
+            let mut row = old.clone();
+            row.retain(|name, _| is_kept(name));
             if is_due(Some(&old), &read, &[], choices) {
                 let taken = names.iter().filter(|name| !is_appending || self.refill.columns.contains(*name));
                 taken.for_each(|name| set(&mut row, name, read.get(name).cloned()));
@@ -119,7 +122,7 @@ impl Merge<'_> {
                 row.insert(MARK, MARKED.into());
                 effect.marked += 1;
             }
-            row.retain(|name, _| !is_reload || *name == MARK || names.contains(name));
+            row.retain(|name, _| *name == MARK || is_kept(name));
             effect.rows.push(row);
         }
         effect.has_removed_a_twin = has_twins && !effect.removed.is_empty();
@@ -198,7 +201,7 @@ impl Merge<'_> {
             && !self.read.has_file_of(row);
         let fate = match () {
             () if self.batch.discard_history => return Ok(Fate::Removed),
-            () if !is_live(row) => Fate::Stays,
+            () if !is_live(row) || row.contains_key(SNAPSHOT) => Fate::Stays,
             () if settings.is(Deletes, "mark") => Fate::Marked,
             () if is_history && keeps_absent_rows(settings) => Fate::Stays,
             () if is_history => return Err("a reload would drop history"),

@@ -5,6 +5,7 @@
 mod archive;
 mod backups;
 mod choices;
+mod coverage;
 mod derived;
 mod files;
 mod load;
@@ -27,6 +28,7 @@ use jiff::{SignedDuration, Timestamp};
 use load::{Batch, Table};
 use rows::Row;
 use runs::{Pass, Run};
+use shape::Shape;
 use source::Source;
 
 use crate::script::settings::Setting::*;
@@ -39,8 +41,8 @@ const EVENT_TIME: SignedDuration = SignedDuration::from_mins(7);
 const DAY: SignedDuration = SignedDuration::from_hours(24);
 const REMOVED_ROWS_STAY: SignedDuration = SignedDuration::from_hours(29 * 24);
 
-/// The run, the time and, unless that is open, the rows of a batch that removed any.
-type Removal = (usize, Timestamp, Option<Vec<Row>>);
+/// The run, the time and, unless that is open, the rows and their shape, of a batch that removed any.
+type Removal = (usize, Timestamp, Option<(Vec<Row>, Shape)>);
 
 /// Why a load must not go in.
 pub type Refusal = &'static str;
@@ -234,10 +236,12 @@ impl Model {
             Event::Restore { days } => {
                 let column = self.archive.column.unwrap();
                 let [from, until] = self.restored_range(*days).map(|time| value_at(column, time, &self.settings));
-                return Outcome::Restored(self.archive.restore(|row| from <= row[column] && row[column] < until));
+                let rows = self.archive.restore(|row| from <= row[column] && row[column] < until);
+                return Outcome::Restored(self.restored(rows, self.table.shape.as_ref().unwrap()));
             }
             Event::RestoreRemoved => {
-                return Outcome::Restored(self.last_removals().flat_map(|(.., rows)| rows.clone().unwrap()).collect());
+                let lots = self.last_removals().filter_map(|(.., lot)| lot.clone());
+                return Outcome::Restored(lots.flat_map(|(rows, shape)| self.restored(rows, &shape)).collect());
             }
         }
         Outcome::Quiet
@@ -258,6 +262,15 @@ impl Model {
         let outcome = self.pass(number, &pass, choices);
         changed.into_iter().for_each(|source| self.store(source));
         outcome
+    }
+
+    fn restored(&self, rows: Vec<Row>, stored_as: &Shape) -> Vec<Row> {
+        let mut rows = stored_as.restored(rows, &self.settings, &self.hash_key);
+        let is_emptied = self.table.shape.as_ref().is_some_and(|shape| shape.has_emptied_extra);
+        if self.settings.is(Listing, "extra drop") || (is_emptied && !self.settings.is(Listing, "extra retired")) {
+            rows.iter_mut().for_each(|row| drop(row.remove("extra")));
+        }
+        rows
     }
 
     fn store(&mut self, source: Source) {

@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::SignedDuration;
-use jiff::civil::DateTime;
+use jiff::civil::{Date, DateTime};
 
 use super::Refusal;
 use super::choices::Choices;
 use super::load::{Batch, Purpose, Read};
 use super::reconciling::Reconciled;
-use super::rows::{Row, id_of, is_real_time, stamp, surplus, values};
+use super::rows::{Row, id_of, is_real_time, stamp, stamp_in, surplus, values, zone};
 use super::shape::Shape;
 use crate::script::settings::Setting::*;
 use crate::script::settings::Settings;
@@ -96,8 +96,10 @@ pub fn read(
         Purpose::Window(window) => window.holds(row, settings),
         _ => is_since(row, watermark, settings),
     };
+    let is_wanted =
+        |row: &&Row| passes_filter(row, settings) && shape.coverage.as_ref().is_none_or(|own| own.holds(row, settings));
     let mut read = Read::default();
-    for row in rows.iter().filter(|row| passes_filter(row, settings)).filter(is_in_scope) {
+    for row in rows.iter().filter(is_wanted).filter(is_in_scope) {
         read.rows.extend(shape.convert(row)?);
     }
     let distinct: BTreeSet<_> = read.rows.iter().map(|row| values(row, &key)).collect();
@@ -105,9 +107,17 @@ pub fn read(
         return Err("a key stands twice");
     }
     if !key.is_empty() {
-        read.keys = keys.iter().filter(|row| passes_filter(row, settings)).map(|row| shape.key_of(row)).collect();
+        read.keys = keys.iter().filter(is_wanted).map(|row| shape.key_of(row)).collect();
     }
     Ok(read)
+}
+
+/// An id, or the start of a day in `days_in`, as a cursor's position.
+pub fn edge(text: &str, days_in: &str, settings: &Settings) -> String {
+    match text.parse::<Date>() {
+        Ok(day) => stamp_in(settings[SourceZone], day.to_zoned(zone(days_in)).unwrap().timestamp()),
+        Err(_) => format!("{text:0>9}"),
+    }
 }
 
 /// One window of a backfill, without its end.

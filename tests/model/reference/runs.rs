@@ -1,12 +1,10 @@
 //! A pass of a run: its batches, its upkeep and its derived tables, and where a cancellation may leave them.
 
-use jiff::civil::Date;
 use jiff::{SignedDuration, Timestamp};
 
 use super::choices::Choices;
 use super::load::{Batch, Purpose};
-use super::reading::Window;
-use super::rows::{stamp_in, zone};
+use super::reading::{Window, edge};
 use super::source::Source;
 use super::{Model, Outcome, Refusal};
 use crate::script::settings::Setting::*;
@@ -66,16 +64,15 @@ impl Run {
             Command::Verify | Command::Repair if is_snapshot || self.settings.is_files() => {
                 Some("it cannot be verified")
             }
-            Command::Reload if is_snapshot && !self.request.discard_history => Some("a reload would drop snapshots"),
+            Command::Reload if is_snapshot && !self.request.discard_history && !self.settings.sanitises() => {
+                Some("a reload would drop snapshots")
+            }
             _ => None,
         }
     }
 
     fn purposes(&self) -> Vec<Purpose> {
-        let edge = |text: &String| match text.parse::<Date>() {
-            Ok(day) => stamp_in(self.settings[SourceZone], day.to_zoned(zone(self.zone)).unwrap().timestamp()),
-            Err(_) => format!("{text:0>9}"),
-        };
+        let edge = |text: &String| edge(text, self.zone, &self.settings);
         let window = |edges: &[String]| Window {
             is_of_ids: !edges[0].contains('-'),
             from: edge(&edges[0]),

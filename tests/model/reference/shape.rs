@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use hmac::{Hmac, Mac};
 
 use super::Refusal;
+use super::coverage::Coverage;
 use super::rows::{FILE, Row, is_real_time, set};
 use super::source::Source;
 use crate::script::settings::Setting::*;
@@ -30,6 +31,9 @@ pub struct Shape {
     pub columns: BTreeMap<&'static str, Column>,
     /// Columns that were once read, and still hold their values.
     pub retired: BTreeMap<&'static str, Column>,
+    /// `extra` has been dropped, and not been read since.
+    pub has_emptied_extra: bool,
+    pub coverage: Option<Coverage>,
 }
 
 /// What the next whole read is owed for.
@@ -52,6 +56,10 @@ pub struct Difference {
     pub comparable: Vec<&'static str>,
     /// The columns whose old values may no longer be kept.
     pub stricter: Vec<&'static str>,
+    /// The columns whose stored values a reload has put under their new policy.
+    pub resanitised: Vec<&'static str>,
+    /// Whether a reload takes the values of `extra` along, though it does not read them.
+    pub carries_extra: bool,
 }
 
 impl Difference {
@@ -93,7 +101,7 @@ impl Shape {
         if settings.is(Cursor, "id") && source.type_of("id") == Some("decimal(12,2)") {
             return Err("the cursor is no integer");
         }
-        let is_read = |name: &&str| *name != "extra" || !settings.is(Listing, "without extra");
+        let is_read = |name: &&str| *name != "extra" || settings.reads_extra();
         let column = |name: &'static str| {
             let from = if name == "amount" { settings[AmountFrom] } else { name };
             let forms = [("id", Id), ("changed", Changed), ("note", Note)];
@@ -107,7 +115,13 @@ impl Shape {
         };
         let names = source.columns.iter().map(|(name, _)| *name).filter(is_read);
         let columns = names.chain(settings.is_files().then_some(FILE)).map(column).collect();
-        Ok(Self { settings: settings.clone(), columns, retired: BTreeMap::new() })
+        Ok(Self {
+            settings: settings.clone(),
+            columns,
+            retired: BTreeMap::new(),
+            has_emptied_extra: false,
+            coverage: None,
+        })
     }
 
     pub fn names(&self) -> Vec<&'static str> {
@@ -141,6 +155,43 @@ impl Shape {
     /// The key that a row would have, even if it is skipped.
     pub fn key_of(&self, source_row: &Row) -> Vec<Option<String>> {
         self.settings.key().iter().map(|name| Some(self.columns[name].sanitised(&source_row[name]))).collect()
+    }
+
+    /// Puts stored rows and their shape under those of this shape's policies that can follow the old ones, and names the columns.
+    pub fn resanitise(&self, old: &mut Self, rows: &mut [Row]) -> Vec<&'static str> {
+        let mut names = Vec::new();
+        for (name, before) in &mut old.columns {
+            let Some(column) = self.columns.get(name).filter(|column| column.policy() != before.policy()) else {
+                continue;
+            };
+            let is_decimal = before.kind.starts_with("decimal");
+            if (before.policy() == "keep" || column.form == "redact")
+                && !(is_decimal && self.settings.key().contains(name))
+            {
+                let hashing = column.hashing.clone().map(|(key, _)| (key, is_decimal));
+                *before = Column { from: before.from, hashing, ..column.clone() };
+                rows.iter_mut().filter_map(|row| row.get_mut(name)).for_each(|value| *value = before.sanitised(value));
+                names.push(*name);
+            }
+        }
+        names
+    }
+
+    /// Rows that were stored in this shape, as the project now allows them.
+    pub fn restored(&self, mut rows: Vec<Row>, today: &Settings, hash_key: &str) -> Vec<Row> {
+        for (name, form) in [("id", today[Id]), ("note", today[Note])] {
+            let stored = &self.columns[name];
+            let hashing = (form == "hash").then(|| (hash_key.to_owned(), stored.kind.starts_with("decimal")));
+            let wanted = Column { form, hashing, ..stored.clone() };
+            if ![stored.policy(), "keep"].contains(&wanted.policy()) {
+                rows.iter_mut().filter_map(|row| row.get_mut(name)).for_each(|value| *value = wanted.sanitised(value));
+            }
+        }
+        rows
+    }
+
+    pub fn stores_extra(&self) -> bool {
+        self.columns.contains_key("extra") || self.retired.contains_key("extra")
     }
 
     /// Takes over the old shape's wider types and retired columns, and adds to what is owed.
@@ -179,6 +230,8 @@ impl Shape {
         }
         let unread = old.retired.iter().chain(&old.columns).filter(|(name, _)| !self.columns.contains_key(*name));
         self.retired = unread.map(|(name, column)| (*name, column.clone())).collect();
+        self.has_emptied_extra =
+            self.retired.contains_key("extra") && (old.has_emptied_extra || is.is(Listing, "extra drop"));
 
         let altered_values = changed(BadValues) && (was.is(BadValues, "set_null") || was.is(BadValues, "truncate"));
         if changed(Key) {

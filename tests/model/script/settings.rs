@@ -30,8 +30,12 @@ settings! {
     Cursor: ["none", "id", "changed", "changed", "[made, changed]"],
     Changed: ["keep", "keep", "keep", "varchar(32)"],
     Lookback: ["default", "0"],
+    /// The third id, or the 24th of February.
+    Start: ["none", "none", "none", "late"],
+    /// The source's `window`.
+    Hours: ["none", "open"],
     Where: ["none", "none", "none", "part = 0"],
-    Listing: ["all", "all", "all", "with extra", "without extra"],
+    Listing: ["all", "all", "all", "all", "all", "with extra", "without extra", "extra retired", "extra drop"],
     Note: ["keep", "keep", "hash", "mask", "redact", "varchar(4)", "varchar(4)", "varchar(50)"],
     AmountFrom: ["amount", "amount", "part"],
     BadValues: ["fail", "set_null", "skip_row", "truncate"],
@@ -132,6 +136,18 @@ impl Settings {
         self.is(Type, "files")
     }
 
+    pub fn reads_extra(&self) -> bool {
+        self.is(Listing, "all") || self.is(Listing, "with extra")
+    }
+
+    pub fn start(&self) -> &'static str {
+        if self.is(Cursor, "id") { "3" } else { "2024-02-24" }
+    }
+
+    pub fn sanitises(&self) -> bool {
+        self.is_set(Id) || ["hash", "mask", "redact"].contains(&self[Note])
+    }
+
     pub fn removes_by_default(&self) -> bool {
         !self.is_set(Deletes) && self.is(Mode, "upsert") && !self.is_files()
     }
@@ -170,7 +186,7 @@ impl Settings {
     pub fn clash(&self) -> Option<Vec<Setting>> {
         let (is_keyless, is_whole) = (self.is(Key, "[]"), self.is(Mode, "replace") || self.is(Mode, "snapshot"));
         let foreign: &[_] = if self.is_files() {
-            &[Cursor, Where, Deletes, Reconcile, Lookback]
+            &[Cursor, Where, Deletes, Reconcile, Lookback, Start, Hours]
         } else {
             &[Pattern, DateOrder, BadRows]
         };
@@ -178,13 +194,14 @@ impl Settings {
             return Some(vec![Type, setting]);
         }
         let (by_changed, reads_times) = (self.is(Retain, "changed 5d"), self.is_set(Rollup) || self.is_set(Retain));
-        let rules: [(bool, &[Setting]); 12] = [
+        let rules: [(bool, &[Setting]); 13] = [
             (is_whole && self.is_set(Cursor), &[Mode, Cursor]),
             (self.is_set(Deletes) && !self.is(Mode, "upsert"), &[Mode, Deletes]),
             (is_keyless && self.is(Mode, "upsert"), &[Mode, Key]),
             (is_keyless && self.is(Mode, "append") && !self.is_set(Cursor) && !self.is_files(), &[Key, Cursor]),
             (self.is(Id, "hash") && self.is(Cursor, "id"), &[Id, Cursor]),
             (self.is_set(Lookback) && !self.is_set(Cursor), &[Lookback, Cursor]),
+            (self.is_set(Start) && !self.is_set(Cursor), &[Start, Cursor]),
             (self.is_set(AmountFrom) && self.is(Listing, "all"), &[AmountFrom, Listing]),
             (by_changed && self.is_set(Changed), &[Retain, Changed]),
             (by_changed && self.is_set(Rollup), &[Retain, Rollup]),

@@ -82,8 +82,12 @@ impl Lane {
             connect(&postgres_url).await.batch_execute(&create).await.unwrap();
             let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
             let port = listener.local_addr().unwrap().port();
-            let config =
-                nightshift_standin::Config { postgres_url, objects: Arc::new(cloud.clone()), statement_log: None };
+            let config = nightshift_standin::Config {
+                postgres_url,
+                objects: Arc::new(cloud.clone()),
+                passphrase: String::new(),
+                statement_log: None,
+            };
             tokio::spawn(nightshift_standin::serve(listener, config));
             let (user, owner) = (url("nightshift", &warehouse), url("postgres", &warehouse));
             (port, connect(&url("postgres", &source)).await, connect(&user).await, connect(&owner).await)
@@ -105,11 +109,18 @@ impl Lane {
                 }
             }
         });
+        self.as_owner(
+            "INSERT INTO redshift.warehouse_roles SELECT 'sys:secadmin' EXCEPT TABLE redshift.warehouse_roles",
+        );
         if self.has_mysql_tables.take() {
             let name = format!("source_{}", self.number);
             self.mysql.get().unwrap().borrow_mut().run(&format!("DROP DATABASE {name}"));
         }
         IDLE.lock().unwrap().push(self);
+    }
+
+    pub fn as_owner(&self, sql: &str) {
+        self.runtime.block_on(self.warehouse_owner.batch_execute(sql)).unwrap();
     }
 
     pub fn warehouse_name(&self) -> String {

@@ -21,8 +21,8 @@ mod wire;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, LazyLock};
 
 pub use backups::StateBackup;
 use bytes::Bytes;
@@ -71,6 +71,14 @@ fn services(lane: &Lane, environment: &str) -> Arc<Services> {
         ..Settings::default()
     };
     Arc::new(Services::new(&Wire::new(&lane.cloud, &lane.link, None).config(), settings))
+}
+
+/// A source's `window`, in hours from when this process first asked. It goes by the real clock, as it limits real queries.
+pub fn window(zone: &str, from: i64, until: i64) -> String {
+    static ASKED: LazyLock<Timestamp> = LazyLock::new(Timestamp::now);
+    let time =
+        |hours| (*ASKED + jiff::SignedDuration::from_hours(hours)).in_tz(zone).unwrap().strftime("%H:%M").to_string();
+    format!("{}-{}", time(from), time(until))
 }
 
 impl World {
@@ -149,6 +157,11 @@ impl World {
     #[track_caller]
     pub fn warehouse(&self, sql: &str) -> Rows {
         self.try_warehouse(sql).unwrap_or_else(|error| panic!("{error}: {sql}"))
+    }
+
+    /// Until the next world.
+    pub fn take_warehouse_role(&self, role: &str) {
+        self.lane().as_owner(&format!("DELETE FROM redshift.warehouse_roles WHERE name = '{role}'"));
     }
 
     pub fn try_warehouse(&self, sql: &str) -> Result<Rows, String> {

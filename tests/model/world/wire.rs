@@ -82,7 +82,7 @@ impl Wire {
 
     pub fn config(self: &Arc<Self>) -> SdkConfig {
         let connector = SharedHttpConnector::new(Connector(self.clone()));
-        (nightshift_aws::loopback_config(self.link.port).into_builder())
+        (nightshift_aws::loopback_config(self.link.port, "test").into_builder())
             .http_client(http_client_fn(move |_, _| connector.clone()))
             .retry_config(RetryConfig::standard().with_initial_backoff(Duration::from_millis(1)))
             .stalled_stream_protection(StalledStreamProtectionConfig::disabled())

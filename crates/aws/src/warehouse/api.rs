@@ -5,7 +5,7 @@ use std::time::Duration;
 use aws_config::SdkConfig;
 use aws_sdk_redshiftdata::Client;
 use aws_sdk_redshiftdata::types::{Field, StatusString};
-use nightshift_core::failure::{Kind, Result};
+use nightshift_core::failure::{Failure, Kind, Result};
 use nightshift_core::sql::{MAX_SQL_BYTES, MAX_STATEMENTS, Row};
 
 use crate::error::failure;
@@ -58,7 +58,7 @@ macro_rules! send_to {
             .send()
             .await
             .map(|submitted| submitted.id)
-            .map_err(|error| failure("submit SQL to Redshift", &error))?
+            .map_err(|error| unavailable(failure("submit SQL to Redshift", &error)))?
     };
 }
 
@@ -103,7 +103,8 @@ impl Warehouse {
     pub(super) async fn wait(&self, id: &str, patience: Duration) -> Result<Progress> {
         let seconds = i32::try_from(patience.as_secs().clamp(1, LONGEST_POLL_SECONDS)).unwrap_or(1);
         let request = self.client.describe_statement().id(id).wait_time_seconds(seconds);
-        let found = request.send().await.map_err(|error| failure("ask Redshift about a statement", &error))?;
+        let found =
+            request.send().await.map_err(|error| unavailable(failure("ask Redshift about a statement", &error)))?;
         Ok(match found.status() {
             Some(StatusString::Finished) => {
                 let parts = found.sub_statements().iter();
@@ -128,7 +129,7 @@ impl Warehouse {
         let mut pages = self.client.get_statement_result().id(id).into_paginator().send();
         let mut answer = Answer::default();
         while let Some(page) =
-            pages.try_next().await.map_err(|error| failure("fetch a result from Redshift", &error))?
+            pages.try_next().await.map_err(|error| unavailable(failure("fetch a result from Redshift", &error)))?
         {
             if answer.columns.is_empty() {
                 let text = |text: Option<&str>| text.unwrap_or_default().to_owned();
@@ -142,6 +143,31 @@ impl Warehouse {
         }
         Ok(answer)
     }
+}
+
+/// How Redshift and the Data API word a warehouse that is restarting, resizing or out of reach.
+const AWAY_ERRORS: [&str; 12] = [
+    "is not available",
+    "isn't available",
+    "not in an available state",
+    "databaseconnectionexception",
+    "terminating connection",
+    "connection closed",
+    "connection reset",
+    "connection refused",
+    "closed the connection",
+    "error connecting to server",
+    "the database system is",
+    "dispatch failure",
+];
+
+pub(super) fn is_away(error: &str) -> bool {
+    let error = error.to_lowercase();
+    AWAY_ERRORS.iter().any(|wording| error.contains(wording))
+}
+
+fn unavailable(failure: Failure) -> Failure {
+    if is_away(&failure.message) { Failure { kind: Kind::Away, ..failure } } else { failure }
 }
 
 fn field_text(field: Field) -> Option<String> {

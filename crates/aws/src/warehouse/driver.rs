@@ -10,16 +10,17 @@ use nightshift_core::failure::{Failure, Kind};
 use nightshift_core::fingerprint;
 use nightshift_core::payload::Submitted;
 use nightshift_core::sql::ledger::{Commit, Entry, Verdict};
-use nightshift_core::sql::{MAX_SQL_BYTES, MAX_STATEMENTS, Row, into_commits};
+use nightshift_core::sql::{MAX_STATEMENTS, Row, SAFE_SQL_BYTES, into_commits};
 use nightshift_core::transitions::lock_lost;
 
-use super::api::{Answer, Progress, Warehouse};
+use super::api::{Answer, Progress, Warehouse, is_away};
 use crate::back_off;
 
 const MAX_ATTEMPTS: u32 = 6;
+const ATTEMPTS_BEFORE_WAITING: u32 = 3;
 
 /// How Redshift words the failures that may pass. The Data API gives no SQLSTATE.
-const TRANSIENT_ERRORS: [&str; 13] = [
+const TRANSIENT_ERRORS: [&str; 8] = [
     "error: 1023",
     "serializable isolation violation",
     "error: 1018",
@@ -27,11 +28,6 @@ const TRANSIENT_ERRORS: [&str; 13] = [
     "concurrent transaction",
     "tuple concurrently updated",
     "could not open relation with oid",
-    "terminating connection",
-    "connection closed",
-    "connection reset",
-    "connection refused",
-    "closed the connection",
     "internal error",
 ];
 
@@ -55,6 +51,8 @@ pub struct Driver<'a> {
     scope: String,
     submitted: Submitted,
     deadline: Instant,
+    /// Whether the last statement was sent by this invocation, and not only looked up again.
+    is_news: bool,
 }
 
 impl Halt {
@@ -77,7 +75,7 @@ type Ended = Result<Finished, String>;
 
 impl<'a> Driver<'a> {
     pub fn new(warehouse: &'a Warehouse, scope: String, submitted: Submitted, deadline: Instant) -> Self {
-        Self { warehouse, scope, submitted, deadline }
+        Self { warehouse, scope, submitted, deadline, is_news: false }
     }
 
     pub fn into_submitted(self) -> Submitted {
@@ -138,7 +136,7 @@ impl<'a> Driver<'a> {
         let parts = into_commits(groups.into_iter().chain([queries.to_vec()]));
         let (last, mut answers) = (parts.len().saturating_sub(1), None);
         for (number, mut work) in parts.into_iter().enumerate() {
-            let (part, way) = (commit.part(number), format!("{} {number}", commit.operation()));
+            let (part, way) = (commit.part(number), format!("{} {number}", commit.label()));
             let asked = if number == last { queries } else { &[] };
             work.truncate(work.len() - asked.len());
             let entry;
@@ -149,7 +147,7 @@ impl<'a> Driver<'a> {
         }
         match answers {
             Some(answers) => Ok(Some(answers)),
-            None => self.query(&format!("{} answers", commit.operation()), queries).await.map(Some),
+            None => self.query(&format!("{} answers", commit.label()), queries).await.map(Some),
         }
     }
 
@@ -214,16 +212,29 @@ impl<'a> Driver<'a> {
 
     async fn pause_or_give_up(&self, attempt: &mut u32, error: &str, may_pass: fn(&str) -> bool) -> Result<(), Halt> {
         *attempt += 1;
-        if !may_pass(error) || *attempt == MAX_ATTEMPTS {
-            // The statement's place in the batch means nothing to the user.
-            let cause = error.split_once("failed with ").map_or(error, |(_, cause)| cause);
-            return Err(Kind::Warehouse.because(format!("Redshift says: {cause}")).into());
+        // The statement's place in the batch means nothing to the user.
+        let says = |kind: Kind| {
+            kind.because(format!(
+                "Redshift says: {}",
+                error.split_once("failed with ").map_or(error, |(_, cause)| cause)
+            ))
+        };
+        if is_away(error) {
+            // The step comes back later, and then goes on with the next attempt.
+            if self.is_news && *attempt >= ATTEMPTS_BEFORE_WAITING {
+                return Err(says(Kind::Away).into());
+            }
+        } else if !may_pass(error) || *attempt >= MAX_ATTEMPTS {
+            return Err(says(Kind::Warehouse).into());
         }
-        back_off(*attempt + 2).await;
+        if self.is_news {
+            back_off(*attempt + 2).await;
+        }
         Ok(())
     }
 
     async fn run(&mut self, name: &str, statements: &[String]) -> Result<Ended, Halt> {
+        self.is_news = !self.submitted.contains_key(name);
         let id = match self.submitted.get(name) {
             Some(id) => id.clone(),
             None => {
@@ -250,7 +261,7 @@ fn batches(mut statements: &[String]) -> impl Iterator<Item = &[String]> {
         let mut bytes = 0;
         let fitting = statements.iter().take(MAX_STATEMENTS).take_while(|statement| {
             bytes += statement.len();
-            bytes <= MAX_SQL_BYTES
+            bytes <= SAFE_SQL_BYTES
         });
         let count = fitting.count().max(1);
         statements.split_off(..count)

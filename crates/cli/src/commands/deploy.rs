@@ -3,30 +3,36 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::IsTerminal;
 use std::process::Command;
+use std::time::Duration;
 
-use anyhow::ensure;
+use anyhow::{bail, ensure};
+use aws_sdk_cloudformation::types::StackStatus;
 use nightshift_aws::bucket::Bucket;
+use nightshift_aws::error::failure;
 use nightshift_aws::secrets::Secrets;
 use nightshift_aws::{LOCAL_ACCOUNT, projects};
 use nightshift_core::lake::LakeSpec;
 use nightshift_core::name::Ident;
-use nightshift_core::project::Project;
+use nightshift_core::project::{Environment, Project};
+use nightshift_core::run::schedule::Timing;
+use nightshift_core::source::connection::Auth;
 use nightshift_core::spec::hash_key_secret_id;
 use serde_json::json;
 
+use super::doctor;
 use crate::arguments::{DeployOptions, Global};
 use crate::binaries::Binaries;
-use crate::deployment::Deployment;
+use crate::deployment::{Deployment, start_date};
 use crate::folder::Folder;
 use crate::local::LocalStack;
-use crate::stack::{Outputs, Remote};
+use crate::stack::{self, Outputs, Remote, Stack};
 use crate::{Usage, output, tools};
 
 pub async fn deploy(global: &Global, options: DeployOptions) -> anyhow::Result<()> {
     let folder = Folder::open(&global.project)?;
     let binaries = Binaries::find(options.functions.clone())?;
     let outputs = match Remote::chosen(global, &folder.project).await? {
-        Some(remote) => match deploy_remote(&remote, &folder, binaries, &options).await? {
+        Some(remote) => match deploy_remote(global, &remote, &folder, binaries, &options).await? {
             Some(outputs) => outputs,
             None => {
                 eprintln!("The stack was not changed.");
@@ -56,20 +62,29 @@ pub async fn deploy(global: &Global, options: DeployOptions) -> anyhow::Result<(
 
 /// Nothing if the changes were only shown.
 async fn deploy_remote(
+    global: &Global,
     remote: &Remote<'_>,
     folder: &Folder,
     binaries: Binaries,
     options: &DeployOptions,
 ) -> anyhow::Result<Option<Outputs>> {
     let (project, secrets) = (&folder.project, Secrets::new(&remote.config));
+    if !clear_failed_creation(remote, options.dry_run).await? {
+        return Ok(None);
+    }
+    let before = Outputs::of(&remote.config, &remote.stack_name).await?;
     let mut parameters = parameters(remote, project, &secrets).await?;
     parameters.insert("Architecture", binaries.architecture(remote.settings.account == LOCAL_ACCOUNT)?.into());
-    let cadences: BTreeSet<_> = project.loads.iter().filter_map(|spec| spec.schedule.clone()).collect();
+    // Taking the lake's database away would take its tables with it.
+    parameters.insert("Lake", (project.lake.is_some() || before.as_ref().is_some_and(Outputs::has_lake)).to_string());
+    let was_on = before.as_ref().is_some_and(Outputs::has_schedules_on);
+    parameters.insert("Schedules", if was_on { "ENABLED" } else { "DISABLED" }.into());
     let (stack, region) = (remote.stack_name.clone(), remote.settings.region.clone());
-    let deployment = Deployment { stack, region, parameters, binaries, cadences: cadences.into_iter().collect() };
+    let mut deployment = Deployment { stack, region, parameters, binaries, cadences: Vec::new() };
     let (scratch, program) = (tempfile::tempdir()?, tools::SAM.path()?);
-    let run_sam = |how: &str| {
+    let run_sam = |deployment: &mut Deployment, how: &str| {
         let mut sam = Command::new(&program);
+        time_schedules(deployment, project);
         deployment.prepare(scratch.path(), &mut sam)?;
         let status =
             sam.args([how, "--resolve-s3", "--s3-prefix", &remote.stack_name]).stdout(std::io::stderr()).status()?;
@@ -78,12 +93,12 @@ async fn deploy_remote(
     };
     // SAM's own question cannot be used: its exit status does not tell a no from a yes.
     if options.dry_run || (!options.yes && std::io::stdin().is_terminal()) {
-        run_sam("--no-execute-changeset")?;
+        run_sam(&mut deployment, "--no-execute-changeset")?;
         if options.dry_run || !is_confirmed(&remote.stack_name)? {
             return Ok(None);
         }
     }
-    run_sam("--no-confirm-changeset")?;
+    run_sam(&mut deployment, "--no-confirm-changeset")?;
 
     // Made outside the template, so that a stack that is deleted and made again finds the same key.
     secrets.create(&hash_key_secret_id(&project.name, remote.name), &crate::random::new_key()).await?;
@@ -97,14 +112,81 @@ async fn deploy_remote(
             .replace("{database}", &database)
             .replace("{env}", remote.name)
     );
-    for id in project.databases().map(|source| source.secret_id(&project.name, remote.name)) {
+    for id in source_secrets(remote, project) {
         if secrets.arn(&id).await?.is_none() {
             eprintln!(
                 "warning: there is no secret {id} yet. Store the source's URL under that name before the first run."
             );
         }
     }
-    Ok(Some(outputs))
+    if was_on || !has_schedules(project, remote.settings) {
+        return Ok(Some(outputs));
+    }
+    if !options.start_schedules
+        && let Err(why) = doctor::first_copy(&Stack::open(global).await?).await?
+    {
+        eprintln!(
+            "warning: the schedules are off, as the warehouse is not set up: {why}\n\
+             Once it is, `nightshift deploy --env {}` turns them on. With --start-schedules, it does so without trying.",
+            remote.name
+        );
+        return Ok(Some(outputs));
+    }
+    eprintln!("Turning the schedules on");
+    deployment.parameters.insert("Schedules", "ENABLED".into());
+    run_sam(&mut deployment, "--no-confirm-changeset")?;
+    Ok(Some(remote.outputs().await?))
+}
+
+pub fn has_schedules(project: &Project, settings: &Environment) -> bool {
+    project.schedule.is_some()
+        || settings.alerts.deadline.is_some()
+        || project.loads.iter().any(|spec| spec.schedule.is_some())
+}
+
+fn time_schedules(deployment: &mut Deployment, project: &Project) {
+    let timing = |schedule: &String| Timing::of(schedule, &project.timezone, jiff::Timestamp::now());
+    let cadences: BTreeSet<_> = project.loads.iter().filter_map(|spec| spec.schedule.as_ref()).collect();
+    deployment.cadences = cadences.into_iter().map(|cadence| (cadence.clone(), timing(cadence))).collect();
+    let nightly = project.schedule.as_ref().map(timing);
+    deployment.parameters.insert(
+        "ScheduleStart",
+        nightly.as_ref().and_then(|nightly| nightly.start).map(start_date).unwrap_or_default(),
+    );
+    deployment.parameters.insert("Schedule", nightly.map(|nightly| nightly.expression).unwrap_or_default());
+}
+
+/// A stack whose creation failed holds nothing, and can only be deleted. False if it is still in the way.
+async fn clear_failed_creation(remote: &Remote<'_>, is_dry_run: bool) -> anyhow::Result<bool> {
+    let (config, name) = (&remote.config, &remote.stack_name);
+    let status = async || anyhow::Ok(stack::describe(config, name).await?.and_then(|stack| stack.stack_status));
+    if !matches!(status().await?, Some(StackStatus::RollbackComplete | StackStatus::RollbackFailed)) {
+        return Ok(true);
+    }
+    eprintln!(
+        "The first deployment of {name} failed. What is left of it {} deleted first.",
+        if is_dry_run { "would be" } else { "is" }
+    );
+    if is_dry_run {
+        return Ok(false);
+    }
+    let deleting = aws_sdk_cloudformation::Client::new(config).delete_stack().stack_name(name).send().await;
+    deleting.map_err(|error| failure(&format!("delete the stack {name}"), &error))?;
+    loop {
+        tokio::time::sleep(Duration::from_secs(2)).await;
+        match status().await? {
+            None | Some(StackStatus::DeleteComplete) => return Ok(true),
+            Some(StackStatus::DeleteInProgress) => {}
+            Some(other) => {
+                bail!("the stack {name} could not be deleted, and is {other}. Its events in CloudFormation say why")
+            }
+        }
+    }
+}
+
+fn source_secrets(remote: &Remote, project: &Project) -> impl Iterator<Item = String> {
+    let with_secret = project.databases().filter(|source| source.has_secret(remote.name));
+    with_secret.map(|source| source.secret_id(&project.name, remote.name))
 }
 
 fn is_confirmed(stack: &str) -> std::io::Result<bool> {
@@ -133,9 +215,13 @@ async fn parameters(
             remote.partition, settings.region, settings.account
         ),
     };
-    let source_secrets = project.databases().map(|source| source.secret_id(&project.name, remote.name));
-    let source_secrets: Vec<_> =
-        source_secrets.chain([hash_key_secret_id(&project.name, remote.name)]).map(pattern).collect();
+    let hash_key = pattern(hash_key_secret_id(&project.name, remote.name));
+    let source_secrets: Vec<_> = source_secrets(remote, project).map(pattern).chain([hash_key.clone()]).collect();
+    // The project does not know a database's resource id, and only a user who is set up for IAM can log in so.
+    let database_users = project.databases().filter(|source| source.connection.auth == Auth::Iam);
+    let database_users: BTreeSet<_> = (database_users.filter_map(|source| source.connection.user.as_ref()))
+        .map(|user| format!("arn:{}:rds-db:*:{}:dbuser:*/{user}", remote.partition, settings.account))
+        .collect();
     let slack_secret = match &settings.alerts.slack_secret {
         Some(id) => existing(id).await?,
         None => String::new(),
@@ -163,7 +249,8 @@ async fn parameters(
         ("LakeDatabase", remote.stack_name.to_lowercase().replace('-', "_")),
         ("Project", project.name.clone()),
         ("Environment", remote.name.to_owned()),
-        ("Schedule", text(&project.schedule)),
+        ("HashKeyArn", hash_key),
+        ("DatabaseUserArns", Vec::from_iter(database_users).join(",")),
         ("Timezone", project.timezone.iana_name().unwrap_or("UTC").to_owned()),
         ("Workgroup", text(&settings.warehouse.workgroup)),
         ("Cluster", text(&settings.warehouse.cluster)),

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use crate::arguments::Global;
 use crate::folder::Folder;
-use crate::source::connect;
+use crate::source::{check_window, connect};
 use crate::{Usage, output};
 
 pub async fn discover(global: &Global, name: &str) -> anyhow::Result<()> {
@@ -15,6 +15,7 @@ pub async fn discover(global: &Global, name: &str) -> anyhow::Result<()> {
         let hint = did_you_mean(name, sources.iter().map(|source| &source.name));
         Usage(format!("there is no source `{name}`.{hint} To add it, write `type: postgres` or `type: mysql` in sources/{name}.yaml"))
     })?;
+    check_window(spec)?;
     let mut source = connect(global, &folder, spec).await?;
     let yaml = source.discover().await?;
     source.close().await;

@@ -18,9 +18,12 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::arguments::Global;
+use crate::quota::lambda_quota;
 use crate::stack::Stack;
 use crate::{examine, output};
 
+/// For each table, under the default `max_connections`.
+const MOST_SLICES_AT_ONCE: u32 = 8;
 /// For one small transaction, which may first have to wake the warehouse.
 const PATIENCE: Duration = Duration::from_mins(10);
 
@@ -70,13 +73,47 @@ pub async fn doctor(global: &Global) -> anyhow::Result<ExitCode> {
     let project = stack.current_project(global).await?;
     let mut findings = Findings { all: Vec::new(), is_quiet: global.json };
     check_sources(global, &stack, &project, &mut findings).await?;
-    check_warehouse(&stack, &mut findings).await?;
+    check_account(&stack, &project, &mut findings).await;
+    check_warehouse(&stack, Bench::probes, &mut findings).await?;
     let failed = findings.all.iter().filter(|finding| finding.verdict == Verdict::Fails).count();
     if global.json {
         output::json(json!({ "status": if failed == 0 { "succeeded" } else { "failed" }, "checks": findings.all }));
     }
     eprintln!("{failed} of {} checks fail.", findings.all.len());
     Ok(if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// Whether a run could load anything, and if not, why.
+pub async fn first_copy(stack: &Stack) -> anyhow::Result<Result<(), String>> {
+    let mut findings = Findings { all: Vec::new(), is_quiet: true };
+    check_warehouse(stack, Bench::first_copy, &mut findings).await?;
+    Ok(findings.all.into_iter().find_map(|finding| finding.detail).map_or(Ok(()), Err))
+}
+
+async fn check_account(stack: &Stack, project: &Project, findings: &mut Findings) {
+    let Some(settings) = stack.project.environments.get(&stack.environment).filter(|_| stack.local.is_none()) else {
+        return;
+    };
+    if super::deploy::has_schedules(project, settings) {
+        let off = || {
+            format!("no run starts by itself. Once the warehouse is set up, {} turns them on", stack.command("deploy"))
+        };
+        let detail = (!stack.outputs.has_schedules_on()).then(off);
+        findings.add("the schedules are on", if detail.is_some() { Verdict::Warning } else { Verdict::Holds }, detail);
+    }
+    let wanted = project.concurrency.load * MOST_SLICES_AT_ONCE;
+    let detail = match lambda_quota(&stack.config).await {
+        Ok(quota) if quota >= wanted => None,
+        Ok(quota) => Some(format!(
+            "it runs {quota} at once. Steps wait their turn, so a large load is slower. Service Quotas can raise it"
+        )),
+        Err(why) => Some(format!("its quota cannot be read: {why}. That takes lambda:GetAccountSettings")),
+    };
+    findings.add(
+        format!("Lambda runs {wanted} functions at once"),
+        if detail.is_some() { Verdict::Warning } else { Verdict::Holds },
+        detail,
+    );
 }
 
 async fn check_sources(
@@ -104,22 +141,29 @@ async fn check_sources(
         }
         warned.into_iter().for_each(|(warning, tables)| findings.add(listed(tables), Verdict::Warning, Some(warning)));
     }
-    for (spec, files) in project.loads.iter().filter_map(|spec| Some((spec, spec.files.as_ref()?))) {
-        let listed = examine::files_due(stack, spec, files, &Default::default(), &plan.now())
-            .await
-            .map_err(|failure| failure.message);
-        findings.judge(format!("the files of {} can be listed", spec.table), listed.map(drop));
+    for (source, examination) in examine::files(stack, &plan).await? {
+        let unreadable = examination.and_then(|tables| {
+            let causes: Vec<_> =
+                tables.into_iter().filter_map(|(table, found)| Some(format!("{table}: {}", found.err()?))).collect();
+            if causes.is_empty() { Ok(()) } else { Err(causes.join(". ")) }
+        });
+        findings.judge(format!("the files of source `{source}` can be read"), unreadable);
     }
     Ok(())
 }
 
-async fn check_warehouse(stack: &Stack, findings: &mut Findings) -> anyhow::Result<()> {
+async fn check_warehouse(
+    stack: &Stack,
+    probes: fn(&Bench) -> Vec<Probe>,
+    findings: &mut Findings,
+) -> anyhow::Result<()> {
     let id = crate::random::suffix();
     let (inputs, outputs) = s3_keys::probes(&id);
     let schema: Ident = format!("nightshift_doctor_{id}").parse().map_err(anyhow::Error::msg)?;
     let bench = Bench {
         schema,
         role: stack.outputs.copy_role.clone(),
+        has_key: stack.kms_key().is_some(),
         input_url: stack.bucket.url(&inputs),
         output_url: stack.bucket.url(&outputs),
     };
@@ -139,13 +183,26 @@ async fn check_warehouse(stack: &Stack, findings: &mut Findings) -> anyhow::Resu
         "the warehouse is reached, and lets its user create",
         created.clone().map(drop).map_err(|why| format!("{why}. {advice}")),
     );
-    for (number, probe) in bench.probes().iter().filter(|_| created.is_ok()).enumerate() {
+    for (number, probe) in probes(&bench).iter().filter(|_| created.is_ok()).enumerate() {
         let result = try_probe(stack, probe, &inputs, &format!("{id} {number}")).await.map_err(|why| {
             let lacks_role = why.to_lowercase().contains("role");
             let advice = format!("If the role is the cause, associate {} with the warehouse", bench.role);
             format!("{why}. {}", if lacks_role { advice } else { format!("So {}", probe.consequence) })
         });
-        findings.judge(probe.claim, result);
+        match result {
+            Err(why) if probe.is_optional => findings.add(probe.claim, Verdict::Warning, Some(why)),
+            result => findings.judge(probe.claim, result),
+        }
+    }
+    if bench.has_key
+        && let Some(unloaded) = stack.bucket.list(&outputs).await.ok().and_then(|mut keys| keys.pop())
+    {
+        let keys = futures_util::try_join!(stack.bucket.key_of(&unloaded), stack.bucket.key_of(&once));
+        let is_alike = keys.map_err(|failure| failure.message).and_then(|(theirs, ours)| match theirs == ours {
+            true => Ok(()),
+            false => Err("it is under another until it is delivered, and removed rows stay so".into()),
+        });
+        findings.judge("what UNLOAD writes is under the bucket's key", is_alike);
     }
     let tidying = async {
         for key in [stack.bucket.list(&inputs).await?, stack.bucket.list(&outputs).await?].concat() {

@@ -1,5 +1,8 @@
 //! `plan --egress`: every column that leaves production, and how.
 
+use std::collections::BTreeMap;
+
+use nightshift_core::files::FILE_COLUMN;
 use nightshift_core::shape::Shape;
 use nightshift_core::spec::{LoadSpec, Policy};
 use serde::Serialize;
@@ -7,8 +10,10 @@ use serde_json::json;
 
 use crate::arguments::Global;
 use crate::folder::Folder;
+use crate::local::LocalStack;
 use crate::output;
 use crate::source::try_connect;
+use crate::stack::Stack;
 
 const ALL_OTHERS: &str = "*";
 
@@ -31,6 +36,12 @@ impl Egress {
 
 pub async fn egress(global: &Global) -> anyhow::Result<()> {
     let folder = Folder::open(&global.project)?;
+    let has_stack = global.env.is_some() || LocalStack::running(global).is_ok();
+    let states = if has_stack { Stack::open(global).await?.state.tables().await? } else { BTreeMap::new() };
+    if !has_stack {
+        eprintln!("No stack was asked, so columns that are stored but no longer read are not shown.");
+    }
+    let loaded = |spec: &LoadSpec| states.get(&spec.table).and_then(|state| state.loaded.as_ref());
     let mut egress = Vec::new();
     for source_spec in &folder.project.sources {
         let loads = folder.project.loads.iter().filter(|spec| spec.source == *source_spec);
@@ -45,7 +56,7 @@ pub async fn egress(global: &Global) -> anyhow::Result<()> {
             continue;
         };
         for spec in loads {
-            let shape = Shape::resolve(spec, &source.describe(&spec.from).await?)?;
+            let shape = Shape::resolve(spec, &source.describe(&spec.from).await?, loaded(spec))?;
             egress.extend(
                 shape
                     .columns
@@ -55,8 +66,19 @@ pub async fn egress(global: &Global) -> anyhow::Result<()> {
         }
         source.close().await;
     }
+    let mut stored = Vec::new();
+    for spec in &folder.project.loads {
+        let table = spec.table.to_string();
+        let is_read = |column: &str| {
+            egress.iter().any(|read| read.table == table && [column, ALL_OTHERS].contains(&read.column.as_str()))
+        };
+        let held = loaded(spec).into_iter().flat_map(|loaded| &loaded.columns).filter(|column| !column.is_emptied);
+        let unread = held
+            .filter(|column| column.name.as_str() != FILE_COLUMN && (column.retired || !is_read(column.name.as_str())));
+        stored.extend(unread.map(|column| Egress::new(spec, &column.from, column.policy, column.name.as_str())));
+    }
     if global.json {
-        output::json(json!({ "egress": egress }));
+        output::json(json!({ "egress": egress, "stored": stored }));
     } else {
         let row = |row: Egress| {
             vec![row.source, row.source_table, row.from, row.policy.into(), format!("{}.{}", row.table, row.column)]
@@ -65,6 +87,13 @@ pub async fn egress(global: &Global) -> anyhow::Result<()> {
             &["source", "table", "column", "leaves as", "arrives in"],
             &egress.into_iter().map(row).collect::<Vec<_>>(),
         );
+        if !stored.is_empty() {
+            output::line("\nNo longer read, but still stored:");
+            output::table(
+                &["source", "table", "column", "left as", "is in"],
+                &stored.into_iter().map(row).collect::<Vec<_>>(),
+            );
+        }
     }
     Ok(())
 }

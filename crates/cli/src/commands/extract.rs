@@ -14,7 +14,7 @@ use serde_json::json;
 
 use crate::arguments::Global;
 use crate::folder::Folder;
-use crate::source::connect;
+use crate::source::{check_window, connect};
 use crate::{Usage, output};
 
 const CHUNKS_AT_ONCE: usize = 3;
@@ -40,8 +40,9 @@ pub async fn extract(global: &Global, table: &str, to: &Path, input: Option<&Pat
         }
         (None, Some(_)) => return Err(Usage(format!("{table} is read from a database, so it takes no --input")).into()),
         (None, None) => {
+            check_window(&spec.source)?;
             let mut source = connect(global, &folder, &spec.source).await?;
-            let shape = Shape::resolve(spec, &source.describe(&spec.from).await?)?;
+            let shape = Shape::resolve(spec, &source.describe(&spec.from).await?, None)?;
             source.read(ReadRequest { hash_key: hash_key(spec), ..ReadRequest::whole(spec, shape) })
         }
     };

@@ -118,8 +118,8 @@ impl Planner<'_> {
         } else {
             range(survey)
         };
-        let (bucket, role) = (self.stack.bucket.url(""), &self.stack.outputs.copy_role);
-        let places = Places { staging: &self.plan.staging, bucket_url: &bucket, role };
+        let bucket = self.stack.bucket.url("");
+        let places = Places { staging: &self.plan.staging, bucket_url: &bucket, by: self.stack.unloader() };
         Ok(Intention {
             changes: survey.drift.changes.clone(),
             warnings: survey.warnings.clone(),

@@ -12,7 +12,7 @@ use nightshift_core::FORMAT;
 use nightshift_core::project::LOCAL_ENVIRONMENT;
 use nightshift_standin::postgres::Server;
 
-use super::{LocalStack, SECRET_ARN_PREFIX, STACK_NAME, Saved, WAREHOUSE, state_folder, warehouse_secret_arn};
+use super::{LocalStack, SECRET_ARN_PREFIX, STACK_NAME, Saved, WAREHOUSE, state_folder};
 use crate::arguments::Global;
 use crate::binaries::Binaries;
 use crate::deployment::Deployment;
@@ -20,10 +20,15 @@ use crate::random::new_key;
 use crate::stack::Outputs;
 use crate::tools;
 
+const GATE: &str = include_str!("../../../../tools/ministack_gate.py");
+/// Where the emulator saves its secrets when it stops.
+const SAVED_SECRETS: &str = "aws/secretsmanager.json";
 const CODE_BUCKET: &str = "nightshift-local-code";
 
 /// A loopback port through which the functions reach S3, for a proxy that adds the latency of AWS.
 const S3_PORT_VARIABLE: &str = "NIGHTSHIFT_LOCAL_S3_PORT";
+/// How many functions may run at once, as under a new account's quota.
+const CONCURRENCY_VARIABLE: &str = "NIGHTSHIFT_LOCAL_CONCURRENCY";
 
 /// Everything that the stack writes in its folder, which may be one that the user named.
 const CONTENTS: [&str; 9] =
@@ -41,6 +46,7 @@ pub async fn up(global: &Global, binaries: Binaries) -> anyhow::Result<LocalStac
     let fresh = || Saved {
         format: FORMAT,
         password: new_key(),
+        access_key: None,
         hash_key: new_key(),
         aws_port: 0,
         standin_port: 0,
@@ -82,6 +88,7 @@ impl LocalStack {
             fs::write(self.folder.join(".gitignore"), "*\n")?;
         }
         let saved = &mut self.saved;
+        saved.access_key = Some(new_key());
         [saved.aws_port, saved.standin_port, saved.postgres_port] =
             free_ports([saved.aws_port, saved.standin_port, saved.postgres_port])?;
         self.save()?;
@@ -93,7 +100,8 @@ impl LocalStack {
         standin.args(["local", "standin"]).arg(&self.folder);
         self.standin().start(standin, self.saved.standin_port)?;
 
-        let mut ministack = self.sealed(ministack);
+        let mut ministack = self.sealed(ministack.with_file_name("python"));
+        ministack.args(["-I", "-c", GATE]);
         ministack.envs([
             ("BIND_HOST", "127.0.0.1"),
             ("MINISTACK_HOST", "127.0.0.1"),
@@ -113,6 +121,7 @@ impl LocalStack {
         if let Some(port) = std::env::var(S3_PORT_VARIABLE).ok().and_then(|port| port.parse::<u16>().ok()) {
             ministack.env("AWS_ENDPOINT_URL_S3", format!("http://127.0.0.1:{port}"));
         }
+        ministack.envs(std::env::var_os(CONCURRENCY_VARIABLE).map(|most| ("LAMBDA_ACCOUNT_CONCURRENCY", most)));
         self.ministack().start(ministack, self.saved.aws_port)?;
         self.deploy(binaries).await
     }
@@ -124,8 +133,9 @@ impl LocalStack {
             ("Environment", LOCAL_ENVIRONMENT.to_owned()),
             ("Workgroup", WAREHOUSE.to_owned()),
             ("Database", WAREHOUSE.to_owned()),
-            ("WarehouseSecretArn", warehouse_secret_arn()),
+            ("WarehouseSecretArn", self.warehouse_secret_arn()),
             ("SourceSecretArns", format!("{SECRET_ARN_PREFIX}*")),
+            ("HashKeyArn", format!("{SECRET_ARN_PREFIX}*")),
             ("SourceFileArns", "arn:aws:s3:::*".to_owned()),
             ("Emulated", true.to_string()),
             ("Subnets", String::new()),
@@ -160,9 +170,12 @@ impl LocalStack {
         self.ministack().stop()?;
         self.standin().stop()?;
         self.postgres().stop()?;
-        let scratch = self.folder.join("tmp");
+        let (scratch, secrets) = (self.folder.join("tmp"), self.folder.join(SAVED_SECRETS));
         if scratch.exists() {
             fs::remove_dir_all(scratch)?;
+        }
+        if secrets.exists() {
+            fs::remove_file(secrets)?;
         }
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! The local stack: ministack for AWS, and the stand-in over PostgreSQL for Redshift.
 //!
-//! Everything binds to loopback. Its processes start from an empty environment with dummy keys,
+//! Everything binds to loopback. Its processes start from an empty environment with the stack's own keys,
 //! so no credential or endpoint of the user's can reach them.
 
 mod daemon;
@@ -16,7 +16,8 @@ use anyhow::Context;
 use aws_config::SdkConfig;
 pub use lifecycle::{down, up};
 use nightshift_aws::warehouse::{Target, Warehouse};
-use nightshift_aws::{LOCAL_KEY, LOCAL_REGION, loopback_config};
+use nightshift_aws::{LOCAL_REGION, loopback_config};
+use nightshift_core::fingerprint;
 use nightshift_standin::postgres::Server;
 use serde::{Deserialize, Serialize};
 pub use standin::serve_standin;
@@ -36,6 +37,8 @@ const SAVED_FILE: &str = "stack.json";
 struct Saved {
     format: u32,
     password: String,
+    /// The emulator's access key and secret key alike. A stack that an older release started has none.
+    access_key: Option<String>,
     /// Kept beside the warehouse's data, whose hashes it made.
     hash_key: String,
     aws_port: u16,
@@ -95,7 +98,20 @@ impl LocalStack {
     }
 
     pub fn config(&self) -> SdkConfig {
-        loopback_config(self.saved.aws_port)
+        loopback_config(self.saved.aws_port, self.key())
+    }
+
+    fn key(&self) -> &str {
+        self.saved.access_key.as_deref().unwrap_or("test")
+    }
+
+    /// The stand-in has one user, so no such secret exists. Its name is what lets a caller in.
+    fn warehouse_secret(&self) -> String {
+        format!("{WAREHOUSE}-{}", &fingerprint(&self.saved.password)[..24])
+    }
+
+    fn warehouse_secret_arn(&self) -> String {
+        format!("{SECRET_ARN_PREFIX}{}", self.warehouse_secret())
     }
 
     pub fn outputs(&self) -> anyhow::Result<&Outputs> {
@@ -108,9 +124,9 @@ impl LocalStack {
             workgroup: Some(WAREHOUSE.into()),
             cluster: None,
             database: WAREHOUSE.into(),
-            secret_arn: warehouse_secret_arn(),
+            secret_arn: self.warehouse_secret_arn(),
         };
-        Warehouse::new(&loopback_config(self.saved.standin_port), target)
+        Warehouse::new(&loopback_config(self.saved.standin_port, self.key()), target)
     }
 
     fn postgres_url(&self, database: &str) -> String {
@@ -121,8 +137,8 @@ impl LocalStack {
         vec![
             ("AWS_ENDPOINT_URL", format!("http://127.0.0.1:{}", self.saved.aws_port)),
             ("AWS_ENDPOINT_URL_REDSHIFT_DATA", format!("http://127.0.0.1:{}", self.saved.standin_port)),
-            ("AWS_ACCESS_KEY_ID", LOCAL_KEY.into()),
-            ("AWS_SECRET_ACCESS_KEY", LOCAL_KEY.into()),
+            ("AWS_ACCESS_KEY_ID", self.key().into()),
+            ("AWS_SECRET_ACCESS_KEY", self.key().into()),
             ("AWS_REGION", LOCAL_REGION.into()),
             ("AWS_DEFAULT_REGION", LOCAL_REGION.into()),
             ("AWS_EC2_METADATA_DISABLED", "true".into()),
@@ -140,6 +156,7 @@ impl LocalStack {
             ("NIGHTSHIFT_OBJECT_TOPIC", outputs.object_topic),
             ("NIGHTSHIFT_CRAWL_QUEUE", outputs.crawl_queue),
             ("NIGHTSHIFT_ARRIVAL_QUEUE", outputs.arrival_queue),
+            ("NIGHTSHIFT_WAREHOUSE_SECRET", self.warehouse_secret_arn()),
             ("NIGHTSHIFT_WAREHOUSE_URL", self.postgres_url(WAREHOUSE)),
             ("NIGHTSHIFT_HASH_KEY", self.saved.hash_key.clone()),
         ]);
@@ -157,9 +174,4 @@ impl LocalStack {
         command.env("HOME", &scratch).env("TMPDIR", &scratch).env("LANG", "C.UTF-8");
         command
     }
-}
-
-/// The stand-in has one user, so no such secret needs to exist.
-fn warehouse_secret_arn() -> String {
-    format!("{SECRET_ARN_PREFIX}{WAREHOUSE}")
 }

@@ -17,7 +17,7 @@ const SLACK_SECRET: &str = "nightshift/local/_slack";
 const SLACK_VARIABLE: &str = "NIGHTSHIFT_SLACK_URL";
 
 impl LocalStack {
-    /// A source whose variable is not set keeps the URL that it was last given.
+    /// A source whose variable is not set keeps the URL that it was last given, until the stack stops.
     pub async fn publish(&self, folder: &Folder) -> anyhow::Result<()> {
         let (config, name) = (self.config(), &folder.project.name);
         let secrets = Secrets::new(&config);

@@ -54,7 +54,12 @@ pub async fn serve_standin(folder: &Path) -> anyhow::Result<()> {
     let objects = Arc::new(LocalS3(Bucket::new(&stack.config(), "")));
     nightshift_standin::serve(
         listener,
-        Config { postgres_url: stack.postgres_url("postgres"), objects, statement_log: Some(statement_log) },
+        Config {
+            postgres_url: stack.postgres_url("postgres"),
+            objects,
+            passphrase: stack.warehouse_secret(),
+            statement_log: Some(statement_log),
+        },
     )
     .await
 }

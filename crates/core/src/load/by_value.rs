@@ -151,8 +151,8 @@ impl ByValue<'_> {
             let when_read = if self.pairs() { partners } else { own };
             match columns.iter_mut().find(|(name, _)| **name == column.name) {
                 Some((_, value)) => *value = format!("CASE WHEN {is_stored} THEN {own} ELSE {value} END"),
-                // A reload drops the columns that are no longer read.
-                None if plan.destination == Destination::Copy => {}
+                // A reload drops the columns that the project no longer names.
+                None if plan.destination == Destination::Copy && !plan.carried.contains(column) => {}
                 None => columns.push((&column.name, format!("CASE WHEN {is_stored} THEN {own} ELSE {when_read} END"))),
             }
         }

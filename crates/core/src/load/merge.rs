@@ -11,14 +11,16 @@ use crate::shape::{DELETED_AT, SNAPSHOT_ID};
 use crate::spec::{ExportFormat, Layout};
 use crate::sql::ledger::{Commit, Figure};
 use crate::sql::table::{ExistingColumn, attributes};
-use crate::sql::unload::Unload;
+use crate::sql::unload::{Unload, Unloader};
 use crate::sql::{count_rows, journal, publish};
 use crate::upkeep::Cutoff;
 
 #[derive(Clone, Copy)]
 pub struct Merge<'a> {
     pub plan: &'a LoadPlan,
+    /// Where the stored rows are read: the table itself, or its copy under new policies.
     pub table: &'a TableName,
+    pub home: &'a TableName,
     pub tables: &'a WorkTables,
     /// How the staged rows are spread.
     pub layout: &'a Layout,
@@ -91,13 +93,23 @@ impl<'a> Merge<'a> {
             Matcher::Key(by_key) => by_key.apply(&target, figures),
             Matcher::Value(by_value) => by_value.apply(&target, figures),
         });
+        if !self.plan.emptied.is_empty() {
+            let each =
+                |form: &str| self.plan.emptied.iter().map(|name| format!("{} {form}", name.sql())).collect::<Vec<_>>();
+            statements.push(format!(
+                "UPDATE {} SET {} WHERE {}",
+                target.sql(),
+                listed(each("= NULL")),
+                each("IS NOT NULL").join(" OR ")
+            ));
+        }
         statements
     }
 
     /// Ends the commit: rows before + inserted - removed = rows after.
     pub fn account(&self, figures: &Figures, commit: &Commit) -> String {
         let adds_up =
-            format!("({}) = {} + {} - {}", count_rows(self.table), figures.held, figures.inserted, figures.removed);
+            format!("({}) = {} + {} - {}", count_rows(self.home), figures.held, figures.inserted, figures.removed);
         let recorded = [
             (Figure::Rows, figures.expired),
             (Figure::Inserted, figures.inserted),
@@ -111,17 +123,19 @@ impl<'a> Merge<'a> {
     /// Fills a reload's new table with the rows that the difference applies to.
     pub fn copy_rows(&self) -> Option<String> {
         let plan = self.plan;
+        let added = [plan.has_marks.then_some(DELETED_AT), plan.snapshot_id.map(|_| SNAPSHOT_ID)];
         let kept =
-            plan.columns.iter().map(|(name, _)| name.clone()).chain(plan.has_marks.then(|| Ident::fixed(DELETED_AT)));
+            plan.columns.iter().map(|(name, _)| name).chain(plan.carried.iter().map(|column| &column.name)).cloned();
+        let kept = kept.chain(added.into_iter().flatten().map(Ident::fixed));
         let names = quoted_list(&kept.filter(|name| plan.holds(name.as_str())).collect::<Vec<_>>());
         (plan.destination == Destination::Copy)
             .then(|| format!("INSERT INTO {} ({names}) SELECT {names} FROM {}", self.target().sql(), self.table.sql()))
     }
 
     /// Writes the rows that leave, so that they can be restored.
-    pub fn unload_removed(&self, url: &str, role: &str) -> Vec<String> {
+    pub fn unload_removed(&self, url: &str, by: Unloader) -> Vec<String> {
         let (columns, rows) = (self.removed_columns(), format!("{} WHERE {LEAVES} = 1", self.tables.gone.sql()));
-        Unload { columns: &columns, rows: &rows, format: ExportFormat::Csv, url, role }.exact_statements()
+        Unload { columns: &columns, rows: &rows, format: ExportFormat::Csv, url, by }.exact_statements()
     }
 
     pub fn removed_columns(&self) -> Vec<ExistingColumn> {
@@ -129,15 +143,15 @@ impl<'a> Merge<'a> {
     }
 
     /// Writes the rows that are inserted or updated, for the lake.
-    pub fn unload_written(&self, url: &str, role: &str) -> Vec<String> {
+    pub fn unload_written(&self, url: &str, by: Unloader) -> Vec<String> {
         let columns: Vec<_> =
             self.plan.columns.iter().map(|(name, kind)| ExistingColumn::new(name.clone(), *kind)).collect();
         let rows = self.changes_of(&Change::WRITTEN);
-        Unload { columns: &columns, rows: &rows, format: ExportFormat::Csv, url, role }.statements()
+        Unload { columns: &columns, rows: &rows, format: ExportFormat::Csv, url, by }.statements()
     }
 
     fn target(&self) -> TableName {
-        if self.plan.destination == Destination::Table { self.table.clone() } else { publish::next(self.table) }
+        if self.plan.destination == Destination::Table { self.home.clone() } else { publish::next(self.home) }
     }
 
     pub(super) fn floor(&self) -> Option<&'a Cutoff> {

@@ -12,6 +12,7 @@ use crate::reconcile::Reconciling;
 use crate::shape::{DELETED_AT, SNAPSHOT_ID};
 use crate::source::loaded::Loaded;
 use crate::spec::{BadValues, Deletes, LoadSpec, Mode, Policy};
+use crate::sql::sanitise::{Stale, columns_after};
 use crate::sql::table::ExistingColumn;
 use crate::types::ColumnType;
 
@@ -23,6 +24,12 @@ pub struct LoadPlan {
     pub columns: Vec<Typed>,
     /// The columns that the table has now. None if there is no table yet.
     pub held: Vec<ExistingColumn>,
+    /// Of the table's columns, those that are put under a new policy first. `held` has them as they then are.
+    pub stale: Vec<Stale>,
+    /// The columns that are not read, and that a reload takes along.
+    pub carried: Vec<ExistingColumn>,
+    /// The columns that are `drop`, and may still hold values.
+    pub emptied: Vec<Ident>,
     /// The columns whose stored values say nothing of the source's, and take the batch's.
     pub refilled: Vec<Ident>,
     pub matching: Matching,
@@ -104,6 +111,9 @@ impl LoadPlan {
             matching: Matching::Key { key, updates: Updates::All, mends_doubles: false },
             columns,
             held,
+            stale: Vec::new(),
+            carried: Vec::new(),
+            emptied: Vec::new(),
             refilled: Vec::new(),
             stands_for: TargetRows::All,
             absent: None,
@@ -116,6 +126,12 @@ impl LoadPlan {
     }
 
     pub fn of(situation: Situation) -> Result<Self> {
+        let stale = situation.stale();
+        let held = columns_after(situation.held, &stale);
+        Ok(Self { stale, ..Self::of_sanitised(Situation { held: &held, ..situation })? })
+    }
+
+    fn of_sanitised(situation: Situation) -> Result<Self> {
         let Situation { spec, survey, before, held, consent } = situation;
         let (shape, loaded) = (&survey.shape, &survey.drift.loaded);
         let typed = |name: &Ident| loaded.column(name).map(|column| (name.clone(), column.column_type));
@@ -133,7 +149,18 @@ impl LoadPlan {
             let policies = before.and_then(|before| before.column(name)).zip(loaded.column(name));
             policies.is_some_and(|(old, new)| old.policy != new.policy && new.policy != Policy::Keep)
         };
-        plan.withheld = shape.names().filter(is_stricter).cloned().collect();
+        let is_dropped = |column: &&ExistingColumn| {
+            let from =
+                before.and_then(|before| before.column(&column.name)).map_or(column.name.as_str(), |old| &old.from);
+            spec.columns.unread(&column.name, from).is_some_and(|unread| unread.is_dropped)
+        };
+        let dropped = held.iter().filter(is_dropped).map(|column| column.name.clone());
+        let stricter = shape.names().filter(is_stricter).filter(|name| !survey.drift.resanitised.contains(name));
+        plan.withheld = stricter.cloned().chain(dropped.clone()).collect();
+        plan.emptied =
+            dropped.filter(|_| survey.drift.alters_table && plan.destination == Destination::Table).collect();
+        let is_carried = |column: &&ExistingColumn| loaded.column(&column.name).is_some_and(|column| column.retired);
+        plan.carried = held.iter().filter(is_carried).filter(|_| situation.is_reload()).cloned().collect();
         plan.guards = Guards::of(spec, survey, consent, &plan);
         Ok(plan)
     }
@@ -161,6 +188,25 @@ impl Situation<'_> {
         self.survey.purpose == Purpose::Reload
     }
 
+    fn stale(&self) -> Vec<Stale> {
+        let drift = &self.survey.drift;
+        let stale = |stored: &ExistingColumn| {
+            let new = drift.loaded.column(&stored.name).filter(|_| drift.resanitised.contains(&stored.name))?;
+            let is_padded = drift.loaded.is_padded(&stored.name);
+            // A restored backup may have the column as it was at any time.
+            let is_of_unknown_policy = stored.kind() == Some(new.column_type)
+                && self.before?.column(&new.name)?.column_type != new.column_type;
+            Some(Stale {
+                stored: stored.clone(),
+                policy: new.policy,
+                column_type: new.column_type,
+                is_padded,
+                is_of_unknown_policy,
+            })
+        };
+        self.held.iter().filter_map(stale).collect()
+    }
+
     fn destination(&self, plan: &LoadPlan) -> Destination {
         let drift = &self.survey.drift;
         let lacks_key = drift.loaded.key.iter().any(|name| !plan.holds(name.as_str()))
@@ -168,8 +214,8 @@ impl Situation<'_> {
         let is_too_narrow = |(name, new): &Typed| {
             self.held.iter().any(|old| old.name == *name && !old.kind().is_some_and(|old| new.holds(old)))
         };
-        let starts_afresh =
-            drift.breach.is_some() || self.spec.mode == Mode::Snapshot || plan.columns.iter().any(is_too_narrow);
+        let drops_snapshots = self.spec.mode == Mode::Snapshot && drift.resanitised.is_empty();
+        let starts_afresh = drift.breach.is_some() || drops_snapshots || plan.columns.iter().any(is_too_narrow);
         match self.is_reload() {
             false if self.held.is_empty() || !lacks_key => Destination::Table,
             true if !(self.held.is_empty() || lacks_key || starts_afresh) => Destination::Copy,

@@ -25,7 +25,8 @@ use crate::sql::checks::Candidate;
 use crate::sql::ledger::{Commit, LOAD};
 use crate::sql::staging::{self, Files};
 use crate::sql::table::Definition;
-use crate::sql::{LEDGER_BYTES, MAX_SQL_BYTES, publish, upkeep};
+use crate::sql::unload::Unloader;
+use crate::sql::{LEDGER_BYTES, MAX_SQL_BYTES, SAFE_SQL_BYTES, publish, upkeep};
 use crate::upkeep::Cutoff;
 
 const BATCH: BatchId = BatchId { token: 0, ordinal: 0 };
@@ -34,7 +35,7 @@ const BATCH: BatchId = BatchId { token: 0, ordinal: 0 };
 pub struct Places<'a> {
     pub staging: &'a Ident,
     pub bucket_url: &'a str,
-    pub role: &'a str,
+    pub by: Unloader<'a>,
 }
 
 /// What runs beside the table, in any number of transactions, and then what commits in one.
@@ -48,10 +49,11 @@ fn statements(
     let (table, held) = (&spec.table, before.map(Loaded::held).unwrap_or_default());
     let plan = LoadPlan::of(Situation { spec, survey, before, held: &held, consent: Consent::default() })?;
     let (tables, layout) = (WorkTables::new(places.staging, table, BATCH), staging::layout(&survey.shape));
-    let merge = Merge { plan: &plan, table, tables: &tables, layout: &layout, key_bounds: None, archived_below };
+    let merge =
+        Merge { plan: &plan, table, home: table, tables: &tables, layout: &layout, key_bounds: None, archived_below };
     let copy = |part| {
         let manifest_url = format!("{}{}", places.bucket_url, BatchKeys::new(table, BATCH).manifest(part));
-        let files = Files { manifest_url: &manifest_url, role: places.role };
+        let files = Files { manifest_url: &manifest_url, role: places.by.role };
         staging::fill(tables.of(part), &survey.shape_of(part), Some(files), &BTreeSet::new())
     };
     let mut aside: Vec<_> = survey.parts().into_iter().flat_map(copy).chain(merge.compare()).collect();
@@ -61,13 +63,14 @@ fn statements(
             listing: Listing::Files(Vec::new()),
             columns: held.clone(),
             retired: Vec::new(),
+            policies: None,
             rank: 0,
             condition: String::new(),
         };
         let recall = recall::statements(
             &merge,
             &[lot],
-            &[Files { manifest_url: places.bucket_url, role: places.role }],
+            &[Files { manifest_url: places.bucket_url, role: places.by.role }],
             Some(floor),
         );
         aside.extend(recall.iter().map(|group| group.concat()));
@@ -75,7 +78,7 @@ fn statements(
     let removal = plan.absent.as_ref().map(|absent| absent.removal.is_some());
     if removal == Some(true) {
         aside.extend(
-            merge.unload_removed(&format!("{}{}", places.bucket_url, s3_keys::removed_rows(table, BATCH)), places.role),
+            merge.unload_removed(&format!("{}{}", places.bucket_url, s3_keys::removed_rows(table, BATCH)), places.by),
         );
     }
     let (removed, marked) = (u64::from(removal == Some(true)), u64::from(removal == Some(false)));
@@ -91,8 +94,8 @@ pub fn load(spec: &LoadSpec, survey: &Survey, before: Option<&Loaded>, places: &
     Ok(statements(spec, survey, before, None, places)?.concat())
 }
 
-/// Refuses columns with which a later night's SQL would be too long, before they are loaded.
-pub fn check_size(spec: &LoadSpec, survey: &Survey, places: &Places) -> Result<()> {
+/// Refuses columns with which a later night's SQL would be too long, before they are loaded. Returns a warning if it may be.
+pub fn check_size(spec: &LoadSpec, survey: &Survey, places: &Places) -> Result<Option<String>> {
     let loaded = &survey.drift.loaded;
     let mut later = survey.clone();
     (later.purpose, later.drift.refilled, later.drift.breach) = (Purpose::Changes, Vec::new(), None);
@@ -105,14 +108,17 @@ pub fn check_size(spec: &LoadSpec, survey: &Survey, places: &Places) -> Result<(
     let [mut aside, commit] = statements(spec, &later, Some(loaded), floor.as_ref(), places)?;
     aside.extend(spec.retain.iter().flat_map(|_| upkeep::longest_statements(&spec.table, &loaded.held())));
     let longest = aside.iter().map(|statement| statement.len() + LEDGER_BYTES).chain([commit.concat().len()]).max();
-    match longest.filter(|bytes| *bytes > MAX_SQL_BYTES) {
-        None => Ok(()),
-        Some(bytes) => Err(Kind::Project.because(format!(
-            "updating its {} columns would take {bytes} bytes of SQL at once, and the Data API takes {MAX_SQL_BYTES}. \
-             List fewer `columns`, or give them shorter names",
-            loaded.columns.len()
-        ))),
+    let (bytes, columns) = (longest.unwrap_or(0), loaded.columns.len());
+    let says = |limit: &str| {
+        format!(
+            "updating its {columns} columns would take {bytes} bytes of SQL at once, and the Data API {limit}. List fewer `columns`, or give them shorter names"
+        )
+    };
+    if bytes > MAX_SQL_BYTES {
+        return Err(Kind::Project.because(says(&format!("takes {MAX_SQL_BYTES}"))));
     }
+    Ok((bytes > SAFE_SQL_BYTES)
+        .then(|| says(&format!("may take only {SAFE_SQL_BYTES}, which `nightshift doctor` tells"))))
 }
 
 pub fn derive(spec: &DerivedSpec, at: &Zoned) -> Vec<String> {

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::sql::sanitise::Policies;
 use crate::sql::table::ExistingColumn;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -38,6 +39,8 @@ pub struct Removal {
     pub reason: Reason,
     pub rows: u64,
     pub columns: Vec<ExistingColumn>,
+    #[serde(default)]
+    pub policies: Option<Policies>,
     /// The key of the manifest of its files.
     pub manifest: String,
 }

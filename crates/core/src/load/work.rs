@@ -58,13 +58,18 @@ pub struct WorkTables {
     /// For `verify`.
     pub digests: TableName,
     pub differences: TableName,
+    /// The table under its new policies, and what it takes to make that.
+    pub sanitised: TableName,
+    pub values: TableName,
+    pub outputs: TableName,
 }
 
 impl WorkTables {
     pub fn new(staging: &Ident, target: &TableName, batch: BatchId) -> Self {
-        let [rows, keys, changes, gone, archived, lot, digests, differences] =
-            ["", "k", "c", "g", "a", "l", "h", "d"].map(|role| target.companion(staging, &format!("{batch}{role}")));
-        Self { rows, keys, changes, gone, archived, lot, digests, differences }
+        let [rows, keys, changes, gone, archived, lot, digests, differences, sanitised, values, outputs] =
+            ["", "k", "c", "g", "a", "l", "h", "d", "s", "v", "o"]
+                .map(|role| target.companion(staging, &format!("{batch}{role}")));
+        Self { rows, keys, changes, gone, archived, lot, digests, differences, sanitised, values, outputs }
     }
 
     pub fn of(&self, part: Part) -> &TableName {
@@ -72,10 +77,13 @@ impl WorkTables {
     }
 
     pub fn drop_all(&self) -> String {
-        let Self { rows, keys, changes, gone, archived, lot, digests, differences } = self;
+        let Self { rows, keys, changes, gone, archived, lot, digests, differences, sanitised, values, outputs } = self;
         format!(
             "DROP TABLE IF EXISTS {}",
-            listed([rows, keys, changes, gone, archived, lot, digests, differences].map(TableName::sql))
+            listed(
+                [rows, keys, changes, gone, archived, lot, digests, differences, sanitised, values, outputs]
+                    .map(TableName::sql)
+            )
         )
     }
 

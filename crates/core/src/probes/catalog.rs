@@ -1,10 +1,10 @@
 //! What the catalogues show of a table, and what a swap does to the things on it.
 
 use super::{Bench, Probe, same};
-use crate::name::listed;
+use crate::name::{Ident, TableName, listed};
 use crate::sql::catalog::{self, Existing};
 use crate::sql::views::{self, Views};
-use crate::sql::{publish, upkeep};
+use crate::sql::{copies, grants, publish, upkeep};
 use crate::types::ColumnType;
 
 const TYPES: [ColumnType; 13] = [
@@ -27,9 +27,10 @@ pub fn probes(bench: &Bench) -> Vec<Probe> {
     let (typed, hung, based) = (bench.table("typed"), bench.table("hung"), bench.table("based"));
     let columns = listed(TYPES.iter().enumerate().map(|(number, kind)| format!("c{number} {kind}")));
     let found = |answers: &[Vec<_>]| Existing::from_answers(answers).ok_or("the table is not found");
+    let model = bench.table("model");
     let (heir, of_view) = (hung.clone(), hung.clone());
     vec![
-        Probe::new("svv_columns gives each type as it was created", "tables are rebuilt for nothing, or a change of type is missed")
+        Probe::new("the catalogue gives each type as it was created", "tables are rebuilt for nothing, or a change of type is missed")
             .runs(vec![format!("CREATE TABLE {} ({columns})", typed.sql())])
             .judged(vec![catalog::columns_query(&typed)], |answers| {
                 let kind = |column: &crate::sql::table::ExistingColumn| column.kind().map_or(column.type_sql.clone(), |kind| kind.to_string());
@@ -49,6 +50,21 @@ pub fn probes(bench: &Bench) -> Vec<Probe> {
             let has = |start: &str| carried.iter().any(|statement| statement.starts_with(start));
             same(&format!("{} {} {}", has("GRANT SELECT ON"), has("COMMENT ON COLUMN"), listed(&live.keys)), "true true PRIMARY KEY (id)")
         }),
+        Probe::new(
+            "the warehouse user sees all grants, row-level security and masking",
+            "no table is swapped or deep-copied. Give that user ACCESS SYSTEM TABLE and the role sys:secadmin, as `deploy` prints",
+        )
+        .judged(grants::sight_queries().into(), |answers| if grants::sees_all(answers) { Ok(()) } else { Err("it does not".into()) }),
+        Probe::new("a grant can keep the capitals of a role's name", "roles from Identity Center cannot be granted to")
+            .runs(grants::keeping_case(bench.script("ALTER TABLE @.typed RENAME TO \"Typed\"")))
+            .gives(vec![catalog::exists_query(&TableName::new(&bench.schema, &Ident::verbatim("Typed")))], "1"),
+        Probe::new("an ordinary view over a model shows which model it has copied", "such a view keeps a model's old SQL without a word")
+            .runs(publish::replace_view(&model, &format!("SELECT id FROM {}", hung.sql()), None).unwrap_or_default())
+            .runs(bench.script("CREATE VIEW @.copier AS SELECT m.id FROM @.model AS m"))
+            .judged(vec![copies::query(&model, "another SELECT", [&bench.schema])], |answers| {
+                same(&copies::outdated(&answers.concat()).len().to_string(), "1")
+            })
+            .runs(bench.script("DROP VIEW @.copier")),
         Probe::new("the catalogues show an ordinary view, its text and its columns", "a swap fails, and rows are replaced in place")
             .runs(bench.script("CREATE VIEW @.bound AS SELECT state FROM @.hung"))
             .judged(Views::queries(std::slice::from_ref(&hung)), move |answers| {

@@ -9,7 +9,7 @@ use crate::cursor::CursorValue;
 use crate::digest::Digester;
 use crate::name::{Ident, listed};
 use crate::shape::{Column, Shape, SourceColumn};
-use crate::spec::{ExportFormat, Layout, Policy, Relation};
+use crate::spec::{ExportFormat, Layout, Relation};
 use crate::sql::ledger::{self, Commit, Figure, Verdict};
 use crate::sql::staging::{self, Files};
 use crate::sql::table::ExistingColumn;
@@ -67,16 +67,11 @@ const CLAIMS: [&str; 9] = [
 impl Sample {
     fn shape(&self) -> Shape {
         let column = |(name, column_type): (&'static str, ColumnType)| {
-            let source = SourceColumn {
-                name: name.into(),
-                native: String::new(),
-                natural: column_type,
-                nullable: true,
-                orderable: false,
-            };
-            Column { name: Ident::fixed(name), source, column_type, policy: Policy::Keep }
+            Column::kept(Ident::fixed(name), SourceColumn::new(name, column_type))
         };
         Shape {
+            covered: None,
+            unreviewed: Vec::new(),
             relation: Relation { schema: None, name: self.name.into() },
             is_view: false,
             columns: [(ID, ColumnType::Integer), ("v", self.column_type)].map(column).into(),
@@ -131,8 +126,13 @@ impl Sample {
         let (table, rows) = (bench.table(self.name), self.fields.len());
         let cutoff = Cutoff { column: Ident::fixed(ID), value: CursorValue::Integer(100) };
         let (commit, columns) = (Commit::once_per_holder(&table, 1, "doctor", "probe", 0), self.columns());
-        let unload =
-            upkeep::archive(&table, &columns, &cutoff, &format!("{}{}/", bench.output_url, self.name), &bench.role);
+        let unload = upkeep::archive(
+            &table,
+            &columns,
+            &cutoff,
+            &format!("{}{}/", bench.output_url, self.name),
+            bench.unloader(),
+        );
         let work = [unload.concat(), upkeep::check_archive(&table, &columns, &cutoff, &commit)].concat();
         let (name, mut statements) = (self.name, [ledger::prepare(&table, None), commit.around(work)].concat());
         statements.push(drop_table(&ledger::table_for(&table)));
@@ -169,7 +169,7 @@ pub fn probes(bench: &Bench) -> Vec<Probe> {
         |probe, format| {
             let (url, rows) = (format!("{}{}/", bench.output_url, format.extension()), bench.table(TEXT.name).sql());
             probe.runs(
-                Unload { columns: &TEXT.columns(), rows: &rows, format, url: &url, role: &bench.role }.statements(),
+                Unload { columns: &TEXT.columns(), rows: &rows, format, url: &url, by: bench.unloader() }.statements(),
             )
         },
     ));

@@ -41,8 +41,15 @@ pub fn probes(bench: &Bench) -> Vec<Probe> {
 fn merged(bench: &Bench, name: &'static str, plan: LoadPlan, claim: &'static str) -> Probe {
     let (table, layout) = (bench.table(name), Layout::default());
     let tables = WorkTables::new(&bench.schema, &table, BatchId { token: 0, ordinal: 0 });
-    let merge =
-        Merge { plan: &plan, table: &table, tables: &tables, layout: &layout, key_bounds: None, archived_below: None };
+    let merge = Merge {
+        plan: &plan,
+        table: &table,
+        home: &table,
+        tables: &tables,
+        layout: &layout,
+        key_bounds: None,
+        archived_below: None,
+    };
     let fill = |table: String, rows: &str| {
         vec![
             format!("CREATE TABLE {table} (id INTEGER, note VARCHAR(9), {FILE_COLUMN} VARCHAR(9))"),
@@ -67,6 +74,7 @@ fn merged(bench: &Bench, name: &'static str, plan: LoadPlan, claim: &'static str
             let merge = Merge {
                 plan: &plan,
                 table: &table,
+                home: &table,
                 tables: &tables,
                 layout: &layout,
                 key_bounds: None,

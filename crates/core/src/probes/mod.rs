@@ -9,6 +9,7 @@ mod statements;
 
 use crate::name::{Ident, TableName, listed};
 use crate::sql::Row;
+use crate::sql::unload::Unloader;
 
 type Judge = Box<dyn Fn(&[Vec<Row>]) -> Result<(), String>>;
 
@@ -29,6 +30,8 @@ pub struct Probe {
     pub claim: &'static str,
     /// What it means for the user if the claim does not hold.
     pub consequence: &'static str,
+    /// Few projects depend on it, so it is only a warning if it does not hold.
+    pub is_optional: bool,
     /// The text of a CSV to put in S3 first, and its name among [`Bench::manifest_url`].
     pub file: Option<(&'static str, String)>,
     pub transactions: Vec<Transaction>,
@@ -38,6 +41,7 @@ pub struct Probe {
 pub struct Bench {
     pub schema: Ident,
     pub role: String,
+    pub has_key: bool,
     /// Prefixes that COPY may read, and that UNLOAD may write.
     pub input_url: String,
     pub output_url: String,
@@ -55,6 +59,15 @@ impl Bench {
         format!("{}{name}.manifest", self.input_url)
     }
 
+    /// Shows that the warehouse is reached, lets its user create, and has the role.
+    pub fn first_copy(&self) -> Vec<Probe> {
+        files::probes(self).into_iter().take(1).collect()
+    }
+
+    fn unloader(&self) -> Unloader<'_> {
+        Unloader { role: &self.role, uses_bucket_key: self.has_key }
+    }
+
     fn table(&self, name: &'static str) -> TableName {
         TableName::new(&self.schema, &Ident::fixed(name))
     }
@@ -67,7 +80,7 @@ impl Bench {
 
 impl Probe {
     fn new(claim: &'static str, consequence: &'static str) -> Self {
-        Self { claim, consequence, file: None, transactions: Vec::new() }
+        Self { claim, consequence, is_optional: false, file: None, transactions: Vec::new() }
     }
 
     fn then(mut self, statements: Vec<String>, expectation: Expectation) -> Self {

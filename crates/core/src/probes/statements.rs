@@ -1,9 +1,11 @@
 //! Transactions, tokens, literals and functions.
 
 use super::{Bench, Probe};
-use crate::name::literal;
-use crate::sql::drop_table;
+use crate::name::{Ident, literal};
 use crate::sql::ledger::{self, Commit};
+use crate::sql::table::{ExistingColumn, as_text};
+use crate::sql::{LEDGER_BYTES, MAX_SQL_BYTES, drop_table};
+use crate::types::ColumnType;
 
 const UNSAFE: &str = "a step that runs twice could write twice. Do not use Nightshift on this warehouse";
 
@@ -11,6 +13,7 @@ pub fn probes(bench: &Bench) -> Vec<Probe> {
     let target = bench.table("guarded");
     let commit =
         |token, ordinal| Commit::once_per_holder(&target, token, "doctor", "probe", ordinal).around(Vec::new());
+    let text = |name, kind| as_text(&ExistingColumn::new(Ident::fixed(name), kind), name);
     let mut repeated = Probe::new(
         "a request that is repeated with its token starts no new work",
         "retries repeat harmless statements, and the ledger refuses the rest",
@@ -32,6 +35,16 @@ pub fn probes(bench: &Bench) -> Vec<Probe> {
             .fails(commit(1, 0))
             .runs([commit(2, 1), vec![drop_table(&ledger::table_for(&target))]].concat()),
         repeated,
+        Probe { is_optional: true, ..Probe::new("a statement of over 100 KB is taken", "so long a SELECT fails, and so does the update of a table of some 500 columns") }
+            .gives(vec![format!("SELECT 1 /* {} */", "-".repeat(MAX_SQL_BYTES - LEDGER_BYTES))], "1"),
+        Probe::new("booleans and binary values can be restored as text", "`restore` fails for a column that was once of such a type").gives(
+            [
+                bench.script("CREATE TABLE @.kinds (b BOOLEAN, v VARBYTE(2)); INSERT INTO @.kinds SELECT true, FROM_HEX('0aff')"),
+                bench.script(&format!("SELECT {} AS b, {} AS v FROM @.kinds", text("b", ColumnType::Boolean), text("v", ColumnType::Varbyte(2)))),
+            ]
+            .concat(),
+            "true|0aff",
+        ),
         Probe::new("a temporary table lasts for its batch and no longer", "rollups fail")
             .gives(bench.script("CREATE TEMP TABLE _nightshift_probe AS SELECT 7 AS n; SELECT n FROM _nightshift_probe"), "7")
             .fails(bench.script("SELECT n FROM _nightshift_probe")),

@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use serde::Deserialize;
 
 use super::yaml::{Checker, Entries, Setting, Spanned, WordOr};
-use crate::name::{Ident, did_you_mean};
-use crate::spec::{ColumnSpec, Columns, Policy};
+use crate::name::{Ident, did_you_mean, listed};
+use crate::spec::{ColumnSpec, Columns, Engine, Policy, Unread};
 use crate::types::ColumnType;
 
 const OTHERS: &str = "*";
@@ -20,9 +20,27 @@ pub struct ColumnYaml {
     #[serde(rename = "type")]
     column_type: Setting<String>,
     policy: Setting<String>,
+    encoding: Setting<String>,
 }
 
-pub fn read(check: &mut Checker, yaml: &Spanned<ColumnsYaml>) -> Columns {
+#[derive(Clone, Copy)]
+enum Treatment {
+    Read(Policy),
+    Drop,
+    Retire,
+}
+
+enum Entry {
+    Read(ColumnSpec),
+    Unread(Unread),
+}
+
+fn treatments() -> Vec<(&'static str, Treatment)> {
+    let read = Policy::ALL.map(|policy| (policy.name(), Treatment::Read(policy)));
+    read.into_iter().chain([("drop", Treatment::Drop), ("retired", Treatment::Retire)]).collect()
+}
+
+pub fn read(check: &mut Checker, yaml: &Spanned<ColumnsYaml>, engine: Engine) -> Columns {
     let (mut columns, mut taken) = (Columns::default(), HashSet::new());
     match &yaml.value {
         WordOr::Word(word) if word.eq_ignore_ascii_case("all") => columns.keep_others = true,
@@ -33,44 +51,68 @@ pub fn read(check: &mut Checker, yaml: &Spanned<ColumnsYaml>) -> Columns {
                     if !matches!(form, WordOr::Word(word) if word.eq_ignore_ascii_case("keep")) {
                         check.error(name, "\"*\" stands for the columns that are not listed, and can only be `keep`");
                     }
-                } else if let Some(column) = column(check, name, form) {
-                    if !taken.insert(column.name.to_string()) {
-                        check.error(name, format!("two columns are named `{}`, as warehouse names are lower case. Rename one: `new_name: {{from: {:?}}}`", column.name, column.from));
+                } else if let Some(entry) = entry(check, name, form, engine) {
+                    let (own, from) = match &entry {
+                        Entry::Read(ColumnSpec { name, from, .. }) | Entry::Unread(Unread { name, from, .. }) => {
+                            (name, from)
+                        }
+                    };
+                    if !taken.insert(own.to_string()) {
+                        check.error(name, format!("two columns are named `{own}`, as warehouse names are lower case. Rename one: `new_name: {{from: {from:?}}}`"));
                     }
-                    columns.listed.push(column);
+                    match entry {
+                        Entry::Read(column) => columns.listed.push(column),
+                        Entry::Unread(column) => columns.unread.push(column),
+                    }
                 }
             }
         }
         _ => check.error(yaml, "`columns` is `all`, or a mapping such as `{id: keep, email: hash}`"),
     }
+    if columns.listed.is_empty() && !columns.keep_others && !columns.unread.is_empty() {
+        check.error(yaml, "no column is read. List those that are, or add `\"*\": keep` for all others");
+    }
     columns
 }
 
-fn column(check: &mut Checker, name: &Spanned<String>, form: &WordOr<ColumnYaml>) -> Option<ColumnSpec> {
-    let policies = Policy::ALL.map(|policy| (policy.name(), policy));
-    let (from, column_type, policy) = match form {
+fn entry(check: &mut Checker, name: &Spanned<String>, form: &WordOr<ColumnYaml>, engine: Engine) -> Option<Entry> {
+    let (treatments, keep) = (treatments(), Treatment::Read(Policy::Keep));
+    let (from, column_type, treatment, encoding) = match form {
         WordOr::Word(word) => {
-            match (policies.iter().find(|(known, _)| known.eq_ignore_ascii_case(word)), word.parse::<ColumnType>()) {
-                (Some((_, policy)), _) => (None, None, *policy),
-                (None, Ok(column_type)) => (None, Some(column_type), Policy::Keep),
+            match (treatments.iter().find(|(known, _)| known.eq_ignore_ascii_case(word)), word.parse::<ColumnType>()) {
+                (Some((_, treatment)), _) => (None, None, *treatment, None),
+                (None, Ok(column_type)) => (None, Some(column_type), keep, None),
                 (None, Err(_)) => {
-                    let hint = did_you_mean(word, Policy::ALL.map(Policy::name));
-                    check.error(name, format!("`{word}` is neither a policy (keep, hash, mask, redact) nor a type such as varchar(40).{hint}"));
+                    let known = || treatments.iter().map(|(known, _)| known);
+                    let (known, hint) = (listed(known()), did_you_mean(word, known()));
+                    check.error(
+                        name,
+                        format!("`{word}` is neither a policy ({known}) nor a type such as varchar(40).{hint}"),
+                    );
                     return None;
                 }
             }
         }
-        WordOr::Long(long) => (
-            long.from.clone(),
-            long.column_type.as_ref().and_then(|setting| check.parse(setting, &setting.value)),
-            check.choice("policy", &long.policy, &policies).unwrap_or_default(),
-        ),
+        WordOr::Long(long) => {
+            if engine == Engine::Files {
+                check.misplaced("encoding", &long.encoding, "a database's column. For files, set it on the table");
+            }
+            (
+                long.from.clone(),
+                long.column_type.as_ref().and_then(|setting| check.parse(setting, &setting.value)),
+                check.choice("policy", &long.policy, &treatments).unwrap_or(keep),
+                long.encoding.as_ref().and_then(|setting| super::files::encoding(check, setting)),
+            )
+        }
+    };
+    let (own, from): (Ident, _) = (check.parse(name, &name.value)?, from.unwrap_or_else(|| name.value.clone()));
+    let Treatment::Read(policy) = treatment else {
+        return Some(Entry::Unread(Unread { name: own, from, is_dropped: matches!(treatment, Treatment::Drop) }));
     };
     if let (Some(given), Some(needed)) = (column_type, policy.output_type())
         && !given.holds(needed)
     {
         check.error(name, format!("`{}` needs at least {needed}, not {given}", policy.name()));
     }
-    let warehouse_name: Ident = check.parse(name, &name.value)?;
-    Some(ColumnSpec { name: warehouse_name, from: from.unwrap_or_else(|| name.value.clone()), column_type, policy })
+    Some(Entry::Read(ColumnSpec { name: own, from, column_type, policy, encoding }))
 }

@@ -13,6 +13,7 @@ use super::yaml::{Checker, Names, Setting, Spanned, WordOr};
 use super::{File, Files, MAX_DERIVED, MAX_ROLLUPS, Problems, graph};
 use crate::name::{TableName, did_you_mean};
 use crate::spec::{Body, DerivedSpec, Export, ExportFormat, Layout, Schemas};
+use crate::sql::{LEDGER_BYTES, SAFE_SQL_BYTES};
 use crate::upkeep::RESTORED_SUFFIX;
 
 /// Each adds a statement to its table's loads, which hold 40.
@@ -166,6 +167,12 @@ fn read(table: &TableName, files: &Declared, known: &Known, problems: &mut Probl
             let select = query::read(sql.text, None);
             let select = select.map_err(|mistake| problems.error(sql.path, mistake.line, mistake.message)).ok()?;
             reads.add(&select, known, sql.path, None, problems);
+            if sql.text.len() + LEDGER_BYTES > SAFE_SQL_BYTES {
+                let doubt = format!(
+                    "the Data API may take no more than {SAFE_SQL_BYTES} bytes of SQL, which `nightshift doctor` tells. Move part of this into a model"
+                );
+                problems.warning(sql.path, 1, doubt);
+            }
             if is_view { Body::View(select.query) } else { Body::Table(select.query) }
         }
         (None, Some(rollup)) if !is_view => {

@@ -105,7 +105,7 @@ fn location(check: &mut Checker, from: &Spanned<String>) -> (Option<String>, Str
     (None, prefix.to_owned())
 }
 
-fn encoding(check: &mut Checker, setting: &Spanned<String>) -> Option<String> {
+pub fn encoding(check: &mut Checker, setting: &Spanned<String>) -> Option<String> {
     // Windows and Python know Shift_JIS by a name that the Encoding Standard lacks.
     let label = if setting.value.eq_ignore_ascii_case("cp932") { "windows-31j" } else { &setting.value };
     let found = encoding_rs::Encoding::for_label_no_replacement(label.as_bytes());

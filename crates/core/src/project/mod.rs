@@ -2,6 +2,7 @@
 
 mod checks;
 mod columns;
+mod connection;
 mod derived;
 mod files;
 mod graph;
@@ -95,7 +96,8 @@ impl Project {
         let schemas = project.as_ref().map(|project| project.schemas.clone()).unwrap_or_default();
         let (grants, zone) =
             (grants.unwrap_or_default(), project.as_ref().and_then(|project| project.timezone.iana_name()));
-        let sources = source::read_all(files, &schemas.original, &mut problems);
+        let timezone = project.as_ref().map_or(TimeZone::UTC, |project| project.timezone.clone());
+        let sources = source::read_all(files, &schemas.original, &timezone, &mut problems);
         let around = derived::Surroundings {
             schemas: &schemas,
             sources: &sources,

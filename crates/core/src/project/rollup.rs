@@ -67,7 +67,9 @@ impl RollupYaml {
             final_after,
         };
         let listed = || source.columns.listed.iter().map(|column| &column.name);
-        for name in spec.columns_read().iter().filter(|_| !source.columns.keep_others) {
+        let needs_listing =
+            |name: &&Ident| !source.columns.keep_others || source.columns.unread(name, name.as_str()).is_some();
+        for name in spec.columns_read().iter().filter(needs_listing) {
             if !listed().any(|column| column == name) && !name.as_str().starts_with('_') {
                 let hint = did_you_mean(name.as_str(), listed());
                 check.error(&self.from, format!("`{name}` is not among the `columns` of {}.{hint}", source.table));

@@ -2,12 +2,14 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use jiff::tz::TimeZone;
 use serde::Deserialize;
 use sqlparser::dialect::GenericDialect;
 use sqlparser::tokenizer::{Token, Tokenizer};
 
 use super::checks::hundredths_of_percent;
 use super::columns::{self, ColumnsYaml};
+use super::connection::{self, ConnectionYaml};
 use super::files::FileYaml;
 use super::settings::is_plain_name;
 use super::yaml::{Checker, Entries, Names, Setting, Spanned, line};
@@ -17,6 +19,8 @@ use crate::load::guards::MaxShrink;
 use crate::name::{Ident, TableName};
 use crate::reconcile::Reconcile;
 use crate::shape::SNAPSHOT_ID;
+use crate::source::coverage::Start;
+use crate::source::window::Window;
 use crate::spec::{BadValues, Deletes, Engine, LoadSpec, Mode, Relation, SourceSpec};
 use crate::time::{Length, Period};
 use crate::upkeep::{DeepCopy, Retain};
@@ -61,6 +65,8 @@ struct SourceYaml {
     #[serde(rename = "type")]
     engine: Spanned<String>,
     secret: Option<String>,
+    connection: Setting<ConnectionYaml>,
+    window: Setting<String>,
     timezone: Setting<String>,
     max_connections: Setting<u32>,
     prefix: Option<String>,
@@ -78,6 +84,7 @@ struct TableYaml {
     key: Setting<Names>,
     cursor: Setting<Names>,
     lookback: Setting<String>,
+    start: Setting<String>,
     columns: Setting<ColumnsYaml>,
     deletes: Setting<String>,
     reconcile: Setting<String>,
@@ -126,24 +133,37 @@ pub struct Sources {
     bytes: usize,
 }
 
-pub fn read_all(files: &Files, schema: &Ident, problems: &mut Problems) -> Sources {
+pub fn read_all(files: &Files, schema: &Ident, zone: &TimeZone, problems: &mut Problems) -> Sources {
     let mut sources = Sources::default();
     for file in files.under("sources", &["yaml", "yml"]) {
         let mut check = Checker { file: file.path, problems };
-        sources.incomplete |= read(&mut check, file, schema, &mut sources).is_none();
+        sources.incomplete |= read(&mut check, file, schema, zone, &mut sources).is_none();
     }
     sources
 }
 
-fn read(check: &mut Checker, file: File, schema: &Ident, sources: &mut Sources) -> Option<()> {
+fn read(check: &mut Checker, file: File, schema: &Ident, zone: &TimeZone, sources: &mut Sources) -> Option<()> {
     let yaml: SourceYaml = check.read(file.text)?;
     let source = SourceSpec {
         name: file.stem.to_owned(),
         engine: check.choice("type", &Some(yaml.engine), &ENGINES)?,
+        connection: yaml
+            .connection
+            .as_ref()
+            .map(|own| connection::read(check, own, yaml.secret.is_some()))
+            .unwrap_or_default(),
+        window: yaml
+            .window
+            .as_ref()
+            .and_then(|own| Window::parse(&own.value, zone).map_err(|why| check.error(own, why)).ok()),
         secret: yaml.secret,
         timezone: check.timezone(&yaml.timezone).and_then(|zone| zone.iana_name().map(str::to_owned)),
         max_connections: check.number("max_connections", &yaml.max_connections, 1..=100, 8),
     };
+    if source.engine == Engine::Files {
+        check.misplaced("connection", &yaml.connection, "a database");
+        check.misplaced("window", &yaml.window, "a database");
+    }
     if !is_plain_name(&source.name, 64) {
         check.problems.error(
             file.path,
@@ -178,7 +198,9 @@ fn read(check: &mut Checker, file: File, schema: &Ident, sources: &mut Sources) 
             check.error(&name, format!("a project loads at most {MAX_TABLES} tables. Split it in two"));
             return None;
         }
-        let Some(spec) = load(check, &name, table, &source, &own.unwrap_or_default(), &defaults) else { continue };
+        let Some(spec) = load(check, &name, table, &source, zone, &own.unwrap_or_default(), &defaults) else {
+            continue;
+        };
         sources.bytes = sources.bytes.saturating_add(serde_json::to_vec(&spec).map_or(usize::MAX, |json| json.len()));
         if sources.bytes > MAX_SETTINGS_BYTES {
             let (most, advice) =
@@ -200,6 +222,7 @@ fn load(
     name: &Spanned<String>,
     table: TableName,
     source: &SourceSpec,
+    zone: &TimeZone,
     own: &TableYaml,
     defaults: &TableYaml,
 ) -> Option<LoadSpec> {
@@ -223,6 +246,7 @@ fn load(
         for (key, setting) in [
             ("where", setting!(filter)),
             ("lookback", setting!(lookback)),
+            ("start", setting!(start)),
             ("deletes", setting!(deletes)),
             ("reconcile", setting!(reconcile)),
         ] {
@@ -241,6 +265,11 @@ fn load(
     let is_whole = matches!(mode, Mode::Replace | Mode::Snapshot);
     let cursor = if is_whole { &own.cursor } else { setting!(cursor) };
     let deletes = if is_whole || mode == Mode::Append { &own.deletes } else { setting!(deletes) };
+    let has_cursor = cursor.as_ref().is_some_and(|cursor| !cursor.value.0.is_empty());
+    let start = if has_cursor { setting!(start) } else { &own.start };
+    if !has_cursor && files.is_none() {
+        check.misplaced("start", start, "a table with a `cursor`. Use `where` for any other");
+    }
     let removes_by_default = deletes.is_none() && mode == Mode::Upsert && files.is_none();
     let usual_deletes = if removes_by_default { Deletes::Remove } else { Deletes::Ignore };
     let usual_reconcile = if is_whole || files.is_some() { Reconcile::Never } else { Reconcile::Always };
@@ -263,7 +292,10 @@ fn load(
         key: setting!(key).as_ref().map(|key| key.value.0.clone()),
         cursor: cursor.as_ref().map(|cursor| cursor.value.0.clone()).unwrap_or_default(),
         lookback: setting!(lookback).as_ref().and_then(|lookback| check.parse(lookback, &lookback.value)),
-        columns: setting!(columns).as_ref().map(|yaml| columns::read(check, yaml)).unwrap_or_default(),
+        start: start
+            .as_ref()
+            .and_then(|start| Start::parse(&start.value, zone).map_err(|why| check.error(start, why)).ok()),
+        columns: setting!(columns).as_ref().map(|yaml| columns::read(check, yaml, source.engine)).unwrap_or_default(),
         deletes: check.choice("deletes", deletes, &DELETES).unwrap_or(usual_deletes),
         removes_by_default,
         reconcile: check.choice("reconcile", setting!(reconcile), &RECONCILES).unwrap_or(usual_reconcile),
@@ -308,7 +340,7 @@ fn load(
 fn retain(check: &mut Checker, yaml: &RetainYaml, spec: &LoadSpec) -> Option<Retain> {
     let listed = spec.columns.listed.iter().find(|column| column.from == yaml.column.value);
     let column: Ident = check.parse(&yaml.column, listed.map_or(&yaml.column.value, |column| column.name.as_str()))?;
-    let is_loaded = spec.columns.keep_others
+    let is_loaded = (spec.columns.keep_others && spec.columns.unread(&column, &yaml.column.value).is_none())
         || spec.columns.listed.iter().any(|listed| listed.name == column)
         || (spec.mode == Mode::Snapshot && column.as_str() == SNAPSHOT_ID);
     if !is_loaded {
@@ -331,7 +363,8 @@ fn check_listed(check: &mut Checker, role: &str, names: &Spanned<Names>, spec: &
     let mut earlier = HashSet::new();
     for name in &names.value.0 {
         let is_listed = own.contains(name.to_lowercase().as_str()) || from.contains(name.as_str());
-        if !is_listed && !spec.columns.keep_others && !listed.is_empty() {
+        let is_unread = spec.columns.unread_at_source(name).is_some();
+        if !is_listed && (is_unread || (!spec.columns.keep_others && !listed.is_empty())) {
             check.error(
                 names,
                 format!(

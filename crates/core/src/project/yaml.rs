@@ -173,15 +173,11 @@ fn options() -> serde_saphyr::Options {
 }
 
 fn is_schedule(text: &str) -> bool {
-    let fields = |kind: &str| Some(text.strip_prefix(kind)?.strip_suffix(')')?.split_whitespace().collect::<Vec<_>>());
+    let fields = text.strip_prefix("cron(").and_then(|rest| rest.strip_suffix(')'));
     let is_plain = |field: &&str| field.bytes().all(|byte| byte.is_ascii_alphanumeric() || b",-*?/#".contains(&byte));
-    match (fields("cron(").as_deref(), fields("rate(").as_deref()) {
-        (Some(all @ [_, _, day, _, weekday, _]), _) => all.iter().all(is_plain) && (*day == "?") != (*weekday == "?"),
-        (_, Some([count, unit])) => {
-            count.parse::<u32>().is_ok_and(|count| count > 0)
-                && ["minute", "hour", "day"].contains(&unit.trim_end_matches('s'))
-        }
-        _ => false,
+    match fields.map(|fields| fields.split_whitespace().collect::<Vec<_>>()).as_deref() {
+        Some(all @ [_, _, day, _, weekday, _]) => all.iter().all(is_plain) && (*day == "?") != (*weekday == "?"),
+        _ => crate::run::schedule::rate_in_minutes(text).is_some(),
     }
 }
 

@@ -5,9 +5,11 @@
 
 use crate::load::plan::Typed;
 use crate::name::{Ident, TableName, listed, quoted_list};
+use crate::sql::sanitise::Policies;
 use crate::sql::staging::Files;
-use crate::sql::table::ExistingColumn;
+use crate::sql::table::{ExistingColumn, as_text};
 use crate::sql::{drop_table, exactly, unload};
+use crate::types::ColumnType;
 use crate::upkeep::{Archive, Cutoff};
 
 const RANK: &str = "_nightshift_rank";
@@ -20,6 +22,7 @@ pub struct Lot {
     pub listing: Listing,
     pub columns: Vec<ExistingColumn>,
     pub retired: Vec<Ident>,
+    pub policies: Option<Policies>,
     pub rank: usize,
     /// Which of their rows are wanted.
     pub condition: String,
@@ -40,8 +43,8 @@ pub fn of<'a>(archives: impl IntoIterator<Item = (&'a Archive, String)>) -> Vec<
         rank += usize::from(highest.is_some_and(|earlier| !follows(earlier)));
         highest = Some(&archive.cutoff);
         let is_alike = |lot: &&mut Lot| {
-            (lot.rank, &lot.columns, &lot.retired, &lot.condition)
-                == (rank, &archive.columns, &archive.retired, &condition)
+            (lot.rank, &lot.columns, &lot.retired, &lot.policies, &lot.condition)
+                == (rank, &archive.columns, &archive.retired, &archive.policies, &condition)
         };
         match lots.last_mut().filter(is_alike) {
             Some(Lot { listing: Listing::Files(files), .. }) => files.extend(archive.files.iter().cloned()),
@@ -49,6 +52,7 @@ pub fn of<'a>(archives: impl IntoIterator<Item = (&'a Archive, String)>) -> Vec<
                 listing: Listing::Files(archive.files.clone()),
                 columns: archive.columns.clone(),
                 retired: archive.retired.clone(),
+                policies: archive.policies.clone(),
                 rank,
                 condition,
             }),
@@ -72,14 +76,35 @@ impl Gathering<'_> {
 
     /// `takes` says which of the lot's columns fit this table's.
     pub fn add(&self, lot: &Lot, files: &Files, takes: impl Fn(&ExistingColumn) -> bool) -> Vec<String> {
-        let names = quoted_list(lot.columns.iter().filter(|column| takes(column)).map(|column| &column.name));
-        let (table, scratch) = (self.table.sql(), self.scratch.sql());
         let mut statements = unload::read_back(self.scratch, &lot.columns, files);
-        statements.push(format!(
-            "INSERT INTO {table} ({names}, {RANK}) SELECT {names}, {} FROM {scratch} WHERE {}",
-            lot.rank, lot.condition
+        statements.push(self.insert(
+            self.scratch,
+            lot.columns.iter().filter(|column| takes(column)),
+            lot.rank,
+            &lot.condition,
         ));
         statements
+    }
+
+    pub fn insert<'c>(
+        &self,
+        from: &TableName,
+        columns: impl Iterator<Item = &'c ExistingColumn> + Clone,
+        rank: usize,
+        condition: &str,
+    ) -> String {
+        let is_text_here = |column: &ExistingColumn| {
+            self.columns.iter().any(|own| own.name == column.name && own.kind().is_some_and(ColumnType::is_text))
+        };
+        let value = |column: &ExistingColumn| {
+            if is_text_here(column) { as_text(column, &column.name.sql()) } else { column.name.sql() }
+        };
+        let (names, values) = (quoted_list(columns.clone().map(|column| &column.name)), listed(columns.map(value)));
+        format!(
+            "INSERT INTO {} ({names}, {RANK}) SELECT {values}, {rank} FROM {} WHERE {condition}",
+            self.table.sql(),
+            from.sql()
+        )
     }
 
     /// Each key's last version. One whose retention value rose is in a later archive of the same rank.

@@ -3,3 +3,4 @@
 pub mod lots;
 pub mod recall;
 pub mod restore;
+pub mod today;

@@ -7,13 +7,16 @@ use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
 use super::lots::{self, Gathering, Listing, Lot};
+use super::today::Today;
 use crate::failure::{Kind, Result};
 use crate::load::removal::Removal;
 use crate::name::{Ident, TableName, listed, literal};
 use crate::project::Project;
+use crate::spec::Columns;
+use crate::sql::sanitise::{Policies, Sanitising};
 use crate::sql::staging::Files;
 use crate::sql::table::ExistingColumn;
-use crate::sql::{drop_table, publish};
+use crate::sql::{drop_table, publish, unload};
 use crate::time::parse_time;
 use crate::types::ColumnType;
 use crate::upkeep::{Archive, RESTORED_SUFFIX, value_at};
@@ -44,6 +47,9 @@ pub struct Restore {
     pub rows: Wanted,
     /// The source's `timezone`.
     pub source_zone: Option<String>,
+    /// The table's `columns:`, whose policies apply to old rows too.
+    #[serde(default)]
+    pub columns: Columns,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -79,9 +85,10 @@ impl Restore {
             }
             _ => return Err(wrong("a restore takes either `from` and `to`, or `removed`".into())),
         };
-        let source_zone =
-            project.loads.iter().find(|spec| spec.table == *of).and_then(|spec| spec.source.timezone.clone());
-        Ok(Self { of: of.clone(), into, rows, source_zone })
+        let spec = project.loads.iter().find(|spec| spec.table == *of);
+        let (source_zone, columns) =
+            spec.map(|spec| (spec.source.timezone.clone(), spec.columns.clone())).unwrap_or_default();
+        Ok(Self { of: of.clone(), into, rows, source_zone, columns })
     }
 }
 
@@ -96,6 +103,7 @@ pub struct Restoration {
     /// Every column that a lot has, in a type that holds all of its values.
     columns: Vec<ExistingColumn>,
     series: Vec<Series>,
+    today: Today,
     /// How many rows there must be, where that is known.
     pub rows: Option<u64>,
     /// The run whose removed rows these are.
@@ -109,9 +117,21 @@ pub struct Original<'a> {
     pub zone: Option<TimeZone>,
 }
 
+/// Statements that build a restored table. Those of one piece come before its sanitising.
+pub struct Piece {
+    pub statements: Vec<String>,
+    pub sanitising: Option<Sanitising>,
+}
+
 impl Restoration {
     /// `archives` are oldest first.
-    pub fn of_archives(original: &Original, archives: &[Archive], from: &Zoned, until: &Zoned) -> Result<Self> {
+    pub fn of_archives(
+        original: &Original,
+        archives: &[Archive],
+        from: &Zoned,
+        until: &Zoned,
+        today: Today,
+    ) -> Result<Self> {
         let Some(last) = archives.last() else {
             let table = original.table;
             return Err(Kind::Project
@@ -135,11 +155,11 @@ impl Restoration {
             let key = last.and_then(|archive| archive.key.clone()).unwrap_or_else(|| original.key.clone());
             Series { key, retained_by: last.map(|archive| archive.cutoff.column.clone()), lots: lots::of(archives) }
         };
-        Ok(Self::new(last.columns.clone(), wanted.into_values().map(series).collect()))
+        Ok(Self::new(&last.columns, last.policies.as_ref(), wanted.into_values().map(series).collect(), today))
     }
 
     /// `removals` are oldest first.
-    pub fn of_removals(table: &TableName, removals: &[Removal], run: Option<&str>) -> Result<Self> {
+    pub fn of_removals(table: &TableName, removals: &[Removal], run: Option<&str>, today: Today) -> Result<Self> {
         let mut runs: Vec<_> = removals.iter().rev().filter_map(|removal| removal.runs.last()).collect();
         runs.dedup();
         let Some(run) = run.or(runs.first().map(|run| run.as_str())) else {
@@ -157,18 +177,24 @@ impl Restoration {
             listing: Listing::Manifest(removal.manifest.clone()),
             columns: removal.columns.clone(),
             retired: Vec::new(),
+            policies: removal.policies.clone(),
             rank: 0,
             condition: "1 = 1".into(),
         };
         let series = Series { lots: own.iter().map(lot).collect(), key: Vec::new(), retained_by: None };
         let rows = Some(own.iter().map(|removal| removal.rows).sum());
-        Ok(Self { rows, run: Some(run.to_owned()), ..Self::new(last.columns.clone(), vec![series]) })
+        Ok(Self {
+            rows,
+            run: Some(run.to_owned()),
+            ..Self::new(&last.columns, last.policies.as_ref(), vec![series], today)
+        })
     }
 
-    fn new(mut columns: Vec<ExistingColumn>, series: Vec<Series>) -> Self {
-        let lots = series.iter().flat_map(|series| &series.lots);
-        lots.flat_map(|lot| &lot.columns).for_each(|column| make_room(&mut columns, column));
-        Self { columns, series, rows: None, run: None }
+    fn new(latest: &[ExistingColumn], policies: Option<&Policies>, series: Vec<Series>, today: Today) -> Self {
+        let (mut columns, lots) = (today.columns(latest, policies), series.iter().flat_map(|series| &series.lots));
+        lots.flat_map(|lot| today.columns(&lot.columns, lot.policies.as_ref()))
+            .for_each(|column| make_room(&mut columns, &column));
+        Self { columns, series, today, rows: None, run: None }
     }
 
     pub fn lots(&self) -> impl Iterator<Item = &Lot> {
@@ -176,8 +202,9 @@ impl Restoration {
     }
 
     /// Builds the table beside its place. `manifests` has one for each of [`Restoration::lots`].
-    pub fn build(&self, table: &TableName, manifests: &[Files]) -> Vec<String> {
-        let (next, [gathered, scratch]) = (publish::next(table), work_tables(table));
+    pub fn build(&self, table: &TableName, manifests: &[Files]) -> Vec<Piece> {
+        let mut pieces = Vec::new();
+        let (next, [gathered, scratch, sanitised, values, outputs]) = (publish::next(table), work_tables(table));
         let gathering = Gathering { table: &gathered, scratch: &scratch, columns: &self.columns };
         let (mut statements, mut manifests) = (publish::clear(table), manifests.iter());
         statements.push(format!(
@@ -189,12 +216,25 @@ impl Restoration {
         for series in &self.series {
             statements.extend(gathering.create());
             for (lot, files) in series.lots.iter().zip(&mut manifests) {
-                statements.extend(gathering.add(lot, files, |_| true));
+                let (policies, condition) = (lot.policies.as_ref(), lot.condition.clone());
+                let (stale, shown) =
+                    (self.today.stale(&lot.columns, policies), self.today.columns(&lot.columns, policies));
+                if stale.is_empty() {
+                    statements.extend(gathering.add(lot, files, |column| shown.contains(column)));
+                    continue;
+                }
+                statements.extend(unload::read_back(&scratch, &lot.columns, files));
+                let [from, into, values, outputs] = [&scratch, &sanitised, &values, &outputs].map(Clone::clone);
+                let sanitising =
+                    Sanitising { from, condition, columns: lot.columns.clone(), stale, into, values, outputs };
+                pieces.push(Piece { statements, sanitising: Some(sanitising) });
+                statements = vec![gathering.insert(&sanitised, shown.iter(), lot.rank, "1 = 1")];
             }
             statements.push(format!("INSERT INTO {} ({}) {}", next.sql(), gathering.names(), series.rows(&gathering)));
         }
         statements.extend(work_tables(table).iter().map(drop_table));
-        statements
+        pieces.push(Piece { statements, sanitising: None });
+        pieces
     }
 }
 
@@ -217,8 +257,8 @@ impl Series {
 }
 
 /// What a restore makes beside the table that it builds.
-pub fn work_tables(table: &TableName) -> [TableName; 2] {
-    ["gathered", "lot"].map(|role| table.companion(&table.schema, role))
+pub fn work_tables(table: &TableName) -> [TableName; 5] {
+    ["gathered", "lot", "sanitised", "values", "outputs"].map(|role| table.companion(&table.schema, role))
 }
 
 fn make_room(columns: &mut Vec<ExistingColumn>, archived: &ExistingColumn) {

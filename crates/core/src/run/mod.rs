@@ -1,3 +1,4 @@
 //! How runs stand to one another.
 
 pub mod order;
+pub mod schedule;

@@ -2,15 +2,17 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::coverage::Coverage;
 use super::loaded::{Loaded, LoadedColumn, ReadSettings};
 use super::settings::{self, Break, Effect};
+use super::unread;
 use crate::batch::Purpose;
 use crate::failure::{Failure, Kind, Result};
 use crate::files::{BadRows, FILE_COLUMN};
 use crate::identity;
 use crate::load::guards::Consent;
-use crate::name::{Ident, TableName};
-use crate::shape::{Column, Shape, SourceTable};
+use crate::name::{Ident, TableName, listed};
+use crate::shape::{Column, Shape, SourceColumn, SourceTable};
 use crate::spec::{LoadSpec, Mode};
 use crate::types::ColumnType;
 
@@ -36,6 +38,9 @@ pub struct Drift {
     /// The user has said that another origin has the same rows.
     #[serde(default)]
     pub has_moved: bool,
+    /// For a reload, the columns whose stored values are put under their new policy.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub resanitised: Vec<Ident>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -82,12 +87,23 @@ impl Drift {
         let may_end_history = occasion.purpose == Purpose::Changes && spec.removes_by_default && before.holds_history();
         drift.refills = is_reload || occasion.lacks_rows || may_reuse_keys || may_end_history;
         let mut effects = settings::compare(before, &drift.loaded, &wanted);
-        effects.extend(narrowed(before, &drift.loaded).filter(|_| is_reload));
+        let is_resanitised =
+            |name: &Ident| effects.iter().any(|effect| matches!(effect, Effect::Sanitise(column, _) if column == name));
+        let narrowed: Vec<_> = narrowed(before, &drift.loaded, is_resanitised).filter(|_| is_reload).collect();
+        effects.extend(narrowed);
         for effect in effects {
             match effect {
                 Effect::ReadAgain => drift.refills = true,
                 Effect::Refill(column) if is_only_in_new_files(before, spec, &column) => {}
                 Effect::Refill(column) => drift.refill([column]),
+                Effect::Sanitise(column, why) if is_reload && occasion.consent.discards_history => {
+                    drift.breach(why, Break::Columns(vec![column]));
+                }
+                Effect::Sanitise(column, _) if is_reload => {
+                    drift.refill((!drift.loaded.key.contains(&column)).then(|| column.clone()));
+                    drift.resanitised.push(column);
+                }
+                Effect::Sanitise(_, why) => return Err(needs_reload(&spec.table, &why)),
                 Effect::Refuse(_, Break::Origin) if occasion.consent.is_accepted && !is_reload => {
                     drift.has_moved = true;
                     drift.refill(drift.loaded.is_of_files().then(|| Ident::fixed(FILE_COLUMN)));
@@ -99,19 +115,39 @@ impl Drift {
         }
         drift.inherit(before, occasion);
         if !is_reload {
-            drift.changes = changes(before, &drift.loaded, shape);
-            drift.keep_columns(before, &wanted);
+            drift.changes = changes(spec, source, before, &drift.loaded);
+            drift.keep_types(before, &wanted);
         }
+        let unread = unread::columns(spec, source, before, &drift, occasion)?;
+        drift.alters_table |= unread
+            .iter()
+            .any(|column| column.is_emptied && before.column(&column.name).is_some_and(|old| !old.is_emptied));
+        drift.loaded.columns.extend(unread);
         Ok(drift)
     }
 
+    /// Adds what `start` now asks for to the rows that the table covers. Nothing stands for all rows.
+    pub fn cover(&mut self, occasion: &Occasion, shape: &Shape, wanted: Option<Coverage>) {
+        let starts_afresh = occasion.purpose == Purpose::Reload && occasion.consent.discards_history;
+        let Some(before) = occasion.before.filter(|_| !starts_afresh) else { return self.loaded.coverage = wanted };
+        let held = before.coverage.clone().filter(|held| held.fits(shape));
+        self.loaded.coverage = held.zip(wanted).map(|(held, wanted)| held.with(&wanted));
+        if self.loaded.coverage != before.coverage {
+            self.refills = true;
+            self.loaded.owed = occasion.purpose.is_partial().then(|| self.refilled.clone());
+        }
+    }
+
     fn first(spec: &LoadSpec, source: &SourceTable, shape: &Shape, wanted: &ReadSettings) -> Self {
-        let column = |Column { name, source, column_type, policy }: &Column| LoadedColumn {
+        let column = |Column { name, source, column_type, policy, encoding }: &Column| LoadedColumn {
             name: name.clone(),
             from: source.name.clone(),
             column_type: *column_type,
             policy: *policy,
             retired: false,
+            has_vanished: false,
+            is_emptied: false,
+            encoding: encoding.clone(),
             natural: Some(source.natural).filter(|natural| natural != column_type),
             declared: spec.columns.listed.iter().find(|listed| listed.name == *name).and_then(|own| own.column_type),
         };
@@ -131,6 +167,7 @@ impl Drift {
             instance: source.instance.clone(),
             server_is_utc: source.server_is_utc,
             database: source.database.clone(),
+            coverage: None,
         };
         let (changes, refilled) = Default::default();
         Self {
@@ -142,6 +179,7 @@ impl Drift {
             breach: None,
             is_made_again: false,
             has_moved: false,
+            resanitised: Vec::new(),
         }
     }
 
@@ -190,8 +228,8 @@ impl Drift {
         }
     }
 
-    /// The table keeps its retired columns, and the wider of each two types.
-    fn keep_columns(&mut self, before: &Loaded, wanted: &ReadSettings) {
+    /// The table keeps the wider of each two types.
+    fn keep_types(&mut self, before: &Loaded, wanted: &ReadSettings) {
         self.alters_table = self.loaded.has_marks() && !before.has_marks();
         for column in &mut self.loaded.columns {
             let Some(old) = before.column(&column.name) else {
@@ -208,9 +246,6 @@ impl Drift {
             }
             self.alters_table |= column.column_type != old.column_type;
         }
-        let retired = before.columns.iter().filter(|old| self.loaded.column(&old.name).is_none());
-        let retired: Vec<_> = retired.map(|old| LoadedColumn { retired: true, ..old.clone() }).collect();
-        self.loaded.columns.extend(retired);
     }
 }
 
@@ -223,12 +258,18 @@ fn is_only_in_new_files(before: &Loaded, spec: &LoadSpec, column: &Ident) -> boo
 }
 
 /// A reload gives each column just the type that is asked for, which may not hold the old values.
-fn narrowed<'a>(before: &'a Loaded, now: &'a Loaded) -> impl Iterator<Item = Effect> + 'a {
-    now.columns.iter().filter_map(|LoadedColumn { name, column_type: new, .. }| {
-        let old = before.column(name)?.column_type;
-        let why = format!("column `{name}` changed from {old} to {new}");
-        (!new.holds(old)).then(|| Effect::Refuse(why, Break::Columns(Vec::new())))
-    })
+fn narrowed<'a>(
+    before: &'a Loaded,
+    now: &'a Loaded,
+    is_resanitised: impl Fn(&Ident) -> bool + 'a,
+) -> impl Iterator<Item = Effect> + 'a {
+    now.columns.iter().filter(move |column| !is_resanitised(&column.name)).filter_map(
+        |LoadedColumn { name, column_type: new, .. }| {
+            let old = before.column(name)?.column_type;
+            let why = format!("column `{name}` changed from {old} to {new}");
+            (!new.holds(old)).then(|| Effect::Refuse(why, Break::Columns(Vec::new())))
+        },
+    )
 }
 
 /// The one of two types that holds the other.
@@ -249,25 +290,37 @@ fn other_origin(table: &TableName, why: &str) -> Failure {
     Kind::Schema.because(format!("{}. {same}", needs_reload(table, why)))
 }
 
-fn changes(before: &Loaded, now: &Loaded, shape: &Shape) -> Vec<String> {
+fn changes(spec: &LoadSpec, source: &SourceTable, before: &Loaded, now: &Loaded) -> Vec<String> {
     let type_in = |loaded: &'_ Loaded, name: &str| {
         loaded.seen.iter().find(|(seen, _)| seen == name).map(|(_, native)| native.clone())
     };
-    let mut changes = Vec::new();
-    for (name, native) in &now.seen {
-        match type_in(before, name) {
-            None if shape.columns.iter().any(|column| column.source.name == *name) => {
-                changes.push(format!("source column `{name}` ({native}) is new, and is now loaded"));
+    let (mut changes, mut new) = (Vec::new(), Vec::new());
+    for SourceColumn { name, native, .. } in &source.columns {
+        let fate = match type_in(before, name) {
+            Some(old) => {
+                changes
+                    .extend((old != *native).then(|| format!("source column `{name}` changed from {old} to {native}")));
+                continue;
             }
-            None => changes
-                .push(format!("source column `{name}` ({native}) is new, and stays behind as it is not in `columns:`")),
-            Some(old) if old != *native => {
-                changes.push(format!("source column `{name}` changed from {old} to {native}"))
-            }
-            Some(_) => {}
-        }
+            None if now.columns.iter().any(|column| column.from == *name) => "is now loaded",
+            None if spec.columns.unread_at_source(name).is_some() => continue,
+            None if spec.columns.keep_others => "looks personal, so it stays behind until it is listed in `columns:`",
+            None => "stays behind as it is not in `columns:`",
+        };
+        changes.push(format!("source column `{name}` ({native}) is new, and {fate}"));
+        new.push(format!("`{name}`"));
     }
-    let dropped = before.seen.iter().filter(|(name, _)| type_in(now, name).is_none());
-    changes.extend(dropped.map(|(name, _)| format!("source column `{name}` was dropped; it stays in the warehouse")));
+    let is_news = |name: &String| type_in(now, name).is_none() && spec.columns.unread_at_source(name).is_none();
+    let guess = if new.is_empty() { String::new() } else { format!(", or it may be a rename, to {}", listed(new)) };
+    changes.extend(before.seen.iter().filter(|(name, _)| is_news(name)).map(|(name, _)| {
+        let is_stored = before.columns.iter().any(|column| column.from == *name);
+        let fate = if is_stored { "; it stays in the warehouse" } else { "" };
+        let choice = if is_stored && spec.columns.keep_others {
+            ". A mart that reads it fails until it is `retired` or `drop`"
+        } else {
+            ""
+        };
+        format!("source column `{name}` was dropped{guess}{fate}{choice}")
+    }));
     changes
 }

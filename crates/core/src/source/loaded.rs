@@ -5,12 +5,14 @@ use std::ops::Not;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
+use super::coverage::Coverage;
 use super::database::DatabaseId;
 pub use super::settings::ReadSettings;
 use crate::files::FILE_COLUMN;
 use crate::name::Ident;
-use crate::shape::{DELETED_AT, SNAPSHOT_ID};
+use crate::shape::{DELETED_AT, SNAPSHOT_ID, is_padded};
 use crate::spec::{Deletes, Mode, Policy};
+use crate::sql::sanitise::Policies;
 use crate::sql::table::ExistingColumn;
 use crate::types::ColumnType;
 
@@ -24,6 +26,14 @@ pub struct LoadedColumn {
     /// No longer read. Its old values stay in the warehouse.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub retired: bool,
+    /// Retired because the source lost it, perhaps to a rename. The project does not say yet what becomes of it.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub has_vanished: bool,
+    /// Retired by `drop`, so that it holds only NULL.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub is_emptied: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub encoding: Option<String>,
     /// The type that holds the source's values, where it is another.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub natural: Option<ColumnType>,
@@ -67,6 +77,9 @@ pub struct Loaded {
     pub server_is_utc: Option<bool>,
     #[serde(default)]
     pub database: Option<DatabaseId>,
+    /// Nothing if it has rows of any age.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub coverage: Option<Coverage>,
 }
 
 impl Loaded {
@@ -76,6 +89,16 @@ impl Loaded {
 
     pub fn retired(&self) -> Vec<Ident> {
         self.columns.iter().filter(|column| column.retired).map(|column| column.name.clone()).collect()
+    }
+
+    pub fn policies(&self) -> Policies {
+        let sanitised = self.columns.iter().filter(|column| column.policy != Policy::Keep);
+        sanitised.map(|column| (column.name.clone(), column.policy)).collect()
+    }
+
+    pub fn is_padded(&self, name: &Ident) -> bool {
+        let from = self.column(name).map(|column| &column.from);
+        self.seen.iter().any(|(seen, native)| Some(seen) == from && is_padded(native))
     }
 
     pub fn has_marks(&self) -> bool {

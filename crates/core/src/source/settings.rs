@@ -10,6 +10,7 @@ use crate::fingerprint;
 use crate::name::{Ident, listed};
 use crate::shape::Shape;
 use crate::spec::{BadValues, Engine, LoadSpec, Mode, Policy, Relation, SourceSpec};
+use crate::sql::sanitise;
 use crate::types::ColumnType;
 
 /// The settings that rows were read under, beside those that [`Loaded`] has itself.
@@ -38,6 +39,8 @@ pub enum Effect {
     ReadAgain,
     /// The stored values of this column are missing or out of date.
     Refill(Ident),
+    /// The stored values of this column have to be put under its new policy, which takes a reload. With the reason.
+    Sanitise(Ident, String),
     /// Old rows and new ones cannot stand in one table.
     Refuse(String, Break),
 }
@@ -64,6 +67,8 @@ impl ReadSettings {
             cursor: _,
             columns: _,
             deletes: _,
+            // Compared with the table's coverage.
+            start: _,
             // Compared with what has been archived.
             retain: _,
             // These change no stored row.
@@ -82,7 +87,7 @@ impl ReadSettings {
             grants: _,
             rollups: _,
         } = spec;
-        let SourceSpec { name, engine, timezone, secret: _, max_connections: _ } = source;
+        let SourceSpec { name, engine, timezone, secret: _, max_connections: _, connection: _, window: _ } = source;
         let of_files = files.as_ref().map(|files| {
             // The bucket and the prefix are in `from`.
             let FileSpec { pattern, reading, bucket: _, prefix: _, max_skipped: _, split_bytes: _, on_arrival: _ } =
@@ -128,6 +133,8 @@ pub fn compare(before: &Loaded, now: &Loaded, wanted: &ReadSettings) -> Vec<Effe
         had_history: _,
         awaits_first_deletes: _,
         instance: _,
+        // A survey goes by this, once it knows the source's zone.
+        coverage: _,
         // These describe, and decide nothing.
         seen: _,
         series: _,
@@ -234,11 +241,26 @@ fn of_column(
     new: &LoadedColumn,
     is_lenient: bool,
 ) -> Option<Effect> {
-    let LoadedColumn { name, from, column_type, policy, retired, natural, declared } = old;
+    let LoadedColumn {
+        name,
+        from,
+        column_type,
+        policy,
+        retired,
+        natural,
+        declared,
+        encoding,
+        has_vanished: _,
+        is_emptied: _,
+    } = old;
     let refuse = |why: String| Some(Effect::Refuse(why, Break::Columns(vec![name.clone()])));
     if *policy != new.policy {
         let (from, to) = (policy.name(), new.policy.name());
-        return refuse(format!("the policy of column `{name}` changed from `{from}` to `{to}`"));
+        let why = format!("the policy of column `{name}` changed from `{from}` to `{to}`");
+        // The warehouse spells other types in its own way, so a key of theirs would no longer find its row.
+        let finds_rows = !now.key.contains(name) || column_type.is_text() || column_type.is_integer();
+        let can_follow = sanitise::can_follow(*policy, new.policy) && finds_rows;
+        return if can_follow { Some(Effect::Sanitise(name.clone(), why)) } else { refuse(why) };
     }
     if !column_type.holds(new.column_type) && !new.column_type.holds(*column_type) {
         return refuse(format!("column `{name}` changed from {column_type} to {}", new.column_type));
@@ -248,17 +270,18 @@ fn of_column(
     let (was, is) = (natural.unwrap_or(*column_type), new.natural.unwrap_or(new.column_type));
     // A hash or a mask is of the value's text, and so is a value that loads as text.
     let goes_by_text = matches!(policy, Policy::Hash | Policy::Mask) || (column_type.is_text() && !is.is_text());
-    let is_bent = match is_known {
-        true if goes_by_text => !is_spelt_alike(was, is),
-        true => !is.holds(was) && !is.is_text() && !is.is_integer(),
-        false => goes_by_text && native(before) != native(now),
-    };
+    let is_bent = *encoding != new.encoding
+        || match is_known {
+            true if goes_by_text => !is_spelt_alike(was, is),
+            true => !is.holds(was) && !is.is_text() && !is.is_integer(),
+            false => goes_by_text && native(before) != native(now),
+        };
     let was_declared = if is_known { *declared } else { new.declared.map(|_| *column_type) };
     let is_refitted =
         is_lenient && was_declared != new.declared && was_declared.unwrap_or(was) != new.declared.unwrap_or(is);
     if is_bent && now.key.contains(name) {
         return refuse(format!(
-            "key column `{name}` has another type at the source, so its values are no longer the same"
+            "key column `{name}` has another type or encoding, so its values are no longer the same"
         ));
     }
     let is_cursor = now.settings.as_ref().is_some_and(|settings| settings.cursor.contains(name));

@@ -1,19 +1,20 @@
 //! Asks the warehouse what a table is, who may read it and what hangs on it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::table::ExistingColumn;
-use super::{Row, text};
-use crate::name::{Ident, TableName, literal};
+use super::{Row, grants, text};
+use crate::name::{Ident, TableName, listed, literal};
 use crate::spec::Grantee;
 
 const PRIVILEGES: [&str; 8] = ["SELECT", "INSERT", "UPDATE", "DELETE", "REFERENCES", "DROP", "ALTER", "TRUNCATE"];
 pub(super) const RELATIONS: &str =
     "pg_catalog.pg_class AS c JOIN pg_catalog.pg_namespace AS n ON n.oid = c.relnamespace";
-/// Joins [`RELATIONS`] to the views `v` that are bound to them.
+/// Joins [`RELATIONS`] to the views `v` that are bound to them. Redshift looks after its own, as in `pg_automv`.
 pub(super) const BOUND_VIEWS: &str = "JOIN pg_catalog.pg_depend AS d ON d.refobjid = c.oid \
     JOIN pg_catalog.pg_rewrite AS r ON r.oid = d.objid AND r.ev_class <> c.oid \
-    JOIN pg_catalog.pg_class AS v ON v.oid = r.ev_class JOIN pg_catalog.pg_namespace AS vn ON vn.oid = v.relnamespace";
+    JOIN pg_catalog.pg_class AS v ON v.oid = r.ev_class JOIN pg_catalog.pg_namespace AS vn ON vn.oid = v.relnamespace \
+    AND SUBSTRING(vn.nspname, 1, 3) <> 'pg_'";
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Existing {
@@ -23,8 +24,8 @@ pub struct Existing {
     pub bound_views: Vec<TableName>,
     /// What a swap would break, and Nightshift cannot make again.
     pub pins: Vec<String>,
-    /// Grants were made on it, but the warehouse user is shown none, and so cannot copy them.
-    pub has_unseen_grants: bool,
+    /// Whether the warehouse user is known to see all of its grants and policies.
+    pub is_wholly_seen: bool,
     /// Its owner, if that is not the warehouse user.
     pub other_owner: Option<Ident>,
     /// Its keys, as ALTER TABLE spells the part after ADD.
@@ -32,6 +33,8 @@ pub struct Existing {
     /// The privileges of each grantee, as GRANT spells the part after TO, on the table or on a column.
     grants: BTreeMap<String, Vec<(&'static str, Option<Ident>)>>,
     comments: Vec<(Option<Ident>, String)>,
+    /// Those to whom a new table or view in its schema is granted by itself.
+    default_grantees: BTreeSet<String>,
 }
 
 pub(super) fn is_relation(table: &TableName) -> String {
@@ -51,7 +54,17 @@ pub fn exists_query(table: &TableName) -> String {
     format!("SELECT COUNT(*) FROM {RELATIONS} WHERE {}", is_relation(table))
 }
 
+/// For a table or an ordinary view. `svv_columns` is slow, and may give no width for VARBYTE.
 pub fn columns_query(table: &TableName) -> String {
+    format!(
+        "SELECT a.attname, format_type(a.atttypid, a.atttypmod) AS type_name FROM {RELATIONS} \
+         JOIN pg_catalog.pg_attribute AS a ON a.attrelid = c.oid WHERE {} AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum",
+        is_relation(table)
+    )
+}
+
+/// A late-binding view has no columns in the catalogue.
+pub fn view_columns_query(table: &TableName) -> String {
     format!(
         "SELECT column_name, data_type, character_maximum_length, numeric_precision, numeric_scale FROM svv_columns \
          WHERE table_schema = {} AND table_name = {} ORDER BY ordinal_position",
@@ -60,6 +73,7 @@ pub fn columns_query(table: &TableName) -> String {
     )
 }
 
+/// Reads the answer to either query.
 pub fn columns(rows: &[Row]) -> Vec<ExistingColumn> {
     let column = |row: &Row| {
         let type_sql = match (text(row, 1), text(row, 2)) {
@@ -82,13 +96,16 @@ pub fn unsorted_query(table: &TableName) -> String {
     )
 }
 
-/// Lets each grantee read a table.
-pub fn declared_grants(table: &TableName, grantees: &[Grantee]) -> Vec<String> {
-    let grant = |grantee: &Grantee| {
-        let (schema, table, grantee) = (table.schema.sql(), table.sql(), grantee.sql());
-        [format!("GRANT USAGE ON SCHEMA {schema} TO {grantee}"), format!("GRANT SELECT ON {table} TO {grantee}")]
-    };
-    grantees.iter().flat_map(grant).collect()
+/// A grantee as GRANT spells it, from its kind and its name at these places.
+fn grantee(row: &Row, kind: usize, name: usize) -> String {
+    let name = Ident::verbatim(text(row, name));
+    match text(row, kind) {
+        "public" => Grantee::Public,
+        "group" => Grantee::Group(name),
+        "role" => Grantee::Role(name),
+        _ => Grantee::User(name),
+    }
+    .sql()
 }
 
 impl Existing {
@@ -96,10 +113,9 @@ impl Existing {
     pub fn queries(table: &TableName) -> Vec<String> {
         let (schema, name, is_table) = (literal(&table.schema), literal(&table.name), is_relation(table));
         let is_granted = format!("namespace_name = {schema} AND relation_name = {name} ORDER BY 1");
-        vec![
+        let own = [
             format!(
                 "SELECT CASE WHEN c.relkind = 'v' THEN 'view' ELSE 'table' END AS kind, \
-                 CASE WHEN c.relacl IS NULL THEN 'never' ELSE 'granted' END AS grants, \
                  pg_get_userbyid(c.relowner) AS owner_name, CURRENT_USER AS user_name FROM {RELATIONS} WHERE {is_table}"
             ),
             columns_query(table),
@@ -128,14 +144,19 @@ impl Existing {
             format!(
                 "SELECT mn.nspname, m.relname FROM {RELATIONS} JOIN pg_catalog.pg_depend AS d ON d.refobjid = c.oid \
                  JOIN pg_catalog.pg_class AS m ON m.oid = d.objid JOIN pg_catalog.pg_namespace AS mn ON mn.oid = m.relnamespace \
-                 WHERE {is_table} AND m.relname LIKE 'mv_tbl__%'"
+                 WHERE {is_table} AND m.relname LIKE 'mv_tbl__%' AND SUBSTRING(mn.nspname, 1, 3) <> 'pg_'"
             ),
             format!("SELECT is_rls_on FROM svv_rls_relation WHERE relschema = {schema} AND relname = {name}"),
             format!(
                 "SELECT policy_name FROM svv_attached_masking_policy WHERE schema_name = {schema} AND table_name = {name}"
             ),
             format!("SELECT share_name FROM svv_datashare_objects WHERE object_name = {}", literal(table)),
-        ]
+            format!(
+                "SELECT grantee_type, grantee_name FROM svv_default_privileges WHERE object_type = 'RELATION' \
+                 AND owner_name = CURRENT_USER AND grantee_name <> CURRENT_USER AND (schema_name IS NULL OR schema_name IN ('', {schema}))"
+            ),
+        ];
+        own.into_iter().chain(grants::sight_queries()).collect()
     }
 
     /// Reads the answers to [`Existing::queries`]. Nothing if there is no such table or view.
@@ -153,6 +174,8 @@ impl Existing {
             secured,
             masks,
             shares,
+            defaults,
+            sight @ ..,
         ] = answers
         else {
             return None;
@@ -162,14 +185,12 @@ impl Existing {
         for (row, is_on_column) in
             on_table.iter().map(|row| (row, false)).chain(on_columns.iter().map(|row| (row, true)))
         {
-            let name = Ident::verbatim(text(row, 2));
-            let grantee = match text(row, 1) {
-                "public" => Grantee::Public.sql(),
-                "group" => Grantee::Group(name).sql(),
-                "role" => Grantee::Role(name).sql(),
-                _ if !is_on_column && is_true(row, 3) => format!("{} WITH GRANT OPTION", name.sql()),
-                _ => name.sql(),
-            };
+            // Redshift lists its own roles too, and takes no grant to them.
+            if text(row, 1) == "role" && ["ds:", "sys:"].iter().any(|prefix| text(row, 2).starts_with(prefix)) {
+                continue;
+            }
+            let may_pass_on = !is_on_column && text(row, 1) == "user" && is_true(row, 3);
+            let grantee = grantee(row, 1, 2) + if may_pass_on { " WITH GRANT OPTION" } else { "" };
             if let Some(privilege) = PRIVILEGES.into_iter().find(|known| *known == text(row, 0)) {
                 grants
                     .entry(grantee)
@@ -177,11 +198,20 @@ impl Existing {
                     .push((privilege, is_on_column.then(|| Ident::verbatim(text(row, 3)))));
             }
         }
+        let sharing = on_table.iter().chain(on_columns).filter_map(|row| text(row, 2).strip_prefix("ds:"));
         let pins = (materialized.iter().map(|row| format!("the materialized view {}", name_at(row, 0))))
             .chain(referrers.iter().map(|row| format!("a foreign key of {}", text(row, 0))))
             .chain(secured.iter().filter(|row| is_true(row, 0)).map(|_| "its row-level security".to_owned()))
             .chain(masks.iter().map(|row| format!("the masking policy {}", text(row, 0))))
-            .chain(shares.iter().map(|row| format!("the datashare {}", text(row, 0))));
+            .chain(
+                shares
+                    .iter()
+                    .map(|row| text(row, 0))
+                    .chain(sharing)
+                    .collect::<BTreeSet<_>>()
+                    .into_iter()
+                    .map(|name| format!("the datashare {name}")),
+            );
         let comment =
             |row: &Row| (row.first().and_then(Option::as_deref).map(Ident::verbatim), text(row, 1).to_owned());
         Some(Self {
@@ -189,8 +219,9 @@ impl Existing {
             columns: columns(column_rows),
             bound_views: views.iter().map(|row| name_at(row, 0)).collect(),
             pins: pins.collect(),
-            has_unseen_grants: text(kind, 1) == "granted" && grants.is_empty(),
-            other_owner: (text(kind, 2) != text(kind, 3).trim_end()).then(|| Ident::verbatim(text(kind, 2))),
+            is_wholly_seen: grants::sees_all(sight),
+            default_grantees: defaults.iter().map(|row| grantee(row, 0, 1)).collect(),
+            other_owner: (text(kind, 1) != text(kind, 2).trim_end()).then(|| Ident::verbatim(text(kind, 1))),
             keys: keys.iter().map(|row| text(row, 0).to_owned()).collect(),
             comments: comments.iter().map(comment).collect(),
             grants,
@@ -201,11 +232,14 @@ impl Existing {
         self.comments.iter().find(|(column, _)| column.is_none()).map(|(_, comment)| comment.as_str())
     }
 
-    /// Gives `heir`, which has `columns`, the grants and the comments that this one has.
+    /// Gives `heir`, which has `columns`, the comments that this one has, and its grants and no others.
     pub fn bequeath(&self, heir: &TableName, is_view: bool, columns: &[ExistingColumn]) -> Vec<String> {
         let remains =
             |name: &Option<Ident>| name.as_ref().is_none_or(|name| columns.iter().any(|column| column.name == *name));
         let mut statements = Vec::new();
+        if !self.default_grantees.is_empty() {
+            statements.push(format!("REVOKE ALL ON {} FROM {}", heir.sql(), listed(&self.default_grantees)));
+        }
         for (grantee, privileges) in &self.grants {
             // Redshift takes privileges on the table and on columns in separate statements.
             for on_columns in [false, true] {

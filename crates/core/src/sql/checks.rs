@@ -4,11 +4,9 @@ use jiff::Zoned;
 
 use super::{Row, text};
 use crate::checks::{Check, Rule};
-use crate::failure::shorten;
 use crate::name::{Ident, listed, literal, quoted_list};
 
 const SAMPLE_ROWS: usize = 5;
-const SAMPLE_VALUE_BYTES: usize = 40;
 
 /// The rows that are about to be published.
 pub struct Candidate<'a> {
@@ -51,22 +49,18 @@ impl Candidate<'_> {
         )
     }
 
-    /// What the answer to [`Candidate::query`] shows, if the check failed.
+    /// What the answer to [`Candidate::query`] shows, if the check failed. It goes into alerts, so it has no value of a row.
     pub fn complaint(&self, check: &Check, names: &[String], rows: &[Row]) -> Option<String> {
         let first = rows.first()?;
-        let sample = |row: &Row| {
-            let show = |value: &Option<String>| shorten(value.as_deref().unwrap_or("NULL"), SAMPLE_VALUE_BYTES);
-            let pairs = names.iter().zip(row).skip(1).map(|(name, value)| format!("{name} = {}", show(value)));
-            format!("({})", shorten(&listed(pairs), 4 * SAMPLE_VALUE_BYTES))
-        };
-        let (count, samples) = (text(first, 0), listed(rows.iter().map(sample)));
+        let count = text(first, 0);
         Some(match check.rule {
             Rule::MinRows(_) => format!("{check}: it has {} rows", text(first, 1)),
             Rule::MaxShrink(_) => {
                 format!("{check}: it has {} rows, down from {}", text(first, 1), self.rows_before.unwrap_or(0))
             }
-            Rule::Unique(_) | Rule::AcceptedValues(..) => format!("{check}: {count} values fail, such as {samples}"),
-            Rule::NotNull(_) | Rule::Sql(_) => format!("{check}: {count} rows fail, such as {samples}"),
+            Rule::Unique(_) | Rule::AcceptedValues(..) => format!("{check}: {count} values fail"),
+            Rule::NotNull(_) => format!("{check}: {count} rows fail"),
+            Rule::Sql(_) => format!("{check}: {count} rows fail, with the columns {}", listed(names.iter().skip(1))),
         })
     }
 }

@@ -109,6 +109,8 @@ pub struct Commit {
     token: u64,
     run: String,
     operation: &'static str,
+    /// Tells its statements from those of the step's other commits.
+    label: String,
     id: String,
     /// A later commit that makes this one pointless.
     settled_by: Option<String>,
@@ -145,7 +147,16 @@ impl Commit {
     /// A commit that each holder of the lock may make once.
     pub fn once_per_holder(target: &TableName, token: u64, run: &str, operation: &'static str, ordinal: u64) -> Self {
         let id = format!("{token}_{ordinal}_{operation}");
-        Self { ledger: table_for(target), token, run: run.to_owned(), operation, id, settled_by: None, owner: None }
+        Self {
+            ledger: table_for(target),
+            token,
+            run: run.to_owned(),
+            operation,
+            label: operation.into(),
+            id,
+            settled_by: None,
+            owner: None,
+        }
     }
 
     /// Makes it the commit that ends a batch, which all holders together may make once.
@@ -165,6 +176,15 @@ impl Commit {
     /// One of the transactions that come before this one, where its work is too long for one.
     pub fn part(&self, number: usize) -> Self {
         Self { id: format!("{}_{number}", self.id), ..self.clone() }
+    }
+
+    /// One of several pieces of work under the same operation.
+    pub fn phase(&self, name: impl std::fmt::Display) -> Self {
+        Self { id: format!("{}_{name}", self.id), label: format!("{} {name}", self.label), ..self.clone() }
+    }
+
+    pub fn label(&self) -> &str {
+        &self.label
     }
 
     pub fn id(&self) -> &str {

@@ -6,10 +6,13 @@
 pub mod audit;
 pub mod catalog;
 pub mod checks;
+pub mod copies;
+pub mod grants;
 pub mod journal;
 pub mod ledger;
 pub mod publish;
 pub mod rollup;
+pub mod sanitise;
 pub mod staging;
 pub mod table;
 pub mod unload;
@@ -26,7 +29,9 @@ use crate::types::ColumnType;
 pub type Row = Vec<Option<String>>;
 
 pub const MAX_STATEMENTS: usize = 40;
-/// The Data API's limit is on each statement or on each batch; AWS does not say which.
+/// The Data API's limit, by most editions of AWS's guide. They do not say whether it is on a statement or on a batch.
+pub const SAFE_SQL_BYTES: usize = 100_000;
+/// The same by one edition. Only a user's own SQL, and the updates of a very wide table, go beyond the first.
 pub const MAX_SQL_BYTES: usize = 200_000;
 /// Room for what the ledger adds to a transaction.
 pub const LEDGER_BYTES: usize = 3000;
@@ -34,7 +39,7 @@ const LEDGER_STATEMENTS: usize = 3;
 
 pub fn fits_in_commit<'a>(statements: impl Iterator<Item = &'a String> + Clone) -> bool {
     statements.clone().count() + LEDGER_STATEMENTS <= MAX_STATEMENTS
-        && statements.map(String::len).sum::<usize>() + LEDGER_BYTES <= MAX_SQL_BYTES
+        && statements.map(String::len).sum::<usize>() + LEDGER_BYTES <= SAFE_SQL_BYTES
 }
 
 /// As few commits as will hold the groups, none of which is split.

@@ -3,13 +3,12 @@
 use super::catalog::Existing;
 use super::table::{ExistingColumn, attributes};
 use super::views::{self, MAX_FOLLOWED, MAX_REPOINTED, Views};
-use super::{count_rows, drop_table};
+use super::{copies, count_rows, drop_table, grants};
 use crate::failure::{Failure, Kind, Result};
 use crate::name::{TableName, listed, quoted_list};
 use crate::spec::Layout;
 use crate::types::ColumnType;
 
-const UNSEEN_GRANTS: &str = "it may have grants that the warehouse user cannot see without ACCESS SYSTEM TABLE";
 /// What the Data API's 40 statements leave beside the ledger's and the caller's own.
 const MAX_SWITCH_STATEMENTS: usize = 35;
 
@@ -47,7 +46,7 @@ pub fn rename(from: &TableName, to: &TableName) -> String {
 /// A late-binding view lets the tables under it be swapped.
 pub fn replace_view(view: &TableName, select: &str, live: Option<&Existing>) -> Result<Vec<String>> {
     let mut statements = vec![
-        format!("CREATE OR REPLACE VIEW {} AS\n{select}\nWITH NO SCHEMA BINDING", view.sql()),
+        format!("CREATE OR REPLACE VIEW {} AS {} WITH NO SCHEMA BINDING", view.sql(), copies::marked(view, select)),
         // Redshift checks such a view only when it is read. This rolls a broken one back.
         format!("SELECT * FROM {} LIMIT 0", view.sql()),
     ];
@@ -56,10 +55,13 @@ pub fn replace_view(view: &TableName, select: &str, live: Option<&Existing>) -> 
         if !hanging.is_empty() {
             return Err(would_break(view, &listed(hanging), "it is to become a view"));
         }
+        if !table.is_wholly_seen {
+            return Err(is_unseen(view));
+        }
         statements.insert(0, drop_table(view));
         statements.extend(table.bequeath(view, true, &[]));
     }
-    Ok(statements)
+    Ok(grants::keeping_case(statements))
 }
 
 /// A live table or view, and the table that is to take its place.
@@ -80,7 +82,6 @@ pub struct Swap {
     pub switch: Vec<String>,
     /// To run after that has committed: dropping sooner would fail readers who wait on the table.
     pub cleanup: Option<String>,
-    pub warning: Option<String>,
 }
 
 impl Succession<'_> {
@@ -90,8 +91,8 @@ impl Succession<'_> {
         if !live.pins.is_empty() {
             return Err(format!("a swap would break {}", listed(&live.pins)));
         }
-        if live.has_unseen_grants && self.fits() {
-            return Err(UNSEEN_GRANTS.into());
+        if !live.is_wholly_seen {
+            return Err(grants::UNSEEN.into());
         }
         let orphans = views.using(table, |name| self.is_dropped(name));
         if !orphans.is_empty() {
@@ -112,6 +113,7 @@ impl Succession<'_> {
         switch.extend(live.hand_over(table));
         // A view that was made a moment ago would keep the old table from being dropped.
         switch.extend((!live.is_view).then(|| views::assert_none_on(&prior)));
+        let switch = grants::keeping_case(switch);
         if switch.len() > MAX_SWITCH_STATEMENTS {
             return Err(too_many());
         }
@@ -121,9 +123,6 @@ impl Succession<'_> {
             preparation: live.bequeath(&next, false, built),
             switch,
             cleanup: (!live.is_view).then(|| drop_prior(table)),
-            warning: live
-                .has_unseen_grants
-                .then(|| format!("it was made anew without grants, because {UNSEEN_GRANTS}")),
         })
     }
 
@@ -138,6 +137,9 @@ impl Succession<'_> {
     /// Replaces the live table's rows in one transaction. Fails if its columns cannot take them.
     pub fn in_place(&self, why: &str) -> Result<Vec<String>> {
         let Self { table, live, views, built } = *self;
+        if !self.fits() && why == grants::UNSEEN {
+            return Err(is_unseen(table));
+        }
         if !self.fits() {
             let is_affected = |name: &_| self.is_dropped(name);
             let mut culprits = views.using(table, is_affected);
@@ -176,6 +178,13 @@ impl Succession<'_> {
     }
 }
 
+fn is_unseen(table: &TableName) -> Failure {
+    Kind::Guard.because(format!(
+        "{table} has to be made anew, but {}. It is left as it was. If you know that it has none, add `--accept {table}`",
+        grants::UNSEEN
+    ))
+}
+
 fn would_break(table: &TableName, hanging: &str, why: &str) -> Failure {
     Kind::Schema.because(format!(
         "{table} has to be made anew, which would break {hanging}. It is left as it was. Drop or change what is named, \
@@ -187,26 +196,39 @@ fn would_break(table: &TableName, hanging: &str, why: &str) -> Failure {
 mod tests {
     use super::*;
 
-    fn swap(kind: [&str; 4], grants: &[&str]) -> Result<Swap, String> {
-        let row = |values: &[&str]| vec![values.iter().map(|value| Some(value.to_string())).collect()];
-        let mut answers = vec![Vec::new(); 12];
-        (answers[0], answers[1]) = (row(&kind), row(&["id", "integer"]));
-        answers[3].extend(row(grants).into_iter().filter(|_| !grants.is_empty()));
+    /// Of a table with this owner and these grants, for a user with these roles.
+    fn swap(owner: &str, granted: &[[&str; 3]], roles: &[&str]) -> Result<Swap, String> {
+        let row = |values: &[&str]| values.iter().map(|value| Some(value.to_string())).collect();
+        let mut answers = vec![Vec::new(); 16];
+        (answers[0], answers[1]) = (vec![row(&["table", owner, "etl"])], vec![row(&["id", "integer"])]);
+        answers[3] = granted.iter().map(|grant| row(grant)).collect();
+        (answers[14], answers[15]) = (roles.iter().map(|role| row(&[role])).collect(), vec![row(&["upkeep"])]);
         let live = Existing::from_answers(&answers).unwrap();
         Succession { table: &"mart.m".parse().unwrap(), live: &live, views: &Views::default(), built: &live.columns }
             .swap()
     }
 
+    const ROLES: &[&str] = &["upkeep", "sys:secadmin"];
+
     #[test]
-    fn a_table_whose_grants_cannot_be_seen_is_not_swapped() {
-        let kind = ["table", "granted", "etl", "etl"];
-        assert_eq!(swap(kind, &[]), Err(UNSEEN_GRANTS.into()));
-        assert!(swap(kind, &["SELECT", "user", "Bi", "false"]).unwrap().preparation[0].ends_with(r#"TO "Bi""#));
+    fn a_table_is_swapped_only_if_all_that_guards_it_can_be_seen() {
+        for roles in [&ROLES[..1], &ROLES[1..]] {
+            assert_eq!(swap("etl", &[["SELECT", "user", "Bi"]], roles), Err(grants::UNSEEN.into()));
+        }
+        assert!(swap("etl", &[["SELECT", "user", "Bi"]], ROLES).unwrap().preparation[0].ends_with(r#"TO "Bi""#));
+    }
+
+    #[test]
+    fn redshifts_own_roles_are_not_granted_to() {
+        assert_eq!(swap("etl", &[["SELECT", "role", "sys:dba"]], ROLES).unwrap().preparation, [""; 0]);
+        assert_eq!(
+            swap("etl", &[["SELECT", "role", "ds:sales"]], ROLES),
+            Err("a swap would break the datashare sales".into())
+        );
     }
 
     #[test]
     fn a_table_goes_back_to_its_owner_in_the_same_transaction() {
-        let switch = swap(["table", "never", "ann", "etl"], &[]).unwrap().switch;
-        assert_eq!(switch[2], r#"ALTER TABLE "mart"."m" OWNER TO "ann""#);
+        assert_eq!(swap("ann", &[], ROLES).unwrap().switch[2], r#"ALTER TABLE "mart"."m" OWNER TO "ann""#);
     }
 }

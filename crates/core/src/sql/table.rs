@@ -36,6 +36,16 @@ impl ExistingColumn {
     }
 }
 
+/// A value of this column as the text that it was loaded from. Redshift has no such cast for some types.
+pub fn as_text(column: &ExistingColumn, value: &str) -> String {
+    match column.kind() {
+        Some(ColumnType::Varchar(_)) => value.to_owned(),
+        Some(ColumnType::Boolean) => format!("CASE WHEN {value} THEN 'true' WHEN NOT {value} THEN 'false' END"),
+        Some(ColumnType::Varbyte(_)) => format!("TO_HEX({value})"),
+        _ => format!("CAST({value} AS {})", ColumnType::TEXT),
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Definition {
     /// Each column's name and type.
@@ -55,6 +65,7 @@ pub struct Alteration {
 impl Definition {
     pub fn of(plan: &LoadPlan, shape: &Shape) -> Self {
         let mut columns: Vec<_> = plan.columns.iter().map(|(name, kind)| (name.clone(), kind.to_string())).collect();
+        columns.extend(plan.carried.iter().map(|column| (column.name.clone(), column.type_sql.clone())));
         let mut key = shape.key_names();
         if plan.snapshot_id.is_some() {
             columns.push((Ident::fixed(SNAPSHOT_ID), ColumnType::BigInt.to_string()));

@@ -11,6 +11,14 @@ use crate::types::ColumnType;
 /// Far below the 5 GB that S3 copies in one request.
 const MAX_FILE_MEGABYTES: u32 = 256;
 
+/// How Redshift writes to the stack's bucket.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Unloader<'a> {
+    pub role: &'a str,
+    /// Unless told so, UNLOAD asks for S3's own key, whatever key the bucket has.
+    pub uses_bucket_key: bool,
+}
+
 pub struct Unload<'a> {
     pub columns: &'a [ExistingColumn],
     /// What follows FROM.
@@ -18,7 +26,7 @@ pub struct Unload<'a> {
     pub format: ExportFormat,
     /// A prefix of the attempt's own. The manifest's name is appended to it.
     pub url: &'a str,
-    pub role: &'a str,
+    pub by: Unloader<'a>,
 }
 
 impl Unload<'_> {
@@ -46,12 +54,13 @@ impl Unload<'_> {
             ExportFormat::Parquet => "FORMAT AS PARQUET".into(),
         };
         let [select, url, role] =
-            [&format!("SELECT {} FROM {}", outputs.join(", "), self.rows), self.url, self.role].map(literal);
+            [&format!("SELECT {} FROM {}", outputs.join(", "), self.rows), self.url, self.by.role].map(literal);
+        let encryption = if self.by.uses_bucket_key { " ENCRYPTED AUTO" } else { "" };
         vec![
             // Otherwise floats are printed with too few digits to be read back the same.
             "SET extra_float_digits TO 2".into(),
             format!(
-                "UNLOAD ({select}) TO {url} IAM_ROLE {role} {options} MANIFEST ALLOWOVERWRITE MAXFILESIZE {MAX_FILE_MEGABYTES} MB"
+                "UNLOAD ({select}) TO {url} IAM_ROLE {role} {options}{encryption} MANIFEST ALLOWOVERWRITE MAXFILESIZE {MAX_FILE_MEGABYTES} MB"
             ),
         ]
     }

@@ -4,7 +4,7 @@ use super::catalog::Existing;
 use super::ledger::{Commit, Figure};
 use super::staging::Files;
 use super::table::ExistingColumn;
-use super::unload::{self, Unload};
+use super::unload::{self, Unload, Unloader};
 use super::{count_rows, drop_table, exactly, publish, singly};
 use crate::name::{TableName, quoted_list};
 use crate::spec::ExportFormat;
@@ -36,14 +36,20 @@ pub fn archive(
     columns: &[ExistingColumn],
     cutoff: &Cutoff,
     url: &str,
-    role: &str,
+    by: Unloader,
 ) -> Vec<Vec<String>> {
-    archive_rows(table, columns, &expired_rows(table, cutoff), url, role)
+    archive_rows(table, columns, &expired_rows(table, cutoff), url, by)
 }
 
-fn archive_rows(table: &TableName, columns: &[ExistingColumn], rows: &str, url: &str, role: &str) -> Vec<Vec<String>> {
-    let unload = Unload { columns, rows, format: ExportFormat::Csv, url, role };
-    let files = Files { manifest_url: &format!("{url}{}", Unload::MANIFEST), role };
+fn archive_rows(
+    table: &TableName,
+    columns: &[ExistingColumn],
+    rows: &str,
+    url: &str,
+    by: Unloader,
+) -> Vec<Vec<String>> {
+    let unload = Unload { columns, rows, format: ExportFormat::Csv, url, by };
+    let files = Files { manifest_url: &format!("{url}{}", Unload::MANIFEST), role: by.role };
     let read_back = unload::read_back(&read_back_table(table), columns, &files);
     [unload.exact_statements()].into_iter().chain(singly(read_back)).collect()
 }
@@ -72,7 +78,7 @@ fn count_unequal(columns: &[ExistingColumn], rows: &str, read_back: &TableName) 
 
 /// Those of an archive that grow with the table's columns.
 pub fn longest_statements(table: &TableName, columns: &[ExistingColumn]) -> Vec<String> {
-    let mut statements = archive_rows(table, columns, &table.sql(), "", "").concat();
+    let mut statements = archive_rows(table, columns, &table.sql(), "", Unloader::default()).concat();
     statements.push(count_unequal(columns, &table.sql(), table));
     statements
 }

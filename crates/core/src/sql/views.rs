@@ -133,7 +133,7 @@ impl Views {
                 repointing.before.insert(0, replace);
                 continue;
             }
-            let details = view.details.as_ref().filter(|details| !details.has_unseen_grants && details.pins.is_empty());
+            let details = view.details.as_ref().filter(|details| details.is_wholly_seen && details.pins.is_empty());
             let details = details.ok_or_else(|| format!("{name} cannot be made again as it is"))?;
             repointing.before.insert(0, format!("DROP VIEW {}", name.sql()));
             repointing.after.extend(details.bequeath(name, true, &details.columns));

@@ -4,7 +4,7 @@ pub mod open_write;
 pub mod ownership;
 pub mod standing;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp, Zoned};
 use serde::{Deserialize, Serialize};
@@ -14,13 +14,13 @@ use self::standing::{LastLoad, Standing};
 use crate::batch::{BatchId, Purpose};
 use crate::cursor::Watermark;
 use crate::echo::Echo;
-use crate::name::TableName;
+use crate::name::{Ident, TableName};
 use crate::reconcile::Reconciliation;
 use crate::rollup::Rolled;
 use crate::run::order::Latest;
 use crate::source::loaded::Loaded;
 use crate::source::writers::PendingWatermark;
-use crate::spec::{LoadSpec, Mode};
+use crate::spec::{Grantee, LoadSpec, Mode};
 use crate::upkeep::{Upkeep, expired_for_load};
 
 /// Longer than a function can run, with the longest wait between two calls.
@@ -64,6 +64,12 @@ pub struct Built {
     pub snapshot_id: i64,
     pub rows: Option<u64>,
     pub rolled: Option<Rolled>,
+    /// For a view, the mark of its SQL.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub view: Option<String>,
+    /// The vanished columns that its `*` may have taken in.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub vanished: BTreeSet<(TableName, Ident)>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -105,6 +111,8 @@ pub struct TableState {
     pub latest: Option<Latest>,
     pub last_load: Option<LastLoad>,
     pub standing: Standing,
+    /// Those whom Nightshift may have granted it to.
+    pub grantees: Vec<Grantee>,
 }
 
 impl TableState {

@@ -68,28 +68,3 @@ fn a_cadence_runs_its_own_tables_without_upkeep_or_a_crawl() {
     assert_eq!(subjects(Some("rate(2 hours)")), "");
     assert!(subjects(None).ends_with("upkeep of original.nightly, mart.m, crawl of the lake"));
 }
-
-#[test]
-fn only_work_that_wrote_to_the_lake_is_a_delivery() {
-    let files = [
-        ("sources/s.yaml", "type: postgres\ndefaults: {columns: all}\ntables: {shared: {lake: true}, private: }"),
-        ("marts/m.sql", "SELECT 1"),
-        ("marts/m.yaml", "export: {lake: true}"),
-    ];
-    let plan =
-        Plan::new(&parse(&files).unwrap(), &RunInput::default(), Timestamp::UNIX_EPOCH, Timestamp::UNIX_EPOCH).unwrap();
-    let delivers = |subject: &str, work: fn(&mut Outcome)| {
-        let task = plan.tasks.iter().find(|task| task.subject.to_string() == subject).unwrap();
-        let mut outcome = Outcome::new(&task.subject, Timestamp::UNIX_EPOCH);
-        outcome.end(Status::Succeeded, None, Timestamp::MAX);
-        work(&mut outcome);
-        plan.last_delivery_to_lake(&[(task.subject.clone(), outcome)].into()) == Some(Timestamp::MAX)
-    };
-    assert!(delivers("original.shared", |outcome| outcome.counts.inserted = 1));
-    assert!(!delivers("original.shared", |outcome| outcome.counts.extracted = 1));
-    assert!(!delivers("original.private", |outcome| outcome.counts.inserted = 1));
-    assert!(delivers("upkeep of original.private", |outcome| outcome.counts.archived = 1));
-    assert!(delivers("export of mart.m", |outcome| outcome.rows = Some(1)));
-    assert!(!delivers("export of mart.m", |outcome| outcome.rows = Some(0)));
-    assert!(!delivers("export of mart.m", |outcome| (outcome.rows, outcome.unchanged) = (Some(1), true)));
-}

@@ -216,7 +216,10 @@ fn a_project_past_its_limits_is_refused() {
 
 #[test]
 fn deep_or_long_sql_does_not_overflow_the_stack() {
-    check(&[("marts/a.sql", &format!("SELECT 1{}", "+1".repeat(89_000)))], &[]);
+    check(
+        &[("marts/a.sql", &format!("SELECT 1{}", "+1".repeat(89_000)))],
+        &["marts/a.sql:1: warning: the Data API may take no more"],
+    );
     check(
         &[("marts/a.sql", &format!("SELECT {}1", "(".repeat(50_000)))],
         &["marts/a.sql:1: warning: this looks like a syntax error"],

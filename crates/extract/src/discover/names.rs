@@ -1,6 +1,6 @@
 //! Warehouse names for a source's names, and how YAML spells them.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use nightshift_core::name::Ident;
 use nightshift_core::shape::{BANNED_NAMES, SourceTable};
@@ -16,8 +16,17 @@ pub struct Names {
 }
 
 impl Names {
-    pub fn for_tables() -> Self {
-        Self { taken: HashSet::new() }
+    /// A name for each table. One that two tables have is given to neither.
+    pub fn of_tables(tables: &[&Listed]) -> Vec<String> {
+        let (mut names, mut counts) = (Self { taken: HashSet::new() }, HashMap::<_, u32>::new());
+        tables.iter().for_each(|table| *counts.entry(table.name.to_lowercase()).or_default() += 1);
+        let own =
+            |table: &&Listed| (counts[&table.name.to_lowercase()] == 1).then(|| names.take(&table.name)).flatten();
+        let kept: Vec<_> = tables.iter().map(own).collect();
+        let named = kept.into_iter().zip(tables);
+        named
+            .map(|(kept, table)| kept.unwrap_or_else(|| names.make_up(&format!("{}_{}", table.schema, table.name))))
+            .collect()
     }
 
     /// A name for each column. Those that can keep theirs do, before any is made up.
@@ -27,11 +36,6 @@ impl Names {
         let kept: Vec<_> = source.columns.iter().map(|column| names.take(&column.name)).collect();
         let named = kept.into_iter().zip(&source.columns);
         named.map(|(kept, column)| kept.unwrap_or_else(|| names.make_up(&format!("source_{}", column.name)))).collect()
-    }
-
-    /// `wanted` in lower case if the warehouse allows it and it is free, else a name like `fallback`.
-    pub fn claim(&mut self, wanted: &str, fallback: &str) -> String {
-        self.take(wanted).unwrap_or_else(|| self.make_up(fallback))
     }
 
     fn take(&mut self, wanted: &str) -> Option<String> {

@@ -35,7 +35,7 @@ impl Display for Flaw {
         match self {
             Self::TextTooLong { room } => write!(f, "text longer than {room} bytes"),
             Self::BytesTooLong { room } => write!(f, "binary data longer than {room} bytes"),
-            Self::InvalidUtf8 => f.write_str("text that is not valid UTF-8"),
+            Self::InvalidUtf8 => f.write_str("text that is not valid UTF-8, or not valid in its own encoding"),
             Self::Nul => f.write_str("text with a NUL character"),
             Self::ReservedBytes => f.write_str("the bytes that stand for an empty binary value"),
             Self::NotANumber => f.write_str("a value that is not a finite number"),

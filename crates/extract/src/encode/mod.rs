@@ -19,6 +19,7 @@ use serde_json::{Map, Value, json};
 pub use self::flaw::Flaw;
 use self::plain::Plain;
 use self::sanitise::Sanitiser;
+pub use self::sanitise::sanitised_page;
 pub use self::truncate::shorten_json;
 use self::value::{Check, Written};
 use crate::chunk::Chunk;
@@ -176,8 +177,11 @@ impl<'a> Encoder<'a> {
             Flaw::TextTooLong { .. } if self.bad_values != BadValues::Truncate => "truncate, set_null or skip_row",
             _ => "set_null or skip_row",
         };
-        let retype =
-            if flaw.yields_to_another_type(column.column_type) { " give the column another `type:`," } else { "" };
+        let retype = match flaw {
+            Flaw::InvalidUtf8 => " say what its bytes are in with `encoding:`,",
+            _ if flaw.yields_to_another_type(column.column_type) => " give the column another `type:`,",
+            _ => "",
+        };
         Kind::Data.because(format!(
             "column `{}` ({}) holds {flaw}{place}. Mend it at the source,{retype} or set `bad_values:` to {policies}",
             column.name, column.column_type

@@ -6,6 +6,7 @@ use nightshift_core::shape::Column;
 use super::fault::{Fault, Reach};
 use super::header::Header;
 use super::input::{Charset, Record};
+use super::others::Others;
 use super::row::RowBuilder;
 use super::sample::{folded, unpadded};
 use super::scan::{Damage, MAX_FIELDS};
@@ -24,7 +25,7 @@ pub struct CsvRows {
 }
 
 impl CsvRows {
-    pub fn new(header: Header, columns: &[Column], keep_others: bool) -> Result<Self, Fault> {
+    pub fn new(header: Header, columns: &[Column], others: &Others) -> Result<Self, Fault> {
         let folded_names: Vec<_> = header.names.iter().map(|name| folded(name)).collect();
         let places =
             |names: &[String], name: &str| (0..names.len()).filter(|&at| names[at] == name).collect::<Vec<_>>();
@@ -38,7 +39,9 @@ impl CsvRows {
             }
         };
         let fields = columns.iter().map(field).collect::<Result<Vec<_>, _>>()?;
-        let homeless = (0..header.names.len()).filter(|&at| keep_others && !fields.contains(&Some(at))).collect();
+        let homeless = (0..header.names.len())
+            .filter(|&at| others.loads(&header.names[at]) && !fields.contains(&Some(at)))
+            .collect();
         Ok(Self { is_spaced: is_spaced(&header), header, fields, homeless, scratch: Vec::new() })
     }
 

@@ -2,9 +2,10 @@
 
 use std::collections::HashSet;
 
-use nightshift_core::failure::Result;
+use nightshift_core::failure::{Kind, Result};
 use nightshift_core::files::{Object, Reading};
 use nightshift_core::shape::{MAX_COLUMNS, SourceColumn, SourceTable};
+use nightshift_core::source::personal;
 use nightshift_core::spec::{ColumnSpec, LoadSpec, Policy};
 use nightshift_core::types::ColumnType;
 
@@ -41,6 +42,9 @@ pub fn describe(
         if let Some(failure) = first_failure.filter(|_| found.columns.is_empty()) {
             return Err(failure);
         }
+        if seen.is_empty() {
+            found.check_policies_apply(spec)?;
+        }
     }
     Ok(found.into_table(spec))
 }
@@ -58,6 +62,8 @@ fn type_of(column: &ColumnSpec) -> ColumnType {
 struct Found {
     columns: Vec<SourceColumn>,
     names: HashSet<String>,
+    /// The names that the files really have.
+    met: HashSet<String>,
 }
 
 impl Found {
@@ -73,8 +79,31 @@ impl Found {
                 found.push(&column.from, if is_agreed { type_of(column) } else { ColumnType::TEXT });
             }
         }
+        // However the files spell them.
+        found.names.extend(spec.columns.unread.iter().map(|unread| folded(&unread.from)));
         seen.iter().filter(|_| spec.columns.keep_others).for_each(|name| found.add(name));
+        found.met.clear();
         found
+    }
+
+    /// A policy for a key that no file has may have been meant for one that `"*"` would load as it is.
+    fn check_policies_apply(&self, spec: &LoadSpec) -> Result<()> {
+        let listed = &spec.columns.listed;
+        let idle =
+            listed.iter().find(|column| column.policy != Policy::Keep && !self.met.contains(&folded(&column.from)));
+        let is_exposed = |found: &&SourceColumn| {
+            !listed.iter().any(|column| column.from == found.name)
+                && personal::policy(spec.table.name.as_str(), found) != Policy::Keep
+        };
+        let Some((idle, exposed)) = idle.zip(self.columns.iter().find(is_exposed)) else { return Ok(()) };
+        Err(Kind::Project.because(format!(
+            "no file has `{}`, which is `{}`, but `{2}` looks personal and would load as it is. \
+             List `{2}` with a policy, or give `{3}` its `from`",
+            idle.from,
+            idle.policy.name(),
+            exposed.name,
+            idle.name
+        )))
     }
 
     fn into_table(self, spec: &LoadSpec) -> SourceTable {
@@ -90,15 +119,17 @@ impl Found {
     }
 
     fn push(&mut self, name: &str, natural: ColumnType) {
-        let (name, native) = (name.to_owned(), natural.to_string());
-        self.columns.push(SourceColumn { name, native, natural, nullable: true, orderable: false });
+        self.columns.push(SourceColumn::new(name, natural));
     }
 
     /// One column too many is enough for the table to be refused.
     fn add(&mut self, name: &str) {
         let name = &name[..name.floor_char_boundary(NAME_BYTES)];
-        if self.columns.len() <= MAX_COLUMNS && !unpadded(name).is_empty() && self.names.insert(folded(name)) {
-            self.push(name, ColumnType::TEXT);
+        if self.columns.len() <= MAX_COLUMNS && !unpadded(name).is_empty() {
+            self.met.insert(folded(name));
+            if self.names.insert(folded(name)) {
+                self.push(name, ColumnType::TEXT);
+            }
         }
     }
 

@@ -12,6 +12,7 @@ use serde_json::value::RawValue;
 use super::csv_row::no_column;
 use super::fault::{Fault, Reach};
 use super::input::{Charset, Record, SET_ENCODING};
+use super::others::Others;
 use super::row::RowBuilder;
 use super::sample::{folded, unpadded};
 use super::scan::{self, MAX_FIELDS};
@@ -89,15 +90,15 @@ pub struct JsonRows {
     /// The columns that a key fills, by its own spelling and failing that by its folded one.
     exact: HashMap<String, Vec<usize>>,
     folded: HashMap<String, Vec<usize>>,
-    keep_others: bool,
+    others: Others,
     /// For each column, the member of the object in hand that fills it.
     members: Vec<Option<usize>>,
 }
 
 impl JsonRows {
-    pub fn new(columns: &[Column], keep_others: bool) -> Self {
+    pub fn new(columns: &[Column], others: Others) -> Self {
         let members = vec![None; columns.len()];
-        let mut rows = Self { exact: HashMap::new(), folded: HashMap::new(), keep_others, members };
+        let mut rows = Self { exact: HashMap::new(), folded: HashMap::new(), others, members };
         for (at, column) in columns.iter().enumerate() {
             rows.exact.entry(column.source.name.clone()).or_default().push(at);
             rows.folded.entry(folded(&column.source.name)).or_default().push(at);
@@ -118,7 +119,7 @@ impl JsonRows {
         self.members.fill(None);
         for (member, (key, _)) in members.iter().enumerate() {
             let columns = self.exact.get(key.as_ref()).or_else(|| self.folded.get(&folded(key)));
-            if columns.is_none() && self.keep_others {
+            if columns.is_none() && self.others.loads(key) {
                 return Err(no_column(key, line));
             }
             for &at in columns.into_iter().flatten() {

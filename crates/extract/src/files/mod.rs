@@ -13,6 +13,7 @@ mod input;
 mod json_row;
 mod moment;
 mod number;
+mod others;
 mod read;
 mod row;
 mod sample;

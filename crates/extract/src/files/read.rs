@@ -13,6 +13,7 @@ use super::fault::{Fault, Problem, Reach};
 use super::file::File;
 use super::input::Input;
 use super::json_row::JsonRows;
+use super::others::Others;
 use super::row::{RowBuilder, distrusted};
 use super::{FileRequest, Store, scan};
 use crate::chunk::Chunk;
@@ -135,10 +136,11 @@ impl Reader<'_> {
             return Ok(Outcome::Ended);
         };
         file.narrow(self.store, span, reading)?;
-        let (delimiter, charset, keep_others) = (file.delimiter(), file.input.charset, spec.columns.keep_others);
+        let (delimiter, charset, others) =
+            (file.delimiter(), file.input.charset, Others::of(spec, &self.request.shape));
         let mut rows = match file.header {
-            Some(header) => Rows::Csv(CsvRows::new(header, self.row.columns, keep_others)?),
-            None => Rows::Json(JsonRows::new(self.row.columns, keep_others)),
+            Some(header) => Rows::Csv(CsvRows::new(header, self.row.columns, &others)?),
+            None => Rows::Json(JsonRows::new(self.row.columns, others)),
         };
         self.row.spelling.has_semicolons = delimiter == Some(b';');
         self.lines_before = (span.from == 0).then_some(0);

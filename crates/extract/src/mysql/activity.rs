@@ -7,10 +7,10 @@ use nightshift_core::cursor::Horizon;
 use nightshift_core::failure::Result;
 
 use super::error::{code, explain};
+use super::processes::Process;
 use super::replica::Replication;
-use super::{Mysql, Sql, wire};
+use super::{Mysql, wire};
 use crate::database::{Activity, HAS_PREPARED, IS_REPLICA, OpenTransaction, Record, only, unreadable};
-use crate::dialect::{Dialect, fill};
 
 const NEEDS_PRIVILEGE: u16 = 1227;
 /// InnoDB refreshes its list only once nobody has read it for 100 ms. Surveys that run together
@@ -28,10 +28,12 @@ enum Transactions {
 
 impl Transactions {
     /// A statement that waited for a metadata lock has stamps from before its transaction's start, so none is dated.
-    fn listed(records: &[Record]) -> Self {
+    /// `elsewhere` are the sessions of other databases.
+    fn listed(records: &[Record], elsewhere: &[u64]) -> Self {
         let writer =
             |found: &Record| OpenTransaction { id: format!("{} {}", found.text(3), found.text(0)), is_dated: false };
-        let writers = records.iter().filter(|found| found.flag(2)).map(writer).collect();
+        let is_here = |found: &Record| found.number(3).is_none_or(|session| !elsewhere.contains(&session));
+        let writers = records.iter().filter(|found| found.flag(2) && is_here(found)).map(writer).collect();
         let oldest = records.iter().filter_map(|found| found.instant(0)).min();
         let is_fresh = records.iter().any(|found| found.flag(1));
         oldest.filter(|_| is_fresh).map_or(Self::Stale, |start| Self::OpenSince(start, writers))
@@ -44,14 +46,23 @@ fn hold_at(horizon: &mut Horizon, start: Timestamp) {
 
 impl Mysql {
     pub(super) async fn look_at_activity(&mut self) -> Result<Activity> {
-        let ours = Sql.text(&format!("{}%", wire::signature()));
-        let found = only(self.wire.query(&fill(include_str!("statements.sql"), &[&ours])).await?)?;
+        self.limit_to(self.limit.for_query()).await?;
+        // In any other zone, the clock would be ambiguous while clocks go back.
+        self.wire.query("SET time_zone = '+00:00'").await?;
+        let found = only(self.wire.query(include_str!("clock.sql")).await?)?;
+        let (clock, processes) = (found.instant(0).ok_or_else(unreadable)?, self.processes().await?);
+        // A statement's NOW() is fixed when it starts, which may be long before InnoDB hears of it.
+        let others = processes.iter().filter(|process| !process.runs(&wire::common_signature()));
+        let longest = others.filter_map(|process| Some(process.statement.as_ref()?.1)).max();
         let replication = self.replication().await?;
-        let is_replica =
-            !matches!(replication, Replication::Unseen) || (2..5).any(|at| !matches!(found.get(at), Some("0" | "OFF")));
+        let is_on = |at| !matches!(found.get(at), Some("0" | "OFF"));
+        let is_replica = !matches!(replication, Replication::Unseen)
+            || (2..4).any(is_on)
+            || processes.iter().any(|process| process.is_replicating);
         let mut horizon = Horizon {
-            clock: found.instant(0).ok_or_else(unreadable)?,
-            oldest_transaction: found.instant(1),
+            clock,
+            oldest_transaction: longest
+                .and_then(|seconds| Timestamp::from_second(clock.as_second() - 1 - seconds).ok()),
             blind_spot: is_replica.then(|| IS_REPLICA.into()),
             server_zone: self.server_zone.clone(),
         };
@@ -64,7 +75,13 @@ impl Mysql {
             }
             Replication::Stopped => doubt = Some(IS_STOPPED),
         }
-        match self.transactions().await? {
+        // Nothing can write there, and Aurora's readers may not even list the transaction that dates the list.
+        let is_elsewhere =
+            |process: &&Process| process.database.as_deref().zip(found.get(1)).is_some_and(|(its, ours)| its != ours);
+        let elsewhere: Vec<_> = processes.iter().filter(is_elsewhere).map(|process| process.id).collect();
+        let transactions = if is_on(3) { Transactions::Hidden } else { self.transactions(&elsewhere).await? };
+        self.set_zone().await?;
+        match transactions {
             Transactions::OpenSince(start, writers) => {
                 hold_at(&mut horizon, start);
                 open = writers;
@@ -83,14 +100,14 @@ impl Mysql {
     }
 
     /// A transaction of our own dates the list: if it is missing, the list is older than the clock.
-    async fn transactions(&mut self) -> Result<Transactions> {
+    async fn transactions(&mut self, elsewhere: &[u64]) -> Result<Transactions> {
         // InnoDB gives start times in the zone of the operating system.
         self.wire.query("SET time_zone = 'SYSTEM'").await?;
         self.wire.query("START TRANSACTION WITH CONSISTENT SNAPSHOT").await?;
         let mut transactions = Transactions::Stale;
         for _ in 0..CACHE_ATTEMPTS {
             transactions = match self.wire.ask(include_str!("transactions.sql")).await? {
-                Ok(records) => Transactions::listed(&records),
+                Ok(records) => Transactions::listed(&records, elsewhere),
                 Err(error) if code(&error) == Some(NEEDS_PRIVILEGE) => Transactions::Hidden,
                 Err(error) => return Err(explain(&error)),
             };
@@ -100,7 +117,6 @@ impl Mysql {
             tokio::time::sleep(Duration::from_millis(fastrand::u64(CACHE_WAIT_MILLISECONDS))).await;
         }
         self.wire.query("COMMIT AND NO CHAIN NO RELEASE").await?;
-        self.wire.query("SET time_zone = '+00:00'").await?;
         Ok(transactions)
     }
 }

@@ -11,7 +11,12 @@ use crate::dialect::Dialect;
 
 impl MysqlDialect {
     fn bytes(&self, column: &Column) -> String {
-        format!("CAST({} AS BINARY)", self.output(column))
+        let value = if column.source.natural.is_text() && column.source.charset.is_some() {
+            self.column(column)
+        } else {
+            self.output(column)
+        };
+        format!("CAST({value} AS BINARY)")
     }
 
     /// `CONCAT_WS` passes over NULL, escapes nothing, and gives NULL above `max_allowed_packet`. So each text is hashed first.
@@ -42,7 +47,7 @@ impl Hashing for MysqlDialect {
     }
 
     fn day_number(&self, column: &Column) -> String {
-        format!("TO_DAYS({})", self.column(column))
+        format!("TO_DAYS({})", self.output(column))
     }
 
     fn key_hash(&self, key: &[&Column]) -> String {

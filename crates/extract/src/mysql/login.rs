@@ -9,6 +9,7 @@ use mysql_common::io::ParseBuf;
 use mysql_common::packets::{AuthPlugin, AuthSwitchRequest, HandshakePacket, HandshakeResponse, SslRequest};
 use mysql_common::proto::MySerialize;
 use nightshift_core::failure::{Failure, Kind, Result};
+use nightshift_core::source::connection::TlsMode;
 use rustls::pki_types::ServerName;
 use socket2::{SockRef, TcpKeepalive};
 use tokio::net::{TcpStream, UnixStream};
@@ -19,7 +20,7 @@ use super::wire::{ERROR, OK, Socket, Wire};
 use crate::APPLICATION_NAME;
 use crate::address::{Address, KEEPALIVE_IDLE, KEEPALIVE_INTERVAL};
 use crate::database::unreadable;
-use crate::tls::{self, Tls, TlsMode};
+use crate::tls::{self, Tls};
 
 const MORE_DATA: u8 = 0x01;
 const SWITCH_PLUGIN: u8 = 0xfe;
@@ -45,38 +46,28 @@ struct Login<'a> {
 /// The connection, and whether it is encrypted.
 pub async fn log_in(address: &Address) -> Result<(Wire, bool)> {
     let tls = Tls::new(address)?;
-    let mut wants_tls = tls.mode != TlsMode::Disable;
-    loop {
-        let mut wire = Wire::new(open(address).await.map_err(broken)?, 0);
-        let packet = wire.receive().await?;
-        if packet.starts_with(&[ERROR]) {
-            return Err(explain(&packet));
-        }
-        let greeting: HandshakePacket = ParseBuf(&packet).parse(()).map_err(|_| unreadable())?;
-        let mut capabilities = CAPABILITIES & greeting.capabilities();
-        capabilities.set(Flags::CLIENT_CONNECT_WITH_DB, address.database.is_some());
-        let is_encrypted = wants_tls && greeting.capabilities().contains(Flags::CLIENT_SSL);
-        if is_encrypted {
-            capabilities |= Flags::CLIENT_SSL;
-            wire.send(&bytes_of(&SslRequest::new(capabilities, MAX_PACKET_BYTES, UTF8MB4_GENERAL_CI))).await?;
-            let name = ServerName::try_from(address.host.clone())
-                .map_err(|_| Kind::Source.because("the host is not a name that a certificate can have"))?;
-            match TlsConnector::from(Arc::new(tls.config.clone())).connect(name, wire.socket).await {
-                Ok(socket) => wire = Wire::new(Box::new(socket), wire.sequence),
-                // As libpq does, when the server offers TLS but the two cannot agree on it.
-                Err(error) if tls.mode == TlsMode::Prefer && tls::is_refusal(&error) => {
-                    wants_tls = false;
-                    continue;
-                }
-                Err(error) => return Err(broken(error)),
-            }
-        } else if tls.mode >= TlsMode::Require {
-            return Err(Kind::Source.because(format!("the server does not support TLS. {}", tls::ADVICE)));
-        }
-        let plugin = greeting.auth_plugin().unwrap_or(AuthPlugin::MysqlNativePassword);
-        Login { address, nonce: greeting.nonce(), is_encrypted }.authenticate(&mut wire, plugin, capabilities).await?;
-        return Ok((wire, is_encrypted));
+    let mut wire = Wire::new(open(address).await.map_err(broken)?, 0);
+    let packet = wire.receive().await?;
+    if packet.starts_with(&[ERROR]) {
+        return Err(explain(&packet));
     }
+    let greeting: HandshakePacket = ParseBuf(&packet).parse(()).map_err(|_| unreadable())?;
+    let mut capabilities = CAPABILITIES & greeting.capabilities();
+    capabilities.set(Flags::CLIENT_CONNECT_WITH_DB, address.database.is_some());
+    let is_encrypted = tls.mode != TlsMode::Disable && greeting.capabilities().contains(Flags::CLIENT_SSL);
+    if is_encrypted {
+        capabilities |= Flags::CLIENT_SSL;
+        wire.send(&bytes_of(&SslRequest::new(capabilities, MAX_PACKET_BYTES, UTF8MB4_GENERAL_CI))).await?;
+        let name = ServerName::try_from(address.host.clone())
+            .map_err(|_| Kind::Source.because("the host is not a name that a certificate can have"))?;
+        let socket = TlsConnector::from(Arc::new(tls.config)).connect(name, wire.socket).await.map_err(broken)?;
+        wire = Wire::new(Box::new(socket), wire.sequence);
+    } else if tls.mode >= TlsMode::Require {
+        return Err(tls::is_not_offered());
+    }
+    let plugin = greeting.auth_plugin().unwrap_or(AuthPlugin::MysqlNativePassword);
+    Login { address, nonce: greeting.nonce(), is_encrypted }.authenticate(&mut wire, plugin, capabilities).await?;
+    Ok((wire, is_encrypted))
 }
 
 async fn open(address: &Address) -> std::io::Result<Box<dyn Socket>> {
@@ -91,8 +82,12 @@ async fn open(address: &Address) -> std::io::Result<Box<dyn Socket>> {
 }
 
 impl Login<'_> {
+    fn is_private(&self) -> bool {
+        self.is_encrypted || self.address.is_socket()
+    }
+
     async fn authenticate(mut self, wire: &mut Wire, plugin: AuthPlugin<'_>, capabilities: Flags) -> Result<()> {
-        let mut procedure = procedure_for(&plugin)?;
+        let mut procedure = procedure_for(&plugin, self.is_private())?;
         let proof = procedure.run(&self, &self.nonce).map_err(cannot_authenticate)?;
         let response = HandshakeResponse::new(
             proof.data(),
@@ -114,7 +109,7 @@ impl Login<'_> {
                 [ERROR, ..] => return Err(explain(&packet)),
                 [SWITCH_PLUGIN, ..] => {
                     let switch: AuthSwitchRequest = ParseBuf(&packet).parse(()).map_err(|_| unreadable())?;
-                    procedure = procedure_for(&switch.auth_plugin())?;
+                    procedure = procedure_for(&switch.auth_plugin(), self.is_private())?;
                     self.nonce = switch.plugin_data().to_vec();
                     &self.nonce
                 }
@@ -150,11 +145,15 @@ impl Context for &Login<'_> {
     }
 }
 
-fn procedure_for(plugin: &AuthPlugin<'_>) -> Result<AuthProc> {
+fn procedure_for(plugin: &AuthPlugin<'_>, is_private: bool) -> Result<AuthProc> {
     match plugin {
-        AuthPlugin::MysqlNativePassword | AuthPlugin::CachingSha2Password | AuthPlugin::Sha256Password => {
-            AuthProc::init(plugin).map_err(cannot_authenticate)
+        AuthPlugin::MysqlClearPassword if !is_private => {
+            Err(cannot_authenticate("the server asks for the password as it is, which is sent only over TLS"))
         }
+        AuthPlugin::MysqlClearPassword
+        | AuthPlugin::MysqlNativePassword
+        | AuthPlugin::CachingSha2Password
+        | AuthPlugin::Sha256Password => AuthProc::init(plugin).map_err(cannot_authenticate),
         _ => Err(cannot_authenticate(format!(
             "the user logs in with {}. Give it caching_sha2_password or mysql_native_password",
             plugin.as_bytes().escape_ascii()

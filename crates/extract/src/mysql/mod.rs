@@ -1,12 +1,15 @@
 //! MySQL and MariaDB as a source.
 
 mod activity;
+mod charset;
 mod dialect;
 mod error;
 mod hashing;
 mod login;
+mod processes;
 mod replica;
 mod rows;
+mod session;
 mod types;
 mod wire;
 
@@ -17,53 +20,52 @@ use jiff::tz::TimeZone;
 use nightshift_core::failure::Result;
 use nightshift_core::shape::{Shape, SourceColumn, SourceTable};
 use nightshift_core::source::database::DatabaseId;
-use nightshift_core::spec::Relation;
+use nightshift_core::spec::{LoadSpec, Relation};
 use nightshift_core::types::ColumnType;
 
-use self::dialect::MysqlDialect as Sql;
+use self::dialect::MysqlDialect;
 use self::rows::ResultRows;
 use self::wire::Wire;
 use crate::address::Address;
-use crate::database::{Activity, Database, Estimate, Listed, Record, Sampling, is_utc, only, zone};
+use crate::database::{Activity, Database, Estimate, Listed, Record, Sampling, is_utc, needs_server_zone, only};
 use crate::dialect::{Dialect, fill};
 use crate::read::Reader;
+use crate::time_limit::TimeLimit;
 
 const SAMPLED_ROWS_PER_SLICE: u32 = 1000;
-/// MySQL's and MariaDB's errors for a statement that ran out of time.
-const TIMED_OUT: [u16; 2] = [3024, 1969];
-/// These decide what a `where:` means. The other modes could change how values are read.
-const KEPT_MODES: [&str; 3] = ["ANSI_QUOTES", "PIPES_AS_CONCAT", "HIGH_NOT_PRECEDENCE"];
+/// For names and text, which are spelt alike in every zone.
+const SQL: MysqlDialect = MysqlDialect::IN_UTC;
 
 pub struct Mysql {
     wire: Wire,
+    /// To connect again, and end a statement that this connection cannot.
+    address: Address,
+    slot: String,
+    limit: TimeLimit,
+    /// What the session now gives each statement.
+    statement_limit: Option<Duration>,
+    /// The sizes that have not been tried yet.
+    sort_buffers: &'static [u32],
+    is_reading: bool,
+    dialect: &'static MysqlDialect,
     is_mariadb: bool,
     is_encrypted: bool,
     server_zone: TimeZone,
+    /// The server's own name for that zone, unless it is UTC.
+    other_zone: Option<String>,
 }
 
 impl Mysql {
-    pub async fn connect(address: &Address) -> Result<Self> {
-        let (mut wire, is_encrypted) = login::log_in(address).await?;
-        let server = only(wire.query(include_str!("server.sql")).await?)?;
-        let (is_mariadb, modes) = (server.text(2).contains("MariaDB"), server.text(3));
-        let kept = modes.split(',').filter(|mode| KEPT_MODES.contains(mode));
-        let modes = Sql.text(&kept.chain(["ALLOW_INVALID_DATES"]).collect::<Vec<_>>().join(","));
-        let timeout = if is_mariadb { "max_statement_time" } else { "max_execution_time" };
-        wire.query(&fill(include_str!("session.sql"), &[&modes, timeout])).await?;
-        wire.query("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY").await?;
-        Ok(Self { wire, is_mariadb, is_encrypted, server_zone: zone(&server) })
-    }
-
     /// MariaDB's JSON is LONGTEXT with a check, which a plain reader can see only in the definition.
     async fn find_json(&mut self, table: &Listed, columns: &mut [SourceColumn]) -> Result<()> {
         let mut long: Vec<_> = columns.iter_mut().filter(|column| column.native == "longtext").collect();
         if !self.is_mariadb || table.is_view || long.is_empty() {
             return Ok(());
         }
-        let answer = self.wire.ask(&format!("SHOW CREATE TABLE {}", Sql.relation(&table.relation()))).await?;
+        let answer = self.wire.ask(&format!("SHOW CREATE TABLE {}", SQL.relation(&table.relation()))).await?;
         let definition = answer.ok().and_then(|records| Some(records.first()?.text(1))).unwrap_or_default();
         for column in &mut long {
-            let spellings = [Sql.name(&column.name), format!("\"{}\"", column.name)];
+            let spellings = [SQL.name(&column.name), format!("\"{}\"", column.name)];
             if spellings.iter().any(|name| definition.contains(&format!("CHECK (json_valid({name}))"))) {
                 column.native = "json".into();
             }
@@ -77,7 +79,7 @@ impl Mysql {
             return Ok(Vec::new());
         }
         let select =
-            format!("SELECT min({0}), max({0}) {1}", Sql.column(sampling.column), Sql.rows(sampling.relation, &[]));
+            format!("SELECT min({0}), max({0}) {1}", SQL.column(sampling.column), SQL.rows(sampling.relation, &[]));
         let ends = self.query_within(&select, sampling.patience).await?.map(only).transpose()?;
         let ends = ends.and_then(|ends| ends.number::<i128>(0).zip(ends.number::<i128>(1)));
         let slices = i128::from(sampling.slices);
@@ -89,34 +91,37 @@ impl Mysql {
 #[async_trait]
 impl Database for Mysql {
     fn dialect(&self) -> &'static dyn Dialect {
-        &Sql
+        self.dialect
     }
 
     fn is_encrypted(&self) -> bool {
         self.is_encrypted
     }
 
+    async fn turn_to(&mut self, spec: &LoadSpec, shape: &Shape) -> Result<()> {
+        let is_in_utc = !needs_server_zone(spec, shape) || self.other_zone.is_none();
+        if is_in_utc != self.dialect.is_in_utc {
+            self.dialect = if is_in_utc { &MysqlDialect::IN_UTC } else { &MysqlDialect::IN_SERVER_ZONE };
+            self.set_zone().await?;
+        }
+        Ok(())
+    }
+
     async fn query(&mut self, sql: &str) -> Result<Vec<Record>> {
-        self.wire.query(sql).await
+        self.ask(sql, self.limit.for_query()).await?.map_err(|error| error::explain(&error))
     }
 
     async fn query_within(&mut self, select: &str, patience: Duration) -> Result<Option<Vec<Record>>> {
-        let patience = patience.clamp(Duration::from_millis(1), Duration::from_hours(24));
-        let limited = if self.is_mariadb {
-            format!("SET STATEMENT max_statement_time = {:.3} FOR {select}", patience.as_secs_f64())
-        } else {
-            select.replacen("SELECT", &format!("SELECT /*+ MAX_EXECUTION_TIME({}) */", patience.as_millis()), 1)
-        };
-        match self.wire.ask(&limited).await? {
+        match self.ask(select, self.limit.within(patience)).await? {
             Ok(records) => Ok(Some(records)),
-            Err(error) if error::code(&error).is_some_and(|code| TIMED_OUT.contains(&code)) => Ok(None),
+            Err(error) if error::is_timeout(&error) => Ok(None),
             Err(error) => Err(error::explain(&error)),
         }
     }
 
     async fn list(&mut self, names: Option<&[&str]>) -> Result<Vec<Listed>> {
         let every = "IS NOT NULL AND table_schema <> 'information_schema'";
-        let test = names.map_or_else(|| every.into(), |names| format!("IN ({})", Sql.texts(names)));
+        let test = names.map_or_else(|| every.into(), |names| format!("IN ({})", SQL.texts(names)));
         Ok(self.query(&fill(include_str!("tables.sql"), &[&test])).await?.iter().map(Listed::from_record).collect())
     }
 
@@ -142,6 +147,14 @@ impl Database for Mysql {
         Ok(self.about(include_str!("indexed.sql"), table).await?.iter().map(|record| record.text(0)).collect())
     }
 
+    async fn unreadable_columns(&mut self, table: &Listed) -> Result<Vec<String>> {
+        Ok(self.about(include_str!("unreadable.sql"), table).await?.iter().map(|record| record.text(0)).collect())
+    }
+
+    async fn references(&mut self) -> Result<Vec<Record>> {
+        self.query(include_str!("references.sql")).await
+    }
+
     async fn activity(&mut self) -> Result<Activity> {
         self.look_at_activity().await
     }
@@ -152,7 +165,7 @@ impl Database for Mysql {
 
     async fn estimate(&mut self, relation: &Relation, conditions: &[String]) -> Result<Estimate> {
         let plan = only(
-            self.query(&format!("EXPLAIN FORMAT=TRADITIONAL SELECT 1 {}", Sql.rows(relation, conditions))).await?,
+            self.query(&format!("EXPLAIN FORMAT=TRADITIONAL SELECT 1 {}", SQL.rows(relation, conditions))).await?,
         )?;
         let (access, rows) = if self.is_mariadb { (3, 8) } else { (4, 9) };
         Ok(Estimate {
@@ -163,11 +176,15 @@ impl Database for Mysql {
 
     /// There is no TABLESAMPLE, so the sample costs a scan, which a huge table has no time for.
     async fn cuts(&mut self, sampling: &Sampling<'_>) -> Result<Vec<String>> {
-        let name = Sql.column(sampling.column);
+        let name = SQL.column(sampling.column);
         let is_binary = matches!(sampling.column.source.natural, ColumnType::Varbyte(_));
-        let output = if is_binary { format!("LOWER(HEX({name}))") } else { Sql.output(sampling.column) };
+        let output = match sampling.column.source.charset {
+            _ if is_binary => format!("LOWER(HEX({name}))"),
+            Some(_) => name.clone(),
+            None => self.dialect.output(sampling.column),
+        };
         let chance = format!("RAND() < {}", sampling.share(SAMPLED_ROWS_PER_SLICE));
-        let rows = Sql.rows(sampling.relation, &[&[chance], sampling.conditions].concat());
+        let rows = SQL.rows(sampling.relation, &[&[chance], sampling.conditions].concat());
         // The limit keeps memory flat if the estimate is far too low.
         let limit = 3 * sampling.slices * SAMPLED_ROWS_PER_SLICE;
         let select = format!("SELECT {output} {rows} ORDER BY {name} LIMIT {limit}");
@@ -179,10 +196,14 @@ impl Database for Mysql {
     }
 
     async fn read(&mut self, select: &str, reader: &mut Reader<'_>) -> Result<bool> {
-        reader.drain(ResultRows::new(&mut self.wire, select, reader.request())).await
+        reader.drain(ResultRows::new(self, select, reader.request())?).await
     }
 
     async fn close(mut self: Box<Self>) {
         self.wire.quit().await;
+    }
+
+    async fn abandon(self: Box<Self>) {
+        self.cut_off().await;
     }
 }

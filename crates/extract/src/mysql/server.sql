@@ -1,2 +1,2 @@
--- The server's own zone, its offset and its SQL mode, before the session changes them, and its version.
-SELECT @@time_zone, TIMESTAMPDIFF(SECOND, UTC_TIMESTAMP(), NOW()), VERSION(), @@sql_mode LIMIT 1
+-- The zone that the source's own users have, its offset, the version, the SQL mode, and the system's zone.
+SELECT @@time_zone, TIMESTAMPDIFF(SECOND, UTC_TIMESTAMP(), NOW()), VERSION(), @@sql_mode, @@system_time_zone LIMIT 1

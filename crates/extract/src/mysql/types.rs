@@ -3,6 +3,7 @@
 use nightshift_core::shape::SourceColumn;
 use nightshift_core::types::{ColumnType, MAX_VARBYTE_BYTES};
 
+use super::charset;
 use crate::database::Record;
 
 const UNSIGNED_BIGINT: ColumnType = ColumnType::Decimal { precision: 20, scale: 0 };
@@ -23,7 +24,16 @@ pub fn column(record: &Record) -> SourceColumn {
         scale: scale.unwrap_or(0),
     };
     let (natural, orderable) = mapping(&record.text(3).to_lowercase(), &declared);
-    SourceColumn { name: record.text(0), native, natural, nullable: record.flag(1), orderable }
+    let charset = record.get(7).filter(|name| natural.is_text() && charset::has_gaps(name)).map(String::from);
+    SourceColumn {
+        name: record.text(0),
+        native,
+        natural,
+        nullable: record.flag(1),
+        orderable,
+        charset,
+        is_virtual: record.flag(8),
+    }
 }
 
 struct Declared {
@@ -52,10 +62,9 @@ fn mapping(name: &str, declared: &Declared) -> (ColumnType, bool) {
         ("time", _) => (ColumnType::Varchar(TIME_LENGTH), true),
         ("char" | "varchar", _) => (ColumnType::for_characters(length), length <= SORTABLE_CHARACTERS),
         // An enum or a set sorts by its number but compares as text.
-        ("tinytext" | "text" | "mediumtext" | "longtext" | "enum" | "set", _) => {
-            (ColumnType::for_characters(length), false)
-        }
-        ("json", _) => (ColumnType::TEXT, false),
+        ("tinytext" | "enum" | "set", _) => (ColumnType::for_characters(length), false),
+        // Not by its length, which in a view may be that of someone else's `group_concat_max_len`.
+        ("text" | "mediumtext" | "longtext" | "json", _) => (ColumnType::TEXT, false),
         ("uuid", _) => (ColumnType::Varchar(36), true),
         ("inet4" | "inet6", _) => (ColumnType::Varchar(64), true),
         ("binary" | "varbinary", _) => (bytes, length <= SORTABLE_BYTES),

@@ -29,19 +29,29 @@ pub struct Wire {
     received: BytesMut,
     /// How much of `received` was lent out, and is done with.
     lent: usize,
+    signature: String,
 }
 
 /// What a statement gave: its rows, or the server's error packet.
 pub type Answer = Result<Vec<Record>, BytesMut>;
 
 /// Opens each of our statements, so that they can be told apart in the process list.
-pub fn signature() -> String {
+pub fn common_signature() -> String {
     format!("/* {APPLICATION_NAME} */ ")
 }
 
 impl Wire {
     pub fn new(socket: Box<dyn Socket>, sequence: u8) -> Self {
-        Self { socket, sequence, received: BytesMut::new(), lent: 0 }
+        Self { socket, sequence, received: BytesMut::new(), lent: 0, signature: common_signature() }
+    }
+
+    pub fn sign(&mut self, slot: &str) {
+        self.signature =
+            format!("{}/* {} */ ", common_signature(), slot.replace(|letter: char| !letter.is_alphanumeric(), ""));
+    }
+
+    pub fn signature(&self) -> &str {
+        &self.signature
     }
 
     pub async fn send(&mut self, payload: &[u8]) -> Result<()> {
@@ -90,7 +100,7 @@ impl Wire {
     /// Sends a statement and passes over its column definitions. Gives the number of columns.
     pub async fn start(&mut self, sql: &str) -> Result<Result<usize, BytesMut>> {
         self.sequence = 0;
-        self.send(&[&[COM_QUERY], signature().as_bytes(), sql.as_bytes()].concat()).await?;
+        self.send(&[&[COM_QUERY], self.signature.as_bytes(), sql.as_bytes()].concat()).await?;
         let first = self.receive().await?;
         let columns = match first.first() {
             Some(&ERROR) => return Ok(Err(first)),
@@ -136,6 +146,11 @@ impl Wire {
 /// A row can begin with the same byte, but is then far longer.
 pub fn is_end(packet: &[u8]) -> bool {
     packet.first() == Some(&EOF) && packet.len() < 9
+}
+
+/// Of the statement that this packet ends.
+pub fn has_warnings(end: &[u8]) -> bool {
+    end.get(1..3).is_some_and(|count| count != [0, 0])
 }
 
 /// Takes the next value off the front of a row.

@@ -1,35 +1,59 @@
-//! Opens a connection and fixes how the server prints values on it.
+//! Opens a connection, and finds out what the server is like. It changes nothing on it.
 
 use nightshift_core::failure::{Kind, Result};
+use nightshift_core::source::connection::TlsMode;
 use tokio_postgres::config::{ChannelBinding, Config, SslMode};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::Postgres;
-use super::error::{explain, is_tls_refusal};
+use super::dialect::PostgresDialect;
+use super::error::explain;
 use super::session::Session;
-use crate::APPLICATION_NAME;
 use crate::address::{Address, KEEPALIVE_IDLE, KEEPALIVE_INTERVAL};
-use crate::database::{only, zone};
-use crate::tls::{Tls, TlsMode};
+use crate::database::{only, unreadable, zone};
+use crate::time_limit::TimeLimit;
+use crate::tls::Tls;
+
+const OLDEST_VERSION: u32 = 12;
+const WITH_TRANSACTION_TIMEOUT: u32 = 17;
+const WITH_CONNECTION_CHECK: u32 = 14;
+/// Lets the server drop a statement once nobody waits for it.
+const CONNECTION_CHECK: &str = "SET LOCAL client_connection_check_interval = '1s';";
 
 impl Postgres {
-    pub async fn connect(address: &Address) -> Result<Self> {
+    pub async fn connect(address: &Address, limit: TimeLimit) -> Result<Self> {
         let tls = Tls::new(address)?;
-        let mut config = config(address, tls.mode)?;
         let connector = MakeRustlsConnect::new(tls.config.clone());
-        let (connected, is_encrypted) = match config.connect(connector.clone()).await {
-            // As libpq does, when the server offers TLS but the two cannot agree on it.
-            Err(error) if tls.mode == TlsMode::Prefer && is_tls_refusal(&error) => {
-                (config.ssl_mode(SslMode::Disable).connect(connector).await, false)
-            }
-            connected => (connected, tls.was_used()),
+        let (client, connection) = config(address, tls.mode)?.connect(connector.clone()).await.map_err(explain)?;
+        let mut postgres = Self {
+            session: Session::new(client, connection),
+            limit,
+            further_settings: String::new(),
+            canceller: Some(connector),
+            dialect: &PostgresDialect::IN_SERVER_ZONE,
+            server_zone: jiff::tz::TimeZone::UTC,
+            encoding: String::new(),
+            subject: String::new(),
+            is_encrypted: tls.was_used(),
         };
-        let (client, connection) = connected.map_err(explain)?;
-        let mut session = Session::new(client, connection);
-        let server_zone = zone(&only(session.records(include_str!("session.sql")).await.map_err(explain)?)?);
-        // Lets the server drop a long sort once nobody waits for it. Old versions and Windows refuse.
-        session.records("SET client_connection_check_interval = '2s'").await.ok();
-        Ok(Self { session, server_zone, is_encrypted })
+        let server = only(postgres.records(include_str!("server.sql")).await?)?;
+        let version: u32 = server.number(2).ok_or_else(unreadable)?;
+        if version < OLDEST_VERSION {
+            return Err(
+                Kind::Source.because(format!("it is PostgreSQL {version}, but {OLDEST_VERSION} or later is needed"))
+            );
+        }
+        (postgres.server_zone, postgres.encoding, postgres.dialect) =
+            (zone(&server), server.text(3), &PostgresDialect::IN_UTC);
+        if version >= WITH_TRANSACTION_TIMEOUT {
+            postgres.further_settings += "SET LOCAL transaction_timeout = 0;";
+        }
+        // A server on Windows refuses it.
+        if version >= WITH_CONNECTION_CHECK && postgres.optional(CONNECTION_CHECK).await?.is_some() {
+            postgres.further_settings += CONNECTION_CHECK;
+            postgres.canceller = None;
+        }
+        Ok(postgres)
     }
 }
 
@@ -40,7 +64,6 @@ fn config(address: &Address, tls_mode: TlsMode) -> Result<Config> {
         .port(address.port)
         .user(&address.user)
         .password(&address.password)
-        .application_name(APPLICATION_NAME)
         .keepalives_idle(KEEPALIVE_IDLE)
         .keepalives_interval(KEEPALIVE_INTERVAL)
         .ssl_mode(match tls_mode {

@@ -12,22 +12,27 @@ use crate::tls;
 /// The SQLSTATE classes whose messages speak of sessions, objects and SQL, not of rows.
 const QUOTABLE_CLASSES: [&str; 13] = ["08", "0A", "25", "28", "3D", "3F", "40", "42", "53", "54", "55", "57", "58"];
 
+const POOLER_WAITS: [&str; 7] = [
+    "_timeout",
+    "server conn",
+    "login has been failing",
+    "cannot connect",
+    "no more connections",
+    "shutting down",
+    "is disabled",
+];
+
 pub fn explain(error: Error) -> Failure {
     if let Some(refusal) = error.as_db_error() {
         return explain_refusal(refusal);
     }
     let message = with_causes(&error);
-    if !is_tls_refusal(&error) && (error.is_closed() || io_cause(&error).is_some()) {
-        Kind::Transient.because(message)
-    } else if message.contains("TLS") {
-        Kind::Source.because(format!("{message}. {}", tls::ADVICE))
-    } else {
-        Kind::Source.because(message)
+    match io_cause(&error) {
+        Some(cause) => tls::refusal(cause).unwrap_or_else(|| Kind::Away.because(message)),
+        None if error.is_closed() => Kind::Away.because(message),
+        None if message.contains("does not support TLS") => tls::is_not_offered(),
+        None => Kind::Source.because(message),
     }
-}
-
-pub fn is_tls_refusal(error: &Error) -> bool {
-    io_cause(error).is_some_and(tls::is_refusal)
 }
 
 fn io_cause(error: &Error) -> Option<&io::Error> {
@@ -37,10 +42,12 @@ fn io_cause(error: &Error) -> Option<&io::Error> {
 fn explain_refusal(refusal: &DbError) -> Failure {
     let code = refusal.code().code();
     let kind = match code {
+        // PgBouncer gives this code to all of its own errors.
+        "08P01" if POOLER_WAITS.iter().any(|words| refusal.message().contains(words)) => Kind::Away,
         "08P01" => Kind::Source,
         // A replica's conflict, a deadlock, too many connections, a lock timeout, a shutdown.
-        "40001" | "40P01" | "53300" | "55P03" | "57P01" | "57P02" | "57P03" | "57P05" => Kind::Transient,
-        _ if code.starts_with("08") => Kind::Transient,
+        "40001" | "40P01" | "53300" | "55P03" | "57P01" | "57P02" | "57P03" | "57P05" => Kind::Away,
+        _ if code.starts_with("08") => Kind::Away,
         _ => Kind::Source,
     };
     // With a context, the error comes from inside a function, which may say anything.
@@ -58,6 +65,7 @@ fn explain_refusal(refusal: &DbError) -> Failure {
         "42501" => ". Grant the source user USAGE on the schema and SELECT on the table",
         "28P01" | "28000" => ". Check the user and the password in the source's secret",
         "40001" => ". If a replica keeps cancelling reads, turn hot_standby_feedback on",
+        "57014" => ". The query was cancelled, or outlasted its time limit",
         "42601" | "42703" | "42883" => ". If the table has a `where:`, check it",
         _ => "",
     };

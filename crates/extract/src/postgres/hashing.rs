@@ -20,7 +20,7 @@ impl Hashing for PostgresDialect {
     }
 
     fn day_number(&self, column: &Column) -> String {
-        format!("CASE WHEN isfinite({0}) THEN ABS({0}::date - DATE '1970-01-01') END", self.column(column))
+        format!("CASE WHEN isfinite({0}) THEN ABS({0}::date - DATE '1970-01-01') END", self.output(column))
     }
 
     /// Each column's hash is the seed of the next one's.

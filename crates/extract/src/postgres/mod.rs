@@ -1,11 +1,13 @@
 //! PostgreSQL as a source.
 
+mod charset;
 mod connect;
 mod copy;
 mod dialect;
 mod error;
 mod hashing;
 mod session;
+mod transaction;
 mod types;
 
 use std::time::Duration;
@@ -13,25 +15,29 @@ use std::time::Duration;
 use async_trait::async_trait;
 use jiff::tz::TimeZone;
 use nightshift_core::cursor::Horizon;
-use nightshift_core::failure::{Kind, Result};
+use nightshift_core::failure::Result;
 use nightshift_core::name::listed;
 use nightshift_core::shape::{Shape, SourceTable};
 use nightshift_core::source::database::{Cluster, DatabaseId};
-use nightshift_core::spec::Relation;
+use nightshift_core::spec::{LoadSpec, Relation};
 use nightshift_core::types::ColumnType;
 use serde_json::Value;
 use tokio_postgres::error::SqlState;
+use tokio_postgres_rustls::MakeRustlsConnect;
 
-use self::dialect::PostgresDialect as Sql;
-use self::error::explain;
+use self::dialect::PostgresDialect;
 use self::session::Session;
 use crate::APPLICATION_NAME;
 use crate::database::{
-    Activity, Database, Estimate, HAS_PREPARED, IS_REPLICA, Listed, OpenTransaction, Record, Sampling, is_utc, only,
-    unreadable,
+    Activity, Database, Estimate, HAS_PREPARED, IS_REPLICA, Listed, OpenTransaction, Record, Sampling, is_utc,
+    needs_server_zone, only, unreadable,
 };
 use crate::dialect::{Dialect, fill, where_all};
 use crate::read::Reader;
+use crate::time_limit::TimeLimit;
+
+/// For names and text, which are spelt alike in every zone.
+const SQL: PostgresDialect = PostgresDialect::IN_UTC;
 
 /// Whole pages are sampled, and a page's keys tend to be neighbours, so it takes many rows.
 const SAMPLED_ROWS_PER_SLICE: u32 = 5000;
@@ -39,17 +45,22 @@ const NOTHING_REPLAYED: &str = "the standby has replayed no transaction since it
 
 pub struct Postgres {
     session: Session,
+    limit: TimeLimit,
+    /// Those that not every version has.
+    further_settings: String,
+    /// For a server that would not notice a lost client while it has no row to send.
+    canceller: Option<MakeRustlsConnect>,
+    dialect: &'static PostgresDialect,
     server_zone: TimeZone,
+    encoding: String,
+    /// The name of the table in hand.
+    subject: String,
     is_encrypted: bool,
 }
 
 impl Postgres {
-    /// Nothing if the server will not say, as some managed ones do not.
     async fn optional_record(&mut self, sql: &str) -> Result<Option<Record>> {
-        match self.session.records(sql).await.map_err(explain) {
-            Err(failure) if failure.kind == Kind::Source => Ok(None),
-            found => only(found?).map(Some),
-        }
+        self.optional(sql).await?.map(only).transpose()
     }
 
     async fn database(&mut self) -> Result<DatabaseId> {
@@ -62,7 +73,7 @@ impl Postgres {
     }
 
     async fn plan(&mut self, relation: &Relation, conditions: &[String]) -> Result<Value> {
-        let sql = format!("EXPLAIN (FORMAT JSON) SELECT 1 {}", Sql.rows(relation, conditions));
+        let sql = format!("EXPLAIN (FORMAT JSON) SELECT 1 {}", SQL.rows(relation, conditions));
         let mut plans: Value =
             serde_json::from_str(&only(self.query(&sql).await?)?.text(0)).map_err(|_| unreadable())?;
         plans.pointer_mut("/0/Plan").map(Value::take).ok_or_else(unreadable)
@@ -78,33 +89,35 @@ fn scanned_rows(plan: &Value) -> u64 {
 #[async_trait]
 impl Database for Postgres {
     fn dialect(&self) -> &'static dyn Dialect {
-        &Sql
+        self.dialect
     }
 
     fn is_encrypted(&self) -> bool {
         self.is_encrypted
     }
 
+    async fn turn_to(&mut self, spec: &LoadSpec, shape: &Shape) -> Result<()> {
+        charset::decoder(&self.encoding, shape)?;
+        let is_in_utc = !needs_server_zone(spec, shape) || is_utc(&self.server_zone);
+        self.dialect = if is_in_utc { &PostgresDialect::IN_UTC } else { &PostgresDialect::IN_SERVER_ZONE };
+        self.subject.clone_from(&shape.relation.name);
+        Ok(())
+    }
+
     async fn query(&mut self, sql: &str) -> Result<Vec<Record>> {
-        self.session.records(sql).await.map_err(explain)
+        self.records(sql).await
     }
 
     async fn query_within(&mut self, select: &str, patience: Duration) -> Result<Option<Vec<Record>>> {
-        let milliseconds = patience.as_millis().clamp(1, i32::MAX.unsigned_abs().into());
-        let limited = async {
-            self.session.records(&format!("BEGIN; SET LOCAL statement_timeout = {milliseconds}")).await?;
-            self.session.records(&format!("{select}; ROLLBACK")).await
-        };
-        let error = match limited.await {
-            Ok(records) => return Ok(Some(records)),
-            Err(error) => error,
-        };
-        let rolled_back = self.query("ROLLBACK").await;
-        if error.code() == Some(&SqlState::QUERY_CANCELED) { rolled_back.map(|_| None) } else { Err(explain(error)) }
+        match self.try_records(select, self.limit.within(patience)).await {
+            Ok(records) => Ok(Some(records)),
+            Err(error) if error.code() == Some(&SqlState::QUERY_CANCELED) => Ok(None),
+            Err(error) => Err(self.failure(error).await),
+        }
     }
 
     async fn list(&mut self, names: Option<&[&str]>) -> Result<Vec<Listed>> {
-        let names = names.map_or_else(|| "NULL".into(), |names| format!("ARRAY[{}]", Sql.texts(names)));
+        let names = names.map_or_else(|| "NULL".into(), |names| format!("ARRAY[{}]", SQL.texts(names)));
         Ok(self.query(&fill(include_str!("tables.sql"), &[&names])).await?.iter().map(Listed::from_record).collect())
     }
 
@@ -128,8 +141,16 @@ impl Database for Postgres {
         Ok(self.about(include_str!("indexed.sql"), table).await?.iter().map(|record| record.text(0)).collect())
     }
 
+    async fn unreadable_columns(&mut self, table: &Listed) -> Result<Vec<String>> {
+        Ok(self.about(include_str!("unreadable.sql"), table).await?.iter().map(|record| record.text(0)).collect())
+    }
+
+    async fn references(&mut self) -> Result<Vec<Record>> {
+        self.query(include_str!("references.sql")).await
+    }
+
     async fn activity(&mut self) -> Result<Activity> {
-        let ours = Sql.text(APPLICATION_NAME);
+        let ours = SQL.text(APPLICATION_NAME);
         let found = only(self.query(&fill(include_str!("activity.sql"), &[&ours])).await?)?;
         let open = self.query(&fill(include_str!("transactions.sql"), &[&ours])).await?;
         let open = open.iter().map(|open| OpenTransaction { id: open.text(0), is_dated: open.flag(1) }).collect();
@@ -153,9 +174,9 @@ impl Database for Postgres {
 
     async fn write_marks(&mut self, shape: &Shape) -> Result<Option<String>> {
         let Relation { schema, name } = &shape.relation;
-        let [schema, name] = [schema.as_deref().unwrap_or_default(), name].map(|part| Sql.text(part));
+        let [schema, name] = [schema.as_deref().unwrap_or_default(), name].map(|part| SQL.text(part));
         let columns: Vec<_> = shape.columns.iter().map(|column| column.source.name.as_str()).collect();
-        let sql = fill(include_str!("write_marks.sql"), &[&schema, &name, &format!("ARRAY[{}]", Sql.texts(&columns))]);
+        let sql = fill(include_str!("write_marks.sql"), &[&schema, &name, &format!("ARRAY[{}]", SQL.texts(&columns))]);
         Ok(self.query(&sql).await?.first().map(|record| listed(record.0.iter().flatten())))
     }
 
@@ -170,7 +191,7 @@ impl Database for Postgres {
     async fn cuts(&mut self, sampling: &Sampling<'_>) -> Result<Vec<String>> {
         let fractions = listed((1..sampling.slices).map(|cut| f64::from(cut) / f64::from(sampling.slices)));
         let percent = (100.0 * sampling.share(SAMPLED_ROWS_PER_SLICE)).to_string();
-        let (column, relation) = (Sql.column(sampling.column), Sql.relation(sampling.relation));
+        let (column, relation) = (SQL.column(sampling.column), SQL.relation(sampling.relation));
         let sql = fill(
             include_str!("cuts.sql"),
             &[&fractions, &column, &relation, &percent, &where_all(sampling.conditions)],
@@ -181,10 +202,17 @@ impl Database for Postgres {
     }
 
     async fn read(&mut self, select: &str, reader: &mut Reader<'_>) -> Result<bool> {
-        reader.drain(copy::rows(&mut self.session, select, reader.request())).await
+        reader.drain(copy::rows(self, select, reader.request())?).await
     }
 
     async fn close(self: Box<Self>) {
         self.session.close().await;
+    }
+
+    async fn abandon(self: Box<Self>) {
+        // If this fails, the statement's time limit ends it.
+        if let Some(tls) = self.canceller {
+            self.session.client.cancel_token().cancel_query(tls).await.ok();
+        }
     }
 }

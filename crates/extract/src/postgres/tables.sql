@@ -40,8 +40,8 @@ SELECT
         SELECT objid FROM pg_catalog.pg_depend WHERE classid = 'pg_catalog.pg_class'::regclass AND deptype = 'e'
     ),
     CASE
-        WHEN NOT (has_schema_privilege(relnamespace, 'USAGE') AND has_table_privilege(oid, 'SELECT'))
-            THEN 'the source user may not read all of it'
+        WHEN NOT (has_schema_privilege(relnamespace, 'USAGE') AND has_any_column_privilege(oid, 'SELECT'))
+            THEN 'the source user may not read it'
         WHEN row_security_active(oid) THEN 'row security would hide rows from the source user'
         WHEN NOT relispopulated THEN 'it has not been populated'
     END,

@@ -14,7 +14,12 @@ const NAME_LENGTH: u64 = 63;
 /// From a row of `columns.sql`.
 pub fn column(record: &Record) -> SourceColumn {
     let (natural, orderable) = mapping(record.get(4).unwrap_or_default(), record.number(5));
-    SourceColumn { name: record.text(0), native: record.text(3), natural, nullable: record.flag(2), orderable }
+    SourceColumn {
+        native: record.text(3),
+        nullable: record.flag(2),
+        orderable,
+        ..SourceColumn::new(&record.text(0), natural)
+    }
 }
 
 /// The Redshift type, and whether reads can be cut on such a column.

@@ -56,7 +56,7 @@ impl<'a> Surveyor<'a> {
             return Ok(None);
         };
         // Rows that were written together share a mark, so without a key one could pass a filter in another's place.
-        let may_mark = !shape.key.is_empty() || spec.filter.is_none();
+        let may_mark = !shape.key.is_empty() || (spec.filter.is_none() && shape.covered.is_none());
         let marks = if may_mark { self.database.write_marks(shape).await? } else { None };
         let basis = identity::of_checksums(spec, shape, marks.as_deref(), request.salt);
         let holds = |agreement: &&Agreement| {

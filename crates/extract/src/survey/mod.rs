@@ -1,12 +1,14 @@
 //! Decides what a batch reads, before any of it is read.
 
 mod compare;
+mod coverage;
 mod slices;
 mod watermark;
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use jiff::tz::TimeZone;
 use nightshift_core::audit::{Audit, Ranging};
 use nightshift_core::backfill::Backfill;
 use nightshift_core::batch::{Purpose, Survey};
@@ -47,16 +49,53 @@ struct Surveyor<'a> {
 }
 
 pub async fn survey(database: &mut dyn Database, request: &SurveyRequest<'_>) -> Result<Survey> {
-    let (spec, snapshot_id, purpose) = (request.spec, request.snapshot_id, request.occasion.purpose);
-    let table = database::describe(database, &spec.from).await?;
-    let shape = Shape::resolve(spec, &table)?;
-    let drift = Drift::since(&request.occasion, spec, &table, &shape)?;
-    let audit = (purpose == Purpose::Verify).then(|| audit(request, &shape, &drift)).transpose()?;
-    let mut survey = Survey { audit, ..Survey::new(purpose, snapshot_id, shape.clone(), drift) };
+    let mut survey = outline(database, request).await?;
+    let shape = survey.shape.clone();
     let mut surveyor = Surveyor { database, request, shape: &shape, warnings: Vec::new() };
-    let unreadable = |failure: Failure| failure.kind.because(format!("cannot read {}: {failure}", table.relation));
+    let unreadable = |failure: Failure| failure.kind.because(format!("cannot read {}: {failure}", shape.relation));
     surveyor.fill_in(&mut survey).await.map_err(unreadable)?;
     Ok(Survey { warnings: surveyor.warnings, ..survey })
+}
+
+/// What can be said of a batch without a look at any row.
+pub async fn outline(database: &mut dyn Database, request: &SurveyRequest<'_>) -> Result<Survey> {
+    let (spec, snapshot_id, purpose) = (request.spec, request.snapshot_id, request.occasion.purpose);
+    let table = database::describe(database, &spec.from).await?;
+    let mut shape = Shape::resolve(spec, &table, request.occasion.before)?;
+    let mut drift = Drift::since(&request.occasion, spec, &table, &shape)?;
+    database.turn_to(spec, &shape).await?;
+    coverage::settle(database, request, &shape, &mut drift).await?;
+    shape.covered = drift.loaded.coverage.as_ref().map(|coverage| coverage.of(&shape));
+    let audit = (purpose == Purpose::Verify).then(|| audit(request, &shape, &drift)).transpose()?;
+    let scope = match purpose {
+        Purpose::Backfill { window, .. } => backfill_scope(database, request, &shape, window).await?,
+        Purpose::Changes if !drift.refills => Scope::since(&shape, request.watermark, spec.lookback),
+        // Rows written since the last run are staged, as the warehouse's checksums must leave them out.
+        Purpose::Verify if request.suspects.is_none() => match Scope::beyond(&shape, request.watermark) {
+            Scope::Whole => Scope::NOTHING,
+            newer => newer,
+        },
+        Purpose::Changes | Purpose::Reload | Purpose::Verify => Scope::Whole,
+    };
+    Ok(Survey { audit, scope, ..Survey::new(purpose, snapshot_id, shape, drift) })
+}
+
+/// What the source's zone-less times may mean.
+async fn zones(database: &mut dyn Database, spec: &LoadSpec) -> Result<Vec<TimeZone>> {
+    Ok(match spec.source.zone() {
+        Some(zone) => vec![zone],
+        None => database.activity().await?.horizon.zones(None),
+    })
+}
+
+async fn backfill_scope(
+    database: &mut dyn Database,
+    request: &SurveyRequest<'_>,
+    shape: &Shape,
+    window: u32,
+) -> Result<Scope> {
+    let backfill = request.backfill.ok_or_else(|| Kind::Project.because("the backfill has no range"))?;
+    backfill.scope(window, shape, &zones(database, request.spec).await?)
 }
 
 fn audit(request: &SurveyRequest, shape: &Shape, drift: &Drift) -> Result<Audit> {
@@ -78,7 +117,7 @@ fn audit(request: &SurveyRequest, shape: &Shape, drift: &Drift) -> Result<Audit>
 impl Surveyor<'_> {
     async fn fill_in(&mut self, survey: &mut Survey) -> Result<()> {
         let request = self.request;
-        let by_cursor = self.scope(&survey.drift).await?;
+        let by_cursor = survey.scope.clone();
         let reconcile = request.reconcile.filter(|_| survey.purpose == Purpose::Changes);
         survey.reconciling = reconcile.and_then(|reconcile| reconcile.due_at).map(|at| Reconciling {
             at,
@@ -117,29 +156,6 @@ impl Surveyor<'_> {
         if survey.slices.is_empty() { Ok(()) } else { self.refuse_null_keys(&survey.scope).await }
     }
 
-    async fn scope(&mut self, drift: &Drift) -> Result<Scope> {
-        let request = self.request;
-        match request.occasion.purpose {
-            Purpose::Backfill { window, .. } => {
-                let backfill = request.backfill.ok_or_else(|| Kind::Project.because("the backfill has no range"))?;
-                let zones = match request.spec.source.zone() {
-                    Some(zone) => vec![zone],
-                    None => self.database.activity().await?.horizon.zones(None),
-                };
-                backfill.scope(window, self.shape, &zones)
-            }
-            Purpose::Changes if !drift.refills => {
-                Ok(Scope::since(self.shape, request.watermark, request.spec.lookback))
-            }
-            // Rows written since the last run are staged, as the warehouse's checksums must leave them out.
-            Purpose::Verify if request.suspects.is_none() => Ok(match Scope::beyond(self.shape, request.watermark) {
-                Scope::Whole => Scope::NOTHING,
-                newer => newer,
-            }),
-            Purpose::Changes | Purpose::Reload | Purpose::Verify => Ok(Scope::Whole),
-        }
-    }
-
     /// No range holds NULL, so slices and resumed reads would drop such rows unseen.
     async fn refuse_null_keys(&mut self, scope: &Scope) -> Result<()> {
         let (shape, dialect) = (self.shape, self.database.dialect());
@@ -152,7 +168,12 @@ impl Surveyor<'_> {
         let mut conditions = dialect.conditions(self.request.spec, shape, scope);
         conditions.push(format!("({})", tests.join(" OR ")));
         let select = format!("SELECT {} {} LIMIT 1", listed(&tests), dialect.rows(&shape.relation, &conditions));
-        let found = self.database.query(&select).await?;
+        let found = self.database.query_within(&select, Duration::MAX).await?.ok_or_else(|| {
+            Kind::Source.because(format!(
+                "looking for NULL in its key ({}) took a function's whole time. Index the key, or declare it NOT NULL",
+                listed(nullable.iter().map(|column| &column.source.name))
+            ))
+        })?;
         match nullable.iter().enumerate().find(|(at, _)| found.iter().any(|record| record.flag(*at))) {
             Some((_, column)) => Err(null_key(column.name.as_str())),
             None => Ok(()),

@@ -32,8 +32,7 @@ impl Search<'_> {
         let natural = self.column.source.natural;
         let first_day = natural.is_time().then(|| CursorValue::parse(natural, "0001-01-01 00:00:00")).flatten();
         let finite = matches!(natural, ColumnType::Decimal { .. }).then_some(CursorValue::Integer(HIGHEST_DECIMAL));
-        let bound =
-            |operator, value| format!("{} {operator} {}", dialect.column(self.column), dialect.cursor_value(value));
+        let bound = |operator, value| dialect.compare(self.column, operator, &dialect.cursor_value(value));
         let from = self.old.or(first_day).map(|value| bound(">=", value));
         from.into_iter().chain(self.now.or(finite).map(|value| bound("<=", value))).collect()
     }
@@ -108,7 +107,7 @@ impl Surveyor<'_> {
         let filter = dialect.conditions(self.request.spec, shape, &Scope::Whole);
         let of_all = listed(searches.iter().map(|search| {
             let rows = dialect.rows(&shape.relation, &[search.bounds(dialect), filter.clone()].concat());
-            format!("(SELECT max({}) {rows})", dialect.column(search.column))
+            format!("(SELECT {} {rows})", dialect.highest(search.column))
         }));
         if let Some(records) = self.database.query_within(&format!("SELECT {of_all}"), patience).await? {
             return only(records).map(Some);
@@ -120,7 +119,7 @@ impl Surveyor<'_> {
             let of_recent = listed(searches.iter().map(|search| {
                 let (name, bounds) = (dialect.column(search.column), where_all(&search.bounds(dialect)));
                 let recent = format!("SELECT {name} {rows} ORDER BY {last_first} LIMIT {RECENT_ROWS}");
-                format!("(SELECT max({name}) FROM ({recent}) AS recent{bounds})")
+                format!("(SELECT {} FROM ({recent}) AS recent{bounds})", dialect.highest(search.column))
             }));
             found = self.database.query_within(&format!("SELECT {of_recent}"), patience).await?;
         }

@@ -5,10 +5,11 @@ use nightshift_core::spec::Engine;
 use nightshift_extract::Source;
 use tokio::net::TcpListener;
 
-use crate::harness::{Db, admin_url, check_failure, spec};
+use crate::harness::{Db, Table, admin_url, check_failure, project, spec};
 
 on_every_engine!(
     the_json_of_rds_logs_in,
+    the_project_gives_what_a_managed_secret_lacks,
     a_wrong_password_is_named_but_not_shown,
     a_missing_privilege_is_named,
     too_many_connections_may_pass,
@@ -24,6 +25,19 @@ async fn the_json_of_rds_logs_in(mut db: Db) {
     let secret = serde_json::json!({"host": "127.0.0.1", "port": db.port, "username": user, "password": "hunter2", "dbname": db.name});
     table.url = secret.to_string();
     assert_eq!(table.run().await.ids(), [1]);
+}
+
+async fn the_project_gives_what_a_managed_secret_lacks(mut db: Db) {
+    let (user, _) = db.new_user().await;
+    db.run(&format!("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1); GRANT SELECT ON t TO {user}"))
+        .await;
+    let secret = serde_json::json!({"username": user, "password": "hunter2"}).to_string();
+    Table::new(spec(db.engine, ""), &secret).fails(Kind::Source, &["host", "`connection:"]).await;
+    let source = format!(
+        "connection: {{host: 127.0.0.1, port: {}, database: {}}}\ntables: {{t: {{columns: all}}}}",
+        db.port, db.name
+    );
+    assert_eq!(Table::new(project(db.engine, &source).loads.remove(0), &secret).run().await.ids(), [1]);
 }
 
 async fn a_wrong_password_is_named_but_not_shown(mut db: Db) {
@@ -47,7 +61,7 @@ async fn too_many_connections_may_pass(mut db: Db) {
     db.run(&format!("CREATE TABLE t (id int); GRANT SELECT ON t TO {user}; ALTER USER {user} {limit}")).await;
     let source = spec(db.engine, "").source;
     let first = Source::connect(&source, &url).await.unwrap();
-    check_failure(Source::connect(&source, &url).await, Kind::Transient, &["connections"]);
+    check_failure(Source::connect(&source, &url).await, Kind::Away, &["connections"]);
     first.close().await;
 }
 
@@ -77,9 +91,9 @@ async fn a_server_that_hangs_up_or_stays_silent_may_recover() {
     for engine in [Engine::Postgres, Engine::Mysql] {
         let (source, url) = (spec(engine, "").source, admin_url(engine, port, "shop?connect_timeout=1"));
         let (hung_up, ()) = tokio::join!(Source::connect(&source, &url), async { drop(listener.accept().await) });
-        check_failure(hung_up, Kind::Transient, &["cannot connect"]);
+        check_failure(hung_up, Kind::Away, &["cannot connect"]);
         let (silent, _socket) = tokio::join!(Source::connect(&source, &url), listener.accept());
-        check_failure(silent, Kind::Transient, &["no answer"]);
+        check_failure(silent, Kind::Away, &["no answer"]);
     }
 }
 

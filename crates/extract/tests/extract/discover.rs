@@ -6,7 +6,14 @@ use nightshift_extract::Source;
 
 use crate::harness::{Db, Table, check_failure, project, spec};
 
-on_every_engine!(a_shop_is_drafted, awkward_names_are_mended, a_large_table_without_an_index_gets_a_warning);
+on_every_engine!(
+    a_shop_is_drafted,
+    awkward_names_are_mended,
+    a_large_table_without_an_index_gets_a_warning,
+    policies_follow_foreign_keys,
+    values_give_a_column_away_and_are_not_shown,
+    a_table_is_drafted_with_the_columns_that_are_granted
+);
 
 /// The YAML, and the first row of each table as loaded by it.
 async fn discover_and_run(db: &Db, url: &str) -> (String, Vec<String>) {
@@ -41,11 +48,16 @@ tables:
   log:
     mode: replace  # no primary key
     # Read whole. If its rows never change, use `mode: append` and `cursor: [created_at]`
-    columns: all
+    columns:
+      line: keep
+      created_at: keep
   orders:
     key: [id]
     cursor: [updated_at, created_at]
-    columns: all
+    columns:
+      id: keep
+      created_at: keep
+      updated_at: keep
   # recent is left out: it stores no rows of its own. It can be added by hand
 ";
     assert_eq!(discover_and_run(&db, &db.url).await.0, expected);
@@ -86,4 +98,43 @@ async fn tables_that_the_user_cannot_read_are_left_out() {
     db.run(&format!("CREATE TABLE open (id int); CREATE TABLE shut (id int); GRANT SELECT ON open TO {user}")).await;
     let yaml = discover_and_run(&db, &url).await.0;
     assert!(yaml.contains("  open:") && yaml.contains("# shut is left out"), "{yaml}");
+}
+
+async fn policies_follow_foreign_keys(mut db: Db) {
+    db.run(
+        "CREATE TABLE users (username varchar(20) PRIMARY KEY); INSERT INTO users VALUES ('ann');
+         CREATE TABLE posts (author varchar(20) PRIMARY KEY, FOREIGN KEY (author) REFERENCES users (username)); INSERT INTO posts VALUES ('ann')",
+    )
+    .await;
+    let (yaml, rows) = discover_and_run(&db, &db.url).await;
+    assert!(yaml.contains("author: hash") && rows[0] == rows[1] && rows[0].len() == 64, "{yaml}");
+}
+
+async fn values_give_a_column_away_and_are_not_shown(mut db: Db) {
+    db.run_quoted(
+        r#"CREATE TABLE t (id int PRIMARY KEY, "連絡先" text, "品目" text, places json, recovery_codes text);
+           INSERT INTO t VALUES (1, 'ann@example.com', '茶', '[]', 'abc');
+           CREATE TABLE authtoken_token ("key" varchar(40) PRIMARY KEY); INSERT INTO authtoken_token VALUES ('abc')"#,
+    )
+    .await;
+    let (yaml, rows) = discover_and_run(&db, &db.url).await;
+    for part in [": hash", "# places: keep", "recovery_codes: redact", "# authtoken_token:"] {
+        assert!(yaml.contains(part) && !yaml.contains("example.com"), "{part}: {yaml}");
+    }
+    assert!(rows.len() == 1 && rows[0].ends_with("|茶|redacted") && !rows[0].contains('@'), "{rows:?}");
+}
+
+async fn a_table_is_drafted_with_the_columns_that_are_granted(mut db: Db) {
+    let (user, url) = db.new_user().await;
+    db.run(&format!("CREATE TABLE t (id int PRIMARY KEY, a int, b int); INSERT INTO t VALUES (1, 2, 3); GRANT SELECT (id, b) ON t TO {user}")).await;
+    assert_eq!(discover_and_run(&db, &url).await.1, ["1|3"]);
+}
+
+#[tokio::test]
+async fn every_name_that_collides_is_qualified() {
+    let mut db = Db::new(Engine::Postgres).await;
+    db.run("CREATE SCHEMA t_acme CREATE TABLE users (id int); CREATE SCHEMA t_globex CREATE TABLE users (id int)")
+        .await;
+    let yaml = discover_and_run(&db, &db.url).await.0;
+    assert!(yaml.contains("  t_acme_users:") && yaml.contains("  t_globex_users:"), "{yaml}");
 }

@@ -102,6 +102,7 @@ pub struct Db {
     /// What the extractor connects to.
     pub url: String,
     admin: Session,
+    pub is_mariadb: bool,
 }
 
 impl Db {
@@ -118,22 +119,32 @@ impl Db {
     }
 
     pub async fn open(engine: Engine, port: u16, name: &str) -> Self {
-        let admin = Session::open(engine, port, name).await;
-        Self { engine, port, name: name.to_owned(), url: admin_url(engine, port, name), admin }
+        let mut admin = Session::open(engine, port, name).await;
+        let is_mariadb = admin.run("SELECT version()").await[0].contains("MariaDB");
+        Self { engine, port, name: name.to_owned(), url: admin_url(engine, port, name), admin, is_mariadb }
     }
 
     pub fn pick<T>(&self, postgres: T, mysql: T) -> T {
         if self.engine == Engine::Postgres { postgres } else { mysql }
     }
 
-    /// Runs SQL in which `instant` and `civil` name the two kinds of timestamp, `bytes` a blob, and `longtext` unbounded text.
+    /// Runs SQL in which `instant` and `civil` name the two kinds of timestamp, `bytes` a blob, `longtext` unbounded text,
+    /// and `processes` MySQL's sessions.
     pub async fn run(&mut self, sql: &str) -> Vec<String> {
+        let processes =
+            if self.is_mariadb { "FROM information_schema.processlist" } else { "FROM performance_schema.processlist" };
         let sql = sql
+            .replace("FROM processes", processes)
             .replace(" instant", self.pick(" timestamptz", " timestamp(6) NULL"))
             .replace(" civil", self.pick(" timestamp", " datetime(6)"))
             .replace(" bytes", self.pick(" bytea", " longblob"))
             .replace(" longtext", self.pick(" text", " longtext"));
         self.admin.run(&sql).await
+    }
+
+    pub async fn is_postgres_before(&mut self, version: u32) -> bool {
+        self.engine == Engine::Postgres
+            && self.run("SHOW server_version_num").await[0].parse::<u32>().unwrap() < version * 10_000
     }
 
     /// Runs SQL that quotes its names as PostgreSQL does.

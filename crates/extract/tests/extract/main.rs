@@ -18,14 +18,17 @@ macro_rules! on_every_engine {
     };
 }
 
+mod charsets;
 mod connecting;
 mod discover;
 mod generated;
 mod harness;
+mod iam;
 mod migrations;
 mod mysql_server;
 mod policies;
 mod postgres_server;
+mod production;
 mod reading;
 mod replicas;
 mod round_trip;
@@ -33,4 +36,5 @@ mod tables;
 mod tls;
 mod types;
 mod values;
+mod views;
 mod watermarks;

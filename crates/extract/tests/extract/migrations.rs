@@ -24,7 +24,7 @@ async fn during<T>(db: &mut Db, locked: &str, migration: &str, work: impl Future
     let waiting = db.pick(
         "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'relation'
          AND query_start < clock_timestamp() - interval '50 ms'",
-        "SELECT count(*) FROM information_schema.processlist WHERE db = database() AND state LIKE '%metadata lock'",
+        "SELECT count(*) FROM processes WHERE db = database() AND state LIKE '%metadata lock'",
     );
     let migrate = async {
         db.until(waiting, "1").await;
@@ -51,7 +51,7 @@ async fn a_read_that_waits_for_a_migration_gets_every_row(mut db: Db) {
         db.pick(format!("ALTER TABLE t ALTER {column} TYPE bigint"), format!("ALTER TABLE t MODIFY {column} bigint"))
     };
     let add = db.pick(
-        "ALTER TABLE t ADD u uuid DEFAULT gen_random_uuid()",
+        "ALTER TABLE t ADD u uuid DEFAULT md5(random()::text)::uuid",
         "ALTER TABLE t ADD u int DEFAULT 1, ALGORITHM = COPY",
     );
     let refill = format!("TRUNCATE t; INSERT INTO t (id) SELECT n FROM {series}");

@@ -1,4 +1,6 @@
 //! A PostgreSQL server that lives as long as its handle, or this process. The stand-in's tests include this file by path.
+//!
+//! `NIGHTSHIFT_TEST_POSTGRES_BIN` names a folder with the programs to use in place of the system's.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -17,6 +19,10 @@ const WATCHDOG: &str = r#"
     for _ in $(seq 100); do [ -e "$2/data/postmaster.pid" ] && sleep 0.1; done
     rm -rf "$2" "$3"
 "#;
+
+fn programs() -> PathBuf {
+    std::env::var_os("NIGHTSHIFT_TEST_POSTGRES_BIN").map_or_else(|| bindir().unwrap(), PathBuf::from)
+}
 
 pub struct PostgresServer {
     pub port: u16,
@@ -40,7 +46,7 @@ impl PostgresServer {
         let data = dir.join("cluster/data").canonicalize().unwrap();
         fs::remove_file(data.join("unused")).unwrap();
         let owner = data.metadata().unwrap();
-        let output = Command::new(bindir().unwrap().join("pg_basebackup"))
+        let output = Command::new(programs().join("pg_basebackup"))
             .args(["--write-recovery-conf", "--checkpoint=fast", "--no-sync", "--pgdata"])
             .arg(&data)
             .arg(format!("--dbname=host=127.0.0.1 port={} user=postgres password={PASSWORD}", self.port))
@@ -56,7 +62,7 @@ impl PostgresServer {
 
     fn launch(dir: PathBuf, settings: &[(&str, &str)]) -> Self {
         let port = nightshift_standin::free_port().unwrap();
-        Server::start(&dir, port, PASSWORD, &[&[("fsync", "off")], settings].concat()).unwrap();
+        Server::start_from(&programs(), &dir, port, PASSWORD, &[&[("fsync", "off")], settings].concat()).unwrap();
         let cluster = dir.join("cluster").canonicalize().unwrap();
         let pid_file = fs::read_to_string(cluster.join("data/postmaster.pid")).unwrap();
         let watchdog = Command::new("sh")

@@ -67,7 +67,7 @@ async fn any_kind_of_key_can_be_sliced_and_resumed(mut db: Db) {
     keys.extend(db.pick(
         vec![
             ("bytea", vec![r"'\x'", r"'\x00'", r"'\xff27'"]),
-            ("uuid", vec!["gen_random_uuid()"; 3]),
+            ("uuid", vec!["md5(random()::text)::uuid"; 3]),
             ("boolean", vec!["true", "false"]),
             ("real", vec!["0.1", "0.2", "'NaN'"]),
             ("char(3)", vec!["'a'", "'ab'"]),
@@ -176,7 +176,7 @@ async fn large_table(db: &mut Db) -> Table {
 fn our_connections(db: &Db, output: &str) -> String {
     db.pick(
         format!("SELECT {output} FROM (SELECT pid AS id FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'nightshift') ours"),
-        format!("SELECT {output} FROM information_schema.processlist WHERE db = database() AND id <> connection_id()"),
+        format!("SELECT {output} FROM processes WHERE db = database() AND id <> connection_id()"),
     )
 }
 
@@ -190,7 +190,7 @@ async fn a_connection_that_dies_is_an_error_and_the_read_resumes(mut db: Db) {
     let id = db.run(&our_connections(&db, "id")).await.remove(0);
     db.run(&db.pick(format!("SELECT pg_terminate_backend({id})"), format!("KILL {id}"))).await;
     let mut rest: Vec<_> = pieces.collect().await;
-    check_failure(rest.pop().unwrap(), Kind::Transient, &["cannot read"]);
+    check_failure(rest.pop().unwrap(), Kind::Away, &["cannot read"]);
     rest.into_iter().for_each(|piece| output.add(piece.unwrap()));
     assert_eq!(output.done, None);
 

@@ -44,7 +44,7 @@ async fn check_lag(primary: &mut Db, replica: &mut Db, hold: &str, release: &str
     primary.run("INSERT INTO t VALUES (2, current_timestamp(6) + INTERVAL '3' SECOND)").await;
     replica.until("SELECT count(*) FROM t", "2").await;
     replica.run(hold).await;
-    if replica.engine == Engine::Postgres {
+    if replica.engine == Engine::Postgres && !replica.is_postgres_before(14).await {
         replica.until("SELECT pg_get_wal_replay_pause_state()", "paused").await;
     }
     primary.run("INSERT INTO t VALUES (3, current_timestamp(6))").await;
@@ -142,7 +142,7 @@ async fn a_read_that_a_standby_cancels_is_an_error_and_resumes() {
     primary.run("UPDATE t SET body = 'new' WHERE id = 100").await;
     primary.run("VACUUM t").await;
     let mut rest: Vec<_> = pieces.collect().await;
-    check_failure(rest.pop().unwrap(), Kind::Transient, &["conflict with recovery", "hot_standby_feedback"]);
+    check_failure(rest.pop().unwrap(), Kind::Away, &["conflict with recovery", "hot_standby_feedback"]);
     rest.into_iter().for_each(|piece| output.add(piece.unwrap()));
     assert_eq!(output.done, None);
 
@@ -154,4 +154,20 @@ async fn a_read_that_a_standby_cancels_is_an_error_and_resumes() {
     replica.until(&format!("SELECT pg_last_wal_replay_lsn() >= '{written}'"), "t").await;
     table.read(request, &mut output).await.unwrap();
     assert_eq!((output.ids(), output.done), ((1..=100).collect(), Some(true)));
+}
+
+/// Like an Aurora reader, it has no transaction of ours to list.
+#[tokio::test]
+async fn a_server_whose_innodb_cannot_write_moves_the_mark() {
+    if !Db::new(Engine::Mysql).await.is_mariadb {
+        return eprintln!("SKIPPED innodb_read_only: only MariaDB can make a user and a table under it");
+    }
+    let server = MysqlServer::start(&["--innodb-read-only=1"], &[]);
+    let mut db = Db::create(Engine::Mysql, server.port, "").await;
+    db.run(&format!("SET default_storage_engine = Aria; {TABLE}")).await;
+    let mut table = db.table(FOLLOWED);
+    table.run().await;
+    db.run("INSERT INTO t VALUES (2, '2024-02-01'), (3, '2024-03-01')").await;
+    table.run().await;
+    assert_eq!(table.run().await.ids(), [3]);
 }

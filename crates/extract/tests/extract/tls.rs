@@ -16,6 +16,8 @@ use crate::harness::{Db, Table, check_failure, spec};
 use crate::mysql_server::MysqlServer;
 use crate::postgres_server::PostgresServer;
 
+/// It leads to this machine, but is no loopback address.
+const ELSEWHERE: &str = "0.0.0.0";
 const RDS_ROOTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/src/rds_roots.pem");
 
 /// Two authorities, and the first one's certificate for `localhost`. The first has the name of an RDS
@@ -31,7 +33,7 @@ const CERTIFICATES: &str = "
         -addext subjectAltName=DNS:localhost -addext basicConstraints=CA:FALSE
 ";
 
-fn certificates() -> (tempfile::TempDir, String, String) {
+pub fn certificates() -> (tempfile::TempDir, String, String) {
     let dir = tempfile::tempdir().unwrap();
     let output = Command::new("sh").args(["-c", CERTIFICATES, RDS_ROOTS]).current_dir(&dir).output().unwrap();
     assert!(output.status.success(), "these tests need openssl 3: {}", String::from_utf8_lossy(&output.stderr));
@@ -48,7 +50,7 @@ async fn check_modes(db: &mut Db, url: &str, dir: &Path) {
     for (host, parameters, refusal) in [
         ("127.0.0.1", String::new(), None),
         ("127.0.0.1", "sslmode=require".into(), None),
-        ("127.0.0.1", "sslmode=disable".into(), Some(db.pick("no encryption", "denied"))),
+        ("127.0.0.1", "sslmode=disable".into(), Some(db.pick("no pg_hba.conf entry", "denied"))),
         ("127.0.0.1", format!("sslmode=verify-ca&sslrootcert={ours}"), None),
         ("127.0.0.1", format!("sslmode=verify-full&sslrootcert={ours}"), Some("not valid for name")),
         ("localhost", format!("sslmode=verify-full&sslrootcert={ours}"), None),
@@ -56,6 +58,9 @@ async fn check_modes(db: &mut Db, url: &str, dir: &Path) {
         ("localhost", format!("sslmode=require&sslrootcert={other}"), Some("UnknownIssuer")),
         ("localhost", "sslmode=verify-full".into(), Some("BadSignature")),
         ("localhost", "sslmode=verify-ca".into(), Some("BadSignature")),
+        (ELSEWHERE, String::new(), Some("BadSignature")),
+        (ELSEWHERE, format!("sslrootcert={ours}"), Some("not valid for name")),
+        (ELSEWHERE, "sslmode=require".into(), None),
         ("localhost", "sslrootcert=rds".into(), Some("BadSignature")),
         ("localhost", "sslmode=verify-ca&sslrootcert=rds".into(), Some("BadSignature")),
         ("localhost", "sslrootcert=system".into(), Some("UnknownIssuer")),
@@ -117,4 +122,28 @@ async fn require_refuses_a_server_without_tls() {
     let db = Db::new(Engine::Postgres).await;
     let connecting = Source::connect(&spec(db.engine, "").source, &format!("{}?sslmode=require", db.url)).await;
     check_failure(connecting, Kind::Source, &["does not support TLS"]);
+}
+
+on_every_engine!(another_host_is_never_reached_in_clear_by_default);
+
+async fn another_host_is_never_reached_in_clear_by_default(db: Db) {
+    let (source, url) = (spec(db.engine, "").source, db.url.replace("127.0.0.1", ELSEWHERE));
+    check_failure(Source::connect(&source, &url).await, Kind::Source, &["TLS", "in the source's `connection:`"]);
+    Source::connect(&source, &format!("{url}?sslmode=disable")).await.unwrap().close().await;
+}
+
+#[tokio::test]
+async fn a_certificate_of_version_1_is_named_and_never_passed_by() {
+    let (dir, _, key) = certificates();
+    // As PostgreSQL's manual has it. From OpenSSL 3.2 on, that takes an option.
+    let issue = "openssl req -new -key server.key -subj /CN=localhost -out old.csr &&
+        { openssl req -x509v1 -key server.key -subj /CN=localhost -config /dev/null || openssl x509 -req -in old.csr -signkey server.key; }";
+    let certificate =
+        String::from_utf8(Command::new("sh").args(["-c", issue]).current_dir(&dir).output().unwrap().stdout).unwrap();
+    let server = PostgresServer::start(&[("ssl", "on")], &[("server.crt", &certificate), ("server.key", &key)]);
+    let db = Db::create(Engine::Postgres, server.port, "").await;
+    for parameters in ["", "?sslmode=require"] {
+        let connecting = Source::connect(&spec(db.engine, "").source, &format!("{}{parameters}", db.url)).await;
+        check_failure(connecting, Kind::Source, &["version 1", "Issue it again"]);
+    }
 }

@@ -18,8 +18,6 @@ const POSTGRES: &[Example] = &[
     ("numeric", "12.345", "DECIMAL(38,10)", "12.345"),
     ("numeric(10,2)", "-0.5", "DECIMAL(10,2)", "-0.50"),
     ("numeric(19)", "9999999999999999999", "DECIMAL(20,0)", "9999999999999999999"),
-    ("numeric(2,-3)", "12345", "DECIMAL(5,0)", "12000"),
-    ("numeric(2,5)", "0.00012", "DECIMAL(5,5)", "0.00012"),
     ("numeric(39)", "1e38", "VARCHAR(42)", "100000000000000000000000000000000000000"),
     ("money", "-1234.5", "DECIMAL(20,2)", "-1234.50"),
     ("date", "'0001-01-01'", "DATE", "0001-01-01"),
@@ -44,6 +42,9 @@ const POSTGRES: &[Example] = &[
     ("int4range", "'[1,3]'", "VARCHAR(65535)", "[1,4)"),
     ("point", "'(0.1,2)'", "VARCHAR(65535)", "(0.1,2)"),
 ];
+
+const FROM_POSTGRES_15: &[Example] =
+    &[("numeric(2,-3)", "12345", "DECIMAL(5,0)", "12000"), ("numeric(2,5)", "0.00012", "DECIMAL(5,5)", "0.00012")];
 
 #[rustfmt::skip]
 const MYSQL: &[Example] = &[
@@ -99,7 +100,8 @@ async fn every_postgres_type_has_a_lossless_form() {
         "CREATE TYPE mood AS ENUM ('so, so'); CREATE DOMAIN price AS numeric(6,2); CREATE DOMAIN small_price AS price",
     )
     .await;
-    check(db, POSTGRES).await;
+    let newer = if db.is_postgres_before(15).await { &[] } else { FROM_POSTGRES_15 };
+    check(db, &[POSTGRES, newer].concat()).await;
 }
 
 #[tokio::test]

@@ -52,10 +52,9 @@ const BAD_ANYWHERE: [BadValue; 8] = [
     ("double precision", "1e300", "real", "out of range"),
     ("text", "'twelve'", "bigint", "not a finite number"),
 ];
-const BAD_IN_POSTGRES: [BadValue; 10] = [
+const BAD_IN_POSTGRES: [BadValue; 9] = [
     ("json", "concat('[', repeat('1,', 32767), '1]')::json", "keep", "longer than 65535 bytes"),
     ("numeric", "'NaN'", "keep", "not a finite number"),
-    ("numeric", "'-Infinity'", "keep", "not a finite number"),
     ("numeric(5,2)", "'NaN'", "keep", "not a finite number"),
     ("numeric", "1e38", "keep", "out of range"),
     ("numeric", "0.12345678901", "keep", "decimal places"),
@@ -94,6 +93,9 @@ async fn every_bad_value_follows_the_policy(mut db: Db) {
     for &bad in BAD_ANYWHERE.iter().chain(db.pick(&BAD_IN_POSTGRES[..], &BAD_IN_MYSQL)) {
         check_bad_value(&mut db, bad).await;
     }
+    if db.engine == Engine::Postgres && !db.is_postgres_before(14).await {
+        check_bad_value(&mut db, ("numeric", "'-Infinity'", "keep", "not a finite number")).await;
+    }
     // Half a surrogate pair, which MariaDB stores and MySQL does not.
     if db.run("SELECT version()").await[0].contains("MariaDB") {
         check_bad_value(&mut db, ("text", "x'eda080'", "keep", "not valid UTF-8")).await;
@@ -103,7 +105,7 @@ async fn every_bad_value_follows_the_policy(mut db: Db) {
 #[tokio::test]
 async fn invalid_utf8_in_a_database_without_an_encoding_is_bad() {
     let port = Db::new(Engine::Postgres).await.port;
-    let mut db = Db::create(Engine::Postgres, port, "TEMPLATE template0 ENCODING 'SQL_ASCII' LOCALE 'C'").await;
+    let mut db = Db::create(Engine::Postgres, port, "TEMPLATE template0 ENCODING 'SQL_ASCII'").await;
     check_bad_value(&mut db, ("text", r"E'\xff'", "keep", "not valid UTF-8")).await;
 }
 

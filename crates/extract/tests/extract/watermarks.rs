@@ -153,7 +153,7 @@ async fn a_write_that_waits_to_begin_is_not_missed(mut db: Db) {
     let runtime = tokio::runtime::Handle::current();
     let insert = "INSERT INTO t SELECT id, current_timestamp(6) FROM gate";
     let waiting = tokio::task::spawn_blocking(move || runtime.block_on(slow.run(insert)));
-    let statements = db.pick("pg_stat_activity WHERE query", "information_schema.processlist WHERE info");
+    let statements = db.pick("pg_stat_activity WHERE query", "processes WHERE info");
     db.until(&format!("SELECT count(*) FROM {statements} = '{insert}'"), "1").await;
     tokio::time::sleep(PAST_THE_MARGIN).await;
     db.run("INSERT INTO t VALUES (3, current_timestamp(6))").await;

@@ -151,7 +151,7 @@ impl Table {
     pub fn request(&self) -> Result<FileRequest> {
         let Self { spec, reading, store, .. } = self;
         let objects = self.objects();
-        let mut shape = Shape::resolve(spec, &files::describe(store, spec, reading, &objects, &self.seen)?)?;
+        let mut shape = Shape::resolve(spec, &files::describe(store, spec, reading, &objects, &self.seen)?, None)?;
         let [_, position] = added_columns();
         shape.columns.push(position);
         let mut spans = Vec::new();

@@ -34,6 +34,7 @@ use crate::{
 
 struct Api {
     engine: Arc<Engine>,
+    passphrase: String,
     statement_log: Option<File>,
 }
 
@@ -44,6 +45,7 @@ pub async fn serve(listener: TcpListener, config: Config) -> anyhow::Result<()> 
         |path| OpenOptions::new().create(true).append(true).open(&path).with_context(|| format!("opening {path:?}"));
     let api = Api {
         engine: Arc::new(Engine::new(postgres, config.objects)),
+        passphrase: config.passphrase,
         statement_log: config.statement_log.map(open).transpose()?,
     };
     let router = Router::new().route("/", post(handle)).with_state(Arc::new(api));
@@ -85,6 +87,10 @@ impl Api {
 
     async fn submit(&self, request: Submit, is_batch: bool) -> Result<Value, ApiError> {
         let wait = wait_time(request.wait_time_seconds)?;
+        require(
+            request.secret_arn.as_deref().unwrap_or_default().contains(&self.passphrase),
+            "That is not the warehouse's secret",
+        )?;
         let token = request.client_token.clone();
         let mut statement = Arc::new(request.into_statement(is_batch)?);
         match self.engine.submit(&statement, token) {

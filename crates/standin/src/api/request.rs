@@ -20,7 +20,7 @@ pub struct Submit {
     database: String,
     workgroup_name: Option<String>,
     cluster_identifier: Option<String>,
-    secret_arn: Option<String>,
+    pub secret_arn: Option<String>,
     db_user: Option<String>,
     statement_name: Option<String>,
     result_format: Option<String>,

@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 
 use tokio::sync::{Semaphore, SemaphorePermit};
-use tokio_postgres::Client;
+use tokio_postgres::{Client, error::SqlState};
 
 use super::lock;
 use crate::{
@@ -48,7 +48,10 @@ impl Pool {
                 return Ok(connection);
             }
         }
-        let client = connect(self.config.clone().dbname(database)).await?;
+        let client = connect(self.config.clone().dbname(database)).await.map_err(|error| match error.code() {
+            Some(&SqlState::INVALID_CATALOG_NAME) => error.into(),
+            _ => Failure::new("Redshift endpoint is not available"),
+        })?;
         let pid = client.query_one("SELECT pg_backend_pid()", &[]).await?.try_get(0)?;
         Ok(Connection { client, pid, database: database.into() })
     }

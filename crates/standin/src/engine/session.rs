@@ -8,7 +8,7 @@ use super::{Engine, Mode, ResultSet, Statement, Status, late_views};
 use crate::{
     copy,
     failure::{Failure, Result},
-    sql::{self, Plan, ViewText},
+    sql::{self, Plan, ViewText, lexer::Case},
     unload,
 };
 
@@ -23,11 +23,12 @@ pub struct Session<'a> {
     client: &'a Client,
     in_transaction: bool,
     reshaped: Vec<String>,
+    case: Case,
 }
 
 impl<'a> Session<'a> {
     pub fn new(engine: &'a Engine, statement: &'a Statement, client: &'a Client) -> Self {
-        Self { engine, statement, client, in_transaction: false, reshaped: Vec::new() }
+        Self { engine, statement, client, in_transaction: false, reshaped: Vec::new(), case: Case::Folded }
     }
 
     /// Returns the first error's text. No transaction is open afterwards.
@@ -110,6 +111,7 @@ impl<'a> Session<'a> {
                     client.batch_execute(&sql).await?;
                 }
             }
+            Plan::SetCase(case) => self.case = case,
             Plan::Unload(command) => unload::run(client, &*self.engine.objects, &command).await?,
             Plan::Command(sql) | Plan::Truncate(sql) => client.batch_execute(&sql).await?,
             Plan::Reshape { sql, name } => {
@@ -129,13 +131,13 @@ impl<'a> Session<'a> {
 
     /// What `pg_get_viewdef` handed out is PostgreSQL's SQL already.
     async fn plan(&self, sql: &str) -> Result<Plan> {
-        if let Some(view) = ViewText::find(sql) {
+        if let Some(view) = ViewText::find(sql, self.case) {
             let known = "SELECT redshift.was_handed_out($1)";
             if self.client.query_typed_one(known, &[(&view.query, Type::TEXT)]).await?.try_get(0)? {
                 return Ok(view.untranslated());
             }
         }
-        sql::plan(sql)
+        sql::plan(sql, self.case)
     }
 
     /// These fail only on a broken or cancelled connection, which is never reused.

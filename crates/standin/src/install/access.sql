@@ -9,6 +9,37 @@ FROM pg_roles,
 UNION ALL
 SELECT 0, 'public', 'public', 'public';
 
+-- The roles of the warehouse user that decide what the views below show it. A superuser may take one out.
+DO $$
+BEGIN
+    CREATE TABLE redshift.warehouse_roles AS SELECT unnest(ARRAY['nightshift_upkeep', 'sys:secadmin']) AS name;
+EXCEPTION WHEN duplicate_table THEN
+END $$;
+
+CREATE OR REPLACE FUNCTION redshift.sees(role_name text) RETURNS boolean LANGUAGE sql STABLE
+RETURN current_user <> 'nightshift' OR role_name IN (SELECT name FROM redshift.warehouse_roles);
+
+CREATE OR REPLACE VIEW redshift.svv_user_grants AS
+SELECT 'nightshift'::name AS user_name, name AS role_name, false AS admin_option FROM redshift.warehouse_roles;
+
+CREATE OR REPLACE VIEW redshift.svv_system_privileges AS
+SELECT 'ACCESS SYSTEM TABLE' AS system_privilege, name AS identity_name, 'role' AS identity_type
+FROM redshift.warehouse_roles WHERE name = 'nightshift_upkeep';
+
+CREATE OR REPLACE VIEW redshift.svv_default_privileges AS
+SELECT n.nspname AS schema_name,
+       CASE d.defaclobjtype WHEN 'r' THEN 'RELATION' ELSE 'FUNCTION' END AS object_type,
+       pg_get_userbyid(d.defaclrole) AS owner_name,
+       acl.privilege_type,
+       who.kind AS grantee_type,
+       who.name AS grantee_name,
+       acl.is_grantable AS admin_option
+FROM pg_default_acl AS d
+LEFT JOIN pg_namespace AS n ON n.oid = d.defaclnamespace
+CROSS JOIN aclexplode(d.defaclacl) AS acl
+JOIN redshift.identities AS who ON who.id = acl.grantee
+WHERE d.defaclobjtype IN ('r', 'f');
+
 CREATE OR REPLACE FUNCTION redshift.require_identity(wanted_kind text, wanted_name name)
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
@@ -32,7 +63,8 @@ FROM pg_class AS c
 JOIN pg_namespace AS n ON n.oid = c.relnamespace
 CROSS JOIN aclexplode(c.relacl) AS acl
 JOIN redshift.identities AS who ON who.id = acl.grantee
-WHERE acl.grantee <> c.relowner AND n.nspname NOT IN ('pg_catalog', 'information_schema', 'redshift', 'redshift_catalog');
+WHERE acl.grantee <> c.relowner AND n.nspname NOT IN ('pg_catalog', 'information_schema', 'redshift', 'redshift_catalog')
+  AND redshift.sees('nightshift_upkeep');
 
 CREATE OR REPLACE VIEW redshift.svv_column_privileges AS
 SELECT n.nspname AS namespace_name,
@@ -47,13 +79,13 @@ JOIN pg_namespace AS n ON n.oid = c.relnamespace
 JOIN pg_attribute AS a ON a.attrelid = c.oid AND NOT a.attisdropped
 CROSS JOIN aclexplode(a.attacl) AS acl
 JOIN redshift.identities AS who ON who.id = acl.grantee
-WHERE acl.privilege_type IN ('SELECT', 'UPDATE') AND n.nspname <> 'pg_catalog';
+WHERE acl.privilege_type IN ('SELECT', 'UPDATE') AND n.nspname <> 'pg_catalog' AND redshift.sees('nightshift_upkeep');
 
 CREATE OR REPLACE VIEW redshift.svv_rls_relation AS
 SELECT current_database() AS datname, n.nspname AS relschema, c.relname, 'table' AS relkind, true AS is_rls_on
 FROM pg_class AS c
 JOIN pg_namespace AS n ON n.oid = c.relnamespace
-WHERE c.relrowsecurity;
+WHERE c.relrowsecurity AND redshift.sees('sys:secadmin');
 
 CREATE OR REPLACE VIEW redshift.svv_attached_masking_policy AS
 SELECT '' AS policy_name, '' AS schema_name, '' AS table_name, '' AS table_type, '' AS grantor, '' AS grantee,
@@ -77,4 +109,5 @@ BEGIN
 END $$;
 
 GRANT SELECT ON redshift.identities, redshift.svv_relation_privileges, redshift.svv_column_privileges,
-    redshift.svv_rls_relation, redshift.svv_attached_masking_policy, redshift.svv_datashare_objects TO PUBLIC;
+    redshift.svv_rls_relation, redshift.svv_attached_masking_policy, redshift.svv_datashare_objects,
+    redshift.warehouse_roles, redshift.svv_user_grants, redshift.svv_system_privileges, redshift.svv_default_privileges TO PUBLIC;

@@ -12,7 +12,9 @@ SELECT current_database() AS table_catalog,
            WHEN 'text'::regtype THEN 'character varying'
            ELSE format_type(a.atttypid, NULL)
        END AS data_type,
-       redshift.byte_width(a.attrelid, a.attnum, a.atttypid, a.atttypmod) AS character_maximum_length,
+       -- AWS promises a length only for character types.
+       CASE WHEN a.atttypid <> 'bytea'::regtype THEN redshift.byte_width(a.attrelid, a.attnum, a.atttypid, a.atttypmod) END
+           AS character_maximum_length,
        information_schema._pg_numeric_precision(a.atttypid, a.atttypmod) AS numeric_precision,
        information_schema._pg_numeric_scale(a.atttypid, a.atttypmod) AS numeric_scale,
        col_description(c.oid, a.attnum) AS remarks
@@ -20,6 +22,21 @@ FROM pg_class AS c
 JOIN pg_namespace AS n ON n.oid = c.relnamespace
 JOIN pg_attribute AS a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
 WHERE c.relkind IN ('r', 'v', 'm') AND has_table_privilege(c.oid, 'SELECT, INSERT, UPDATE, DELETE');
+
+-- PostgreSQL keeps no width for `bytea` and `text`.
+CREATE OR REPLACE VIEW redshift_catalog.pg_attribute AS
+SELECT attrelid, attname, atttypid, attlen, attnum, attnotnull, atthasdef, attisdropped,
+       CASE WHEN atttypid IN ('bytea'::regtype, 'text'::regtype) OR (atttypid = 'varchar'::regtype AND atttypmod < 0)
+           THEN redshift.byte_width(attrelid, attnum, atttypid, atttypmod) + 4 ELSE atttypmod END AS atttypmod
+FROM pg_attribute;
+GRANT SELECT ON redshift_catalog.pg_attribute TO PUBLIC;
+
+CREATE OR REPLACE FUNCTION redshift.type_name(type oid, modifier integer) RETURNS text LANGUAGE sql STABLE
+RETURN CASE type
+    WHEN 'bytea'::regtype THEN 'binary varying' || coalesce('(' || nullif(modifier, -1) - 4 || ')', '')
+    WHEN 'text'::regtype THEN format_type('varchar'::regtype, modifier)
+    ELSE format_type(type, modifier)
+END;
 
 -- A column that declares no encoding shows the one that Redshift would assign.
 CREATE OR REPLACE VIEW redshift.svv_redshift_columns AS

@@ -15,6 +15,7 @@ const SCRIPTS: &[&str] = &[
     include_str!("comparison.sql"),
     include_str!("aggregates.sql"),
     include_str!("functions.sql"),
+    include_str!("casts.sql"),
     include_str!("tables.sql"),
     include_str!("late_views.sql"),
     include_str!("views.sql"),

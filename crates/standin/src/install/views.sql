@@ -55,13 +55,42 @@ RETURN (
     FROM pg_attribute AS shown WHERE shown.attrelid = wanted AND shown.attnum > 0
 );
 
+-- An ordinary view takes in the SQL of the late-binding views that it reads, and is bound to their tables.
+CREATE OR REPLACE FUNCTION redshift.with_late_views_copied(copier text) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+    late record;
+BEGIN
+    LOOP
+        EXECUTE format('CREATE TEMP VIEW redshift_probe AS SELECT FROM (%s) AS copier', copier);
+        SELECT source_id::regclass::text AS qualified, quote_ident(relname) AS name, redshift.late_query(source_id) AS body
+        INTO late FROM redshift.view_sources JOIN pg_class AS c ON c.oid = source_id
+        WHERE view_id = to_regclass('pg_temp.redshift_probe') AND redshift.late_query(source_id) IS NOT NULL;
+        DROP VIEW pg_temp.redshift_probe;
+        EXIT WHEN late.body IS NULL;
+        EXECUTE 'CREATE TEMP VIEW redshift_probe AS ' || copier;
+        copier := btrim(pg_get_viewdef(to_regclass('pg_temp.redshift_probe')), E' \n;');
+        DROP VIEW pg_temp.redshift_probe;
+        IF strpos(copier, format('WITH %s AS', late.name)) > 0 THEN
+            RAISE 'The stand-in cannot copy the view % into a query that has its name for something else', late.qualified;
+        END IF;
+        copier := regexp_replace(copier, regexp_replace(late.qualified, '\W', '\\\&', 'g') || '(?!\w)', late.name, 'g');
+        copier := format('WITH %s AS (%s) SELECT * FROM (%s) AS copier', late.name, late.body, copier);
+    END LOOP;
+    RETURN copier;
+END $$;
+
+CREATE OR REPLACE FUNCTION redshift.create_view(head text, query text) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    EXECUTE format('CREATE VIEW %s AS %s', head, redshift.with_late_views_copied(query));
+END $$;
+
 -- PostgreSQL refuses changed names and types, but allows new columns and sees no VARBYTE's width.
-CREATE OR REPLACE FUNCTION redshift.replace_view(view_name text, statement text) RETURNS void LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION redshift.replace_view(view_name text, head text, query text) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     was integer[] := redshift.view_widths(to_regclass(view_name));
     becomes integer[];
 BEGIN
-    EXECUTE statement;
+    EXECUTE format('CREATE OR REPLACE VIEW %s AS %s', head, redshift.with_late_views_copied(query));
     becomes := redshift.view_widths(to_regclass(view_name));
     IF cardinality(was) <> cardinality(becomes) THEN
         RAISE 'cannot change number of columns in view';

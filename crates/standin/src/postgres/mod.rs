@@ -32,10 +32,20 @@ impl Server {
     /// Starts the server on 127.0.0.1 alone and waits until it is ready. The first start creates
     /// the cluster, and only then is `password` given to the superuser `postgres`.
     pub fn start(dir: &Path, port: u16, password: &str, settings: &[(&str, &str)]) -> anyhow::Result<Server> {
+        Self::start_from(&bindir()?, dir, port, password, settings)
+    }
+
+    /// The same, with the programs of this folder, whatever their version.
+    pub fn start_from(
+        programs: &Path,
+        dir: &Path,
+        port: u16,
+        password: &str,
+        settings: &[(&str, &str)],
+    ) -> anyhow::Result<Server> {
         let server = Self::at(dir);
         ensure!(!server.is_running(), "PostgreSQL is already running in {}", dir.display());
-        let programs = bindir()?;
-        let data = server.folder.initialise(&programs, password)?;
+        let data = server.folder.initialise(programs, password)?;
         // PostgreSQL would take a zombie, or a stranger with the same pid, for a live server.
         folder::ignore_missing(fs::remove_file(data.join("postmaster.pid")))?;
 

@@ -17,7 +17,7 @@ pub const LEADER_ONLY: &[&str] = &[
     "substr",
 ];
 /// The schema `redshift_catalog` has these as Redshift shows them.
-const REDIRECTED: &[&str] = &["pg_class", "pg_constraint"];
+const REDIRECTED: &[&str] = &["pg_attribute", "pg_class", "pg_constraint"];
 
 /// If the cursor is at a name that the stand-in supplies itself, moves on and returns the replacement.
 pub fn redirect(before: &[Token], cursor: &mut Cursor) -> Option<String> {

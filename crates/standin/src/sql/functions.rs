@@ -39,7 +39,6 @@ const SAME_NAME: &[&str] = &[
     "dense_rank",
     "exp",
     "floor",
-    "format_type",
     "from_hex",
     "getdate",
     "greatest",
@@ -170,6 +169,7 @@ pub fn translate_call(name: &str, cursor: &mut Cursor) -> Result<String> {
             format!("{name}({}, {}, {})", date_part(part)?, translate(first)?, translate(second)?)
         }
         ("pg_get_viewdef", [view] | [view, _]) => format!("redshift.view_definition({})", translate(view)?),
+        ("format_type", [_, _]) => format!("redshift.type_name({})", translate(inner)?),
         ("pg_get_constraintdef", [key] | [key, _]) => format!("redshift.key_definition({})", translate(key)?),
         // A constant is worked out on the leader node, which takes a DECIMAL.
         ("ln", [[Token::Number(constant)]]) => format!("ln({constant}::double precision)"),

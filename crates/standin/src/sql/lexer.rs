@@ -69,7 +69,14 @@ pub fn quote_literal(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))
 }
 
-pub fn tokenize(sql: &str) -> Result<Vec<Token>> {
+/// What becomes of the capitals in a quoted identifier.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Case {
+    Folded,
+    Kept,
+}
+
+pub fn tokenize(sql: &str, case: Case) -> Result<Vec<Token>> {
     if sql.contains('\0') {
         return Err(Failure::new("invalid byte sequence for encoding \"UTF8\": 0x00"));
     }
@@ -90,7 +97,10 @@ pub fn tokenize(sql: &str) -> Result<Vec<Token>> {
             rest = after;
         } else {
             let (token, after) = read_token(first, rest)?;
-            tokens.push(token);
+            tokens.push(match token {
+                Token::Quoted(name) if case == Case::Folded => Token::Quoted(name.to_ascii_lowercase()),
+                other => other,
+            });
             rest = after;
         }
         rest = skip_blanks(rest)?;
@@ -146,7 +156,7 @@ fn read_token(first: char, text: &str) -> Result<(Token, &str)> {
         }
         _ if in_word(first) && first != '$' => {
             let rest = text.trim_start_matches(in_word);
-            let word = fold(&text[..text.len() - rest.len()])?;
+            let word = within_limit(&text[..text.len() - rest.len()])?.to_ascii_lowercase();
             if word == "e" && rest.starts_with('\'') {
                 return Err(Failure::not_in_redshift("the E'...' literal"));
             }
@@ -159,15 +169,14 @@ fn read_token(first: char, text: &str) -> Result<(Token, &str)> {
     }
 }
 
-/// Redshift folds ASCII letters whether or not the identifier is quoted.
-fn fold(name: &str) -> Result<String> {
+fn within_limit(name: &str) -> Result<&str> {
     if name.len() > MAX_IDENTIFIER_BYTES {
         return Err(Failure::new(format!(
             "identifier \"{name}\" is longer than {MAX_IDENTIFIER_BYTES} bytes. \
              This is the stand-in's limit; Redshift holds 127"
         )));
     }
-    Ok(name.to_ascii_lowercase())
+    Ok(name)
 }
 
 fn read_quoted(mut rest: &str) -> Result<(Token, &str)> {
@@ -180,7 +189,7 @@ fn read_quoted(mut rest: &str) -> Result<(Token, &str)> {
             None if name.is_empty() => {
                 return Err(Failure::new("zero-length delimited identifier"));
             }
-            None => return Ok((Token::Quoted(fold(&name)?), after)),
+            None => return Ok((Token::Quoted(within_limit(&name)?.to_owned()), after)),
         }
         name.push('"');
     }

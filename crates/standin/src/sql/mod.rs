@@ -17,7 +17,7 @@ mod view;
 
 pub use column::WIDTH_CONSTRAINT;
 use cursor::{Cursor, contains, is_query};
-use lexer::{Token, print, quote_identifier, quote_literal};
+use lexer::{Case, Token, print, quote_identifier, quote_literal};
 pub use view::ViewText;
 
 use crate::{
@@ -46,10 +46,12 @@ pub enum Plan {
     },
     Copy(CopyCommand),
     Unload(UnloadCommand),
+    /// Holds for the rest of the request.
+    SetCase(Case),
 }
 
-pub fn plan(sql: &str) -> Result<Plan> {
-    let mut tokens = lexer::tokenize(sql)?;
+pub fn plan(sql: &str, case: Case) -> Result<Plan> {
+    let mut tokens = lexer::tokenize(sql, case)?;
     while tokens.pop_if(|token| token.is(";")).is_some() {}
     if contains(&tokens, ";") {
         return Err(Failure::new("cannot insert multiple commands into a prepared statement"));
@@ -75,6 +77,11 @@ fn statement(cursor: &mut Cursor) -> Result<Plan> {
         "unload" => Plan::Unload(UnloadCommand::parse(cursor)?),
         "grant" => Plan::Command(access::grant(cursor)?),
         "revoke" => Plan::Command(access::revoke(cursor)?),
+        "set" if cursor.eat("enable_case_sensitive_identifier") => {
+            cursor.expect_any(&["to", "="])?;
+            let is_on = matches!(cursor.expect_any(&["true", "on", "false", "off"])?, "true" | "on");
+            Plan::SetCase(if is_on { Case::Kept } else { Case::Folded })
+        }
         "set" => Plan::Command(set(cursor)?),
         "comment" => Plan::Command(comment(cursor)?),
         "explain" => Plan::Query(format!("EXPLAIN {}", expression::translate_query(cursor.rest())?)),

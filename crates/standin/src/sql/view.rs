@@ -5,7 +5,7 @@ use super::{
     create_table::Layout,
     cursor::{Cursor, Relation, contains, quote_all},
     expression::translate_query,
-    lexer::{quote_literal, split_create_as, tokenize},
+    lexer::{Case, quote_literal, split_create_as, tokenize},
 };
 use crate::failure::{Failure, Result};
 
@@ -26,11 +26,11 @@ impl Head {
 
     fn bound(self, query: &str) -> Plan {
         let Self { view, columns, replace } = self;
+        let (head, query) = (quote_literal(&format!("{view} {columns}")), quote_literal(query));
         let sql = if replace {
-            let statement = quote_literal(&format!("CREATE OR REPLACE VIEW {view} {columns} AS {query}"));
-            format!("SELECT redshift.replace_view({}, {statement})", view.literal())
+            format!("SELECT redshift.replace_view({}, {head}, {query})", view.literal())
         } else {
-            format!("CREATE VIEW {view} {columns} AS {query}")
+            format!("SELECT redshift.create_view({head}, {query})")
         };
         Plan::Reshape { sql, name: view.name }
     }
@@ -59,9 +59,9 @@ pub struct ViewText<'a> {
 }
 
 impl<'a> ViewText<'a> {
-    pub fn find(sql: &'a str) -> Option<Self> {
+    pub fn find(sql: &'a str, case: Case) -> Option<Self> {
         let (head, query) = split_create_as(sql).filter(|_| !sql.contains('\0'))?;
-        let tokens = tokenize(head).ok()?;
+        let tokens = tokenize(head, case).ok()?;
         let mut cursor = Cursor(&tokens);
         let verb = cursor.eat_any(&["create view", "create or replace view"])?;
         let head = Head::parse(&mut cursor, verb != "create view").ok()?;

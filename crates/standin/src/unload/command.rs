@@ -6,7 +6,7 @@ use crate::{
     sql::{
         self, Plan,
         cursor::{Cursor, contains, is_query},
-        lexer::{Token, tokenize},
+        lexer::{Case, Token, tokenize},
     },
 };
 
@@ -90,6 +90,8 @@ impl UnloadCommand {
             }
             "maxfilesize" => self.max_file_bytes = file_size(cursor)?,
             "extension" => self.extension = Some(cursor.text()?.into()),
+            // The store decides how an object is encrypted.
+            "encrypted" => cursor.expect("auto")?,
             "region" => drop(cursor.text()?),
             _ => return Err(Failure::unknown(format!("the UNLOAD option {}", option.to_uppercase()))),
         }
@@ -107,7 +109,7 @@ impl UnloadCommand {
 }
 
 fn translate(query: &str) -> Result<String> {
-    let tokens = tokenize(query)?;
+    let tokens = tokenize(query, Case::Folded)?;
     let mut outer = &tokens[..];
     while let [Token::Group(inner)] | [Token::Group(inner), Token::Symbol(";")] = outer {
         outer = inner;
@@ -115,7 +117,7 @@ fn translate(query: &str) -> Result<String> {
     if contains(outer, "limit") {
         return Err(Failure::new("Limit clause is not supported in the outer SELECT of an UNLOAD"));
     }
-    match is_query(outer).then(|| sql::plan(query)).transpose()? {
+    match is_query(outer).then(|| sql::plan(query, Case::Folded)).transpose()? {
         Some(Plan::Query(sql)) => Ok(sql),
         _ => Err(Failure::new("UNLOAD takes a SELECT query")),
     }

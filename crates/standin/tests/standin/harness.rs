@@ -112,6 +112,7 @@ impl Warehouse {
         let config = Config {
             postgres_url: postgres_url("postgres"),
             objects: warehouse.bucket.clone(),
+            passphrase: String::new(),
             statement_log: Some(warehouse.log_path()),
         };
         tokio::spawn(serve(listener, config));

@@ -100,3 +100,12 @@ async fn new_columns_reach_stacked_views_without_failing_a_reader() {
     w.ended(&submitted).await;
     assert_eq!(query(&w.direct, "SELECT * FROM s.top").await, "1|a|NULL");
 }
+
+#[tokio::test]
+async fn an_ordinary_view_copies_a_late_binding_one_and_is_bound_to_its_table() {
+    let w = Warehouse::with(VIEWS).await;
+    w.run(&["CREATE VIEW s.copier AS SELECT top.id FROM s.top"]).await;
+    w.run(&["CREATE OR REPLACE VIEW s.v AS SELECT * FROM s.t WHERE id > 1 WITH NO SCHEMA BINDING"]).await;
+    assert_eq!([w.rows("SELECT id FROM s.top").await, w.rows("SELECT id FROM s.copier").await], ["", "1"]);
+    w.refuses(&[("DROP TABLE s.t", "other objects depend on it")]).await;
+}

@@ -14,7 +14,7 @@ async fn names_fold_and_bare_types_take_redshift_sizes() {
     assert_eq!(
         w.rows(COLUMNS).await,
         "order|character varying|256|NULL|NULL|YES; 名前|character varying|256|NULL|NULL|NO; n|numeric|NULL|18|0|YES; \
-         v|binary varying|9|NULL|NULL|YES; z|timestamp with time zone|NULL|NULL|NULL|YES; i|integer|NULL|32|0|YES"
+         v|binary varying|NULL|NULL|NULL|YES; z|timestamp with time zone|NULL|NULL|NULL|YES; i|integer|NULL|32|0|YES"
     );
     assert_eq!(query(&w.direct, "SELECT count(*) FROM svv_columns WHERE table_name = 't'").await, "6");
 }
@@ -131,4 +131,22 @@ async fn an_external_schema_is_listed_and_empty() {
     .await;
     w.run(&["DROP SCHEMA lake"]).await;
     assert_eq!(w.rows(listed).await, "");
+}
+
+#[tokio::test]
+async fn booleans_and_bytes_do_not_become_text_and_capitals_take_a_setting() {
+    let w = Warehouse::with(&[
+        "CREATE TABLE s.t (b BOOLEAN, v VARBYTE(9), s VARCHAR(9))",
+        "INSERT INTO s.t SELECT true, FROM_HEX('61'), ''",
+    ])
+    .await;
+    w.refuses(&[
+        ("UPDATE s.t SET s = b", "cannot cast type boolean"),
+        ("SELECT CAST(v AS VARCHAR(9)) FROM s.t", "cannot cast type binary"),
+    ])
+    .await;
+    w.run(&["SET enable_case_sensitive_identifier TO true", r#"ALTER TABLE s.t RENAME TO "T""#]).await;
+    w.refuses(&[(r#"SELECT * FROM s."T""#, "does not exist")]).await;
+    let declared = "SELECT format_type(atttypid, atttypmod) FROM pg_attribute JOIN pg_class AS c ON c.oid = attrelid WHERE relname = 'T' AND attname = 'v'";
+    assert_eq!(w.rows(declared).await, "binary varying(9)");
 }
