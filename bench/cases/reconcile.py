@@ -106,7 +106,9 @@ class Bench:
         choices = ["--key-columns", "id", "--columns", "%", "--threads", "2", "--json"]
         printed = self.project.folder / "differences.jsonl"
         in_warehouse(f"CREATE INDEX for_reladiff ON original.{table.name} (id); ANALYZE original.{table.name}")
-        sample = measure(Command([Path(sys.executable).with_name("reladiff"), *sides, *choices]), server.pid, printed)
+        # It breaks its lines at the terminal's width, even in a file.
+        command = Command([Path(sys.executable).with_name("reladiff"), *sides, *choices], {"COLUMNS": "10000"})
+        sample = measure(command, server.pid, printed)
         in_warehouse("DROP INDEX original.for_reladiff")
         found = {json.loads(line)[1][0] for line in printed.read_text().splitlines()}
         if len(found) != sum(STRAYS.values()):
