@@ -15,8 +15,10 @@ pub fn files(settings: &Settings) -> Vec<(&'static str, String)> {
     let table: String = table(settings).iter().map(|(key, value)| format!("    {key}: {value}\n")).collect();
     let window =
         if settings.is_set(Hours) { format!("window: {}\n", window(settings[Zone], -1, -2)) } else { String::new() };
+    let connection = if settings.is_set(Hours) { "connection: {sslmode: disable}\n" } else { "" };
     // A killed function keeps its connection's slot for forty seconds of real time.
-    let source = format!("type: {}\nmax_connections: 50\n{zone}{window}tables:\n  {name}:\n{table}", settings[Type]);
+    let source =
+        format!("type: {}\nmax_connections: 50\n{zone}{window}{connection}tables:\n  {name}:\n{table}", settings[Type]);
     let mut files = vec![
         ("nightshift.yaml", format!("version: 1\nname: shop\ntimezone: {}", settings[Zone])),
         ("sources/app.yaml", source),

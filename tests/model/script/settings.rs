@@ -32,7 +32,7 @@ settings! {
     Lookback: ["default", "0"],
     /// The third id, or the 24th of February.
     Start: ["none", "none", "none", "late"],
-    /// The source's `window`.
+    /// The source's `window`, and with it a `connection`.
     Hours: ["none", "open"],
     Where: ["none", "none", "none", "part = 0"],
     Listing: ["all", "all", "all", "all", "all", "with extra", "without extra", "extra retired", "extra drop"],
