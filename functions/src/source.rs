@@ -44,15 +44,6 @@ impl Time {
     }
 }
 
-/// Why a source may not be read now, if it may not.
-pub fn shut_window(source: &SourceSpec) -> Option<Failure> {
-    source
-        .window
-        .as_ref()
-        .filter(|window| window.time_left(Timestamp::now()).is_none())
-        .map(|window| window.shut(&source.name))
-}
-
 fn shut(source: &SourceSpec) -> Failure {
     let cause = source.window.iter().map(|window| window.shut(&source.name).message).collect::<String>();
     Kind::Window.because(format!("{cause}. What has been read is kept, and a run in those hours goes on from there"))
@@ -61,7 +52,7 @@ fn shut(source: &SourceSpec) -> Failure {
 /// A statement that the end of the window has cut short is no fault of the source's.
 pub fn blame_window(source: &SourceSpec, failure: Failure) -> Failure {
     let may_be_cut = matches!(failure.kind, Kind::Source | Kind::Away);
-    if may_be_cut && shut_window(source).is_some() { shut(source) } else { failure }
+    if may_be_cut && source.shut_window(Timestamp::now()).is_some() { shut(source) } else { failure }
 }
 
 /// Nothing if the source stays at its `max_connections` for as long as a function should wait.

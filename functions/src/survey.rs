@@ -17,7 +17,7 @@ use nightshift_core::upkeep::{Cutoff, expired_for_load};
 use nightshift_extract::{ReconcileRequest, SurveyRequest};
 
 use crate::checkpoints::Progress;
-use crate::source::{ask, checksum_salt, hash_key, shut_window};
+use crate::source::{ask, checksum_salt, hash_key};
 use crate::turn::{Turn, take_turn};
 use crate::{Context, files};
 
@@ -30,7 +30,7 @@ pub async fn survey(context: &Context, job: &Job) -> Result<Job> {
         return Ok(job.then(turn.task.first_step()));
     }
     // The short runs between nights come at all hours, and the next one in the window brings what this one leaves.
-    if let Some(why) = shut_window(&turn.load_spec()?.source).filter(|_| turn.plan.is_brief) {
+    if let Some(why) = turn.load_spec()?.source.shut_window(jiff::Timestamp::now()).filter(|_| turn.plan.is_brief) {
         return turn.complete(|records| records.outcome.warn([format!("it was not read, as {why}")])).await;
     }
     let answer = if turn.records.table.open.is_some() { take_over(&turn).await } else { open(&turn).await };

@@ -49,8 +49,7 @@ pub async fn connect_to(source: &SourceSpec, url: Option<&str>) -> Result<Source
 
 /// For the commands that read rows.
 pub fn check_window(source: &SourceSpec) -> Result<(), Failure> {
-    let shut = source.window.as_ref().filter(|window| window.time_left(jiff::Timestamp::now()).is_none());
-    shut.map_or(Ok(()), |window| Err(window.shut(&source.name)))
+    source.shut_window(jiff::Timestamp::now()).map_or(Ok(()), Err)
 }
 
 pub async fn connect(global: &Global, folder: &Folder, source: &SourceSpec) -> anyhow::Result<Source> {

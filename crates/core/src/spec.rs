@@ -63,6 +63,11 @@ impl SourceSpec {
         self.secret.clone().unwrap_or_else(|| format!("{project}/{environment}/{}", self.name))
     }
 
+    /// Why its rows may not be read at this time, if they may not.
+    pub fn shut_window(&self, now: jiff::Timestamp) -> Option<crate::failure::Failure> {
+        self.window.as_ref().filter(|window| window.time_left(now).is_none()).map(|window| window.shut(&self.name))
+    }
+
     /// The local stack keeps each source's URL as its secret, however AWS logs in.
     pub fn has_secret(&self, environment: &str) -> bool {
         self.connection.auth == Auth::Password || self.secret.is_some() || environment == LOCAL_ENVIRONMENT

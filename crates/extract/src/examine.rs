@@ -44,9 +44,9 @@ impl Source {
             suspects: None,
             reconcile: None,
         };
-        let survey = match spec.source.window.as_ref().filter(|window| window.time_left(Timestamp::now()).is_none()) {
-            Some(window) => Survey {
-                warnings: vec![format!("its rows were not looked at, as {}", window.shut(&spec.source.name))],
+        let survey = match spec.source.shut_window(Timestamp::now()) {
+            Some(why) => Survey {
+                warnings: vec![format!("its rows were not looked at, as {why}")],
                 ..survey::outline(self.database.as_mut(), &request).await?
             },
             None => self.survey(&request).await?,
