@@ -188,11 +188,15 @@ impl Bucket {
                 pages.try_next().await.map_err(|error| failure(&format!("list {}", self.url(prefix)), &error))?
         {
             self.requests.writes.fetch_add(1, Ordering::Relaxed);
-            objects.extend(page.contents.into_iter().flatten().filter_map(|found| {
-                let written = jiff::Timestamp::from_second(found.last_modified.map_or(0, |time| time.secs()));
-                let object = Object { key: found.key?, etag: found.e_tag?, size: found.size?.unsigned_abs() };
-                is_wanted(&object).then(|| Listed { object, written: written.unwrap_or_default() })
-            }));
+            for found in page.contents.into_iter().flatten() {
+                let file = listed(found).ok_or_else(|| {
+                    Kind::Service.because(format!(
+                        "S3 listed a file in {} without its key, ETag, size or time",
+                        self.url(prefix)
+                    ))
+                })?;
+                objects.extend(is_wanted(&file.object).then_some(file));
+            }
         }
         Ok(objects)
     }
@@ -219,4 +223,9 @@ impl Bucket {
     pub async fn store_once<T: Serialize + DeserializeOwned>(&self, key: &str, document: T) -> Result<T> {
         if self.put_new(key, stored::encode(&document)).await? { Ok(document) } else { self.require(key).await }
     }
+}
+
+fn listed(found: aws_sdk_s3::types::Object) -> Option<Listed> {
+    let written = jiff::Timestamp::from_second(found.last_modified?.secs()).ok()?;
+    Some(Listed { object: Object { key: found.key?, etag: found.e_tag?, size: found.size?.unsigned_abs() }, written })
 }

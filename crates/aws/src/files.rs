@@ -42,10 +42,10 @@ pub async fn store_of(own: &Bucket, spec: &FileSpec) -> Result<Arc<dyn Store>> {
 
 /// Lists a table's files and reads a byte of the latest, which also takes the key that it is encrypted with.
 pub async fn try_reading(own: &Bucket, spec: &FileSpec) -> Result<()> {
-    let Some(latest) = present(own, spec).await?.objects().into_iter().rfind(|object| object.size > 0) else {
+    let Some(latest) = present(own, spec).await?.files.into_iter().rfind(|file| file.object.size > 0) else {
         return Ok(());
     };
-    bucket_of(own, spec).await?.open(&latest, 0..1).await.map(drop)
+    bucket_of(own, spec).await?.open(&latest.object, 0..1).await.map(drop)
 }
 
 pub async fn present(own: &Bucket, spec: &FileSpec) -> Result<Listing> {
@@ -69,7 +69,11 @@ pub async fn present(own: &Bucket, spec: &FileSpec) -> Result<Listing> {
 }
 
 pub async fn register_named(own: &Bucket, table: &TableName, id: &str) -> Result<Option<Register>> {
-    own.get(&s3_keys::register(table, id)).await?.map(|bytes| Register::from_bytes(&bytes)).transpose()
+    register_at(own, &s3_keys::register(table, id)).await
+}
+
+async fn register_at(own: &Bucket, key: &str) -> Result<Option<Register>> {
+    own.get(key).await?.map(|bytes| Register::from_bytes(&bytes)).transpose()
 }
 
 /// A register that is lost only makes each file replace its own rows once more.
@@ -81,6 +85,5 @@ pub async fn register(own: &Bucket, table: &TableName, state: &TableState) -> Re
     }
     // The state may have been restored from a backup, or lost with its stack.
     let Some(latest) = own.list(&s3_keys::registers(table)).await?.pop() else { return Ok(Register::default()) };
-    let register = own.get(&latest).await?.map(|bytes| Register::from_bytes(&bytes)).transpose()?;
-    Ok(register.unwrap_or_default().into_stray())
+    Ok(register_at(own, &latest).await?.unwrap_or_default().into_stray())
 }

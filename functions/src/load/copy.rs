@@ -30,7 +30,7 @@ use nightshift_core::state::standing::Restored;
 
 use super::Load;
 use super::checkpoints::Progress;
-use super::sources::files::has_misjudged_files;
+use super::sources::files::{Contents, note_contents};
 use crate::runtime::context::Context;
 use crate::runtime::holder::{Holder, enter_step};
 use crate::writing::sanitise::sanitise;
@@ -66,16 +66,19 @@ async fn stage(holder: &Holder<'_>, driver: &mut Driver<'_>) -> Result<(), Halt>
             .into());
     }
     let load = Load::new(holder, &keys, &survey, &progress)?;
-    if let Some(files) = survey.kind.files().filter(|_| !holder.has_submitted("stage"))
-        && has_misjudged_files(holder, files, &progress.tally(Part::Rows)).await?
-    {
-        // The next survey knows them for what they are.
-        return Ok(holder.doom_batch().await?);
+    let tally = progress.tally(Part::Rows);
+    let mut soundness = load
+        .spec
+        .kind
+        .files()
+        .map_or(Ok(()), |file_spec| check_files(file_spec, &tally, &bucket.url(keys.all_rejects())));
+    if let Some(files) = survey.kind.files().filter(|_| !holder.has_submitted("stage")) {
+        match note_contents(holder, files, &tally).await? {
+            Contents::AsSurveyed => {}
+            Contents::Misjudged => return Ok(holder.doom_batch().await?),
+            Contents::Refused(failure) => soundness = soundness.and(Err(failure)),
+        }
     }
-    let soundness =
-        load.spec.kind.files().into_iter().try_for_each(|file_spec| {
-            check_files(file_spec, &progress.tally(Part::Rows), &bucket.url(keys.all_rejects()))
-        });
     let staging = match soundness.and_then(|()| load.reaches_warehouse()) {
         Ok(false) => return Ok(()),
         Ok(true) => {
@@ -143,25 +146,26 @@ impl Load<'_> {
             work.extend(merge.compare());
             queries.push(merge.figures_query());
         }
-        queries.extend(merge.dispute_query(&key));
-        let own_queries = queries.len();
-        queries.extend(self.standing_query());
-        let Some(mut answers) = driver.work_aside(&self.aside("stage"), singly(work), &queries).await? else {
+        let (dispute, standing) = (merge.dispute_query(&key), self.standing_query());
+        let (asks_dispute, asks_standing) = (dispute.is_some(), standing.is_some());
+        queries.extend(dispute.into_iter().chain(standing));
+        let Some(answers) = driver.work_aside(&self.aside("stage"), singly(work), &queries).await? else {
             return Ok(Staging::Ended);
         };
-        if answers.len() > own_queries
-            && let Some(restored) = Restored::judge(&answers.pop().unwrap_or_default())?
-        {
+        let mut answers = answers.into_iter();
+        let [soundness, counts, dispute, standing] = [true, may_change, asks_dispute, asks_standing]
+            .map(|is_asked| is_asked.then(|| answers.next().unwrap_or_default()));
+        if let Some(restored) = standing.map(|rows| Restored::judge(&rows)).transpose()?.flatten() {
             return Ok(Staging::OutOfStep(restored));
         }
-        self.check_soundness(answers.first().map_or(&[], Vec::as_slice))?;
-        match answers.get(2).map(|rows| Dispute::read(rows, &survey.shape.key_names())).transpose()?.flatten() {
+        self.check_soundness(&soundness.unwrap_or_default())?;
+        match dispute.map(|rows| Dispute::read(&rows, &survey.shape.key_names())).transpose()?.flatten() {
             Some(Dispute::NeedsAllFiles) => return Ok(Staging::NeedsAllFiles),
             Some(Dispute::Refused(failure)) => return Err(failure.into()),
             None => {}
         }
-        let figures = match answers.get(1) {
-            Some(rows) => self.recall(driver, &merge, merge.read_figures(rows)?).await?,
+        let figures = match counts {
+            Some(rows) => self.recall(driver, &merge, merge.read_figures(&rows)?).await?,
             None => Some(Figures::default()),
         };
         let Some(figures) = figures else { return Ok(Staging::Ended) };

@@ -19,7 +19,9 @@ pub fn trials() -> Vec<Trial> {
         a_move_is_known_though_a_run_came_between,
         equal_files_of_other_days_or_shops_all_load,
         a_renamed_file_waits_for_removed_files,
+        a_renaming_is_noticed_though_a_run_came_between,
         a_copy_waits_for_a_word,
+        a_file_that_comes_with_its_copy_waits_for_a_word,
         a_rewritten_partition_waits_for_removed_files,
         old_parts_that_go_after_the_new_came_are_noticed,
         a_name_that_comes_again_waits_for_removed_files,
@@ -27,6 +29,7 @@ pub fn trials() -> Vec<Trial> {
         a_copy_over_a_loaded_file_is_a_copy,
         a_move_is_known_though_the_step_that_found_it_dies,
         removing_files_ends_history_only_when_told,
+        removing_files_sets_no_row_back_unless_told,
         a_removed_files_key_falls_back_to_another,
         many_files_are_overwritten_and_removed,
         moves_outlast_the_tables_state,
@@ -129,6 +132,25 @@ fn a_renamed_file_waits_for_removed_files() {
     }
 }
 
+fn a_renaming_is_noticed_though_a_run_came_between() {
+    let world = with_files(COLUMNS, &[("a.csv", ROWS)]);
+    world.put("landing/t/b.csv", ROWS);
+    world.night();
+    world.delete("landing/t/a.csv");
+    world.refuses(json!({}), "landing/t/a.csv is gone, and landing/t/b.csv has the same contents");
+    set(&world, &format!("removed_files: remove, {COLUMNS}"));
+    assert_eq!((changes(&world.night()), world.rows()), ([0, 0, 2], 2));
+}
+
+fn a_file_that_comes_with_its_copy_waits_for_a_word() {
+    let world = with_files(COLUMNS, &[("none.csv", "id,v\n"), ("done/none.csv", "id,v\n")]);
+    ["landing/t/done/a.csv", "landing/t/a.csv"].into_iter().for_each(|key| world.put(key, ROWS));
+    world.change_etag("landing/t/a.csv", 2);
+    world.refuses(json!({}), "landing/t/done/a.csv is a copy of landing/t/a.csv");
+    world.delete("landing/t/a.csv");
+    assert_eq!(changes(&world.night()), [2, 0, 0]);
+}
+
 fn a_copy_waits_for_a_word() {
     let world = with_files(COLUMNS, &[("a.csv", ROWS)]);
     world.put("landing/t/a (1).csv", ROWS);
@@ -221,6 +243,16 @@ fn removing_files_ends_history_only_when_told() {
     world.refuses(json!({}), "would empty a table");
 }
 
+fn removing_files_sets_no_row_back_unless_told() {
+    let world = with_files(&format!("key: id, {COLUMNS}"), &[("1.csv", "id,v\n1,old\n"), ("2.csv", "id,v\n1,new\n")]);
+    world.delete("landing/t/2.csv");
+    world.night();
+    set(&world, &format!("key: id, removed_files: remove, {COLUMNS}"));
+    world.refuses(json!({}), "1 of its rows are history");
+    world.succeeds(json!({ "discard_history": true }));
+    assert_eq!(world.select("v"), "old");
+}
+
 fn a_removed_files_key_falls_back_to_another() {
     let files = [("1.csv", "id,v\n1,one\n"), ("2.csv", "id,v\n1,two\n2,two\n")];
     let world = with_files(&format!("key: id, removed_files: remove, {COLUMNS}"), &files);
@@ -257,14 +289,14 @@ fn moves_outlast_the_tables_state() {
 }
 
 fn files_of_format_1_are_known_once_a_run_has_named_them() {
-    for is_named in [true, false] {
+    for (is_named, keeps_etag) in [(true, true), (true, false), (false, true)] {
         let world = with_files(COLUMNS, &[("a.csv", ROWS)]);
         let [key, etag] = ["landing/t/a.csv".to_owned(), hex::encode(Md5::digest(ROWS))].map(Sha256::digest);
         world.put(&world.keys("files/").pop().unwrap(), [&[0, 0, 0, 1], &key[..16], &etag[..8]].concat());
         if is_named {
             assert_eq!(count(&world.night(), "extracted"), 0);
         }
-        shift(&world, "a.csv", "done/a.csv", true);
+        shift(&world, "a.csv", "done/a.csv", keeps_etag);
         if is_named {
             assert_eq!((count(&world.night(), "moved_files"), world.rows()), (1, 2));
         } else {

@@ -11,6 +11,9 @@ use crate::script::{Change, Flaw, Pick, TWO_NEW_ROWS};
 const FILES: [&str; 4] = ["1", "2", "a", "a "];
 /// Where each of them goes. The last is no move by its name.
 const MOVED: [&str; 4] = ["1.done", "done/2", "done/a", "b"];
+/// The same, as Spark names them.
+const PARTS: [&str; 4] = ["part=0/1", "part=0/2", "part=1/a", "part=1/a "];
+const MOVED_PARTS: [&str; 4] = ["part=0/1.done", "done/part=0/2", "part=1/done/a", "part=1/b"];
 /// Enough for `max_shrink` to apply.
 const MANY_ROWS: u32 = 110;
 
@@ -40,6 +43,11 @@ fn draw_flaw(rng: &mut Rng, settings: &Settings) -> Flaw {
     weighted(rng, &flaws)
 }
 
+/// The names that files have at first, and those that they may be given.
+fn names(settings: &Settings) -> [[&'static str; 4]; 2] {
+    if settings.is(Format, "spark") { [PARTS, MOVED_PARTS] } else { [FILES, MOVED] }
+}
+
 fn draw_age(rng: &mut Rng) -> i64 {
     weighted(rng, &[(6, 0), (1, 3), (2, 8), (1, 40)])
 }
@@ -48,7 +56,7 @@ pub fn first_rows(rng: &mut Rng, settings: &Settings) -> Change {
     let rows = if settings.is(Size, "large") { MANY_ROWS } else { weighted(rng, &[(2, 3), (2, 6), (1, 12)]) };
     let (days_old, flaw) = (draw_age(rng), draw_flaw(rng, settings));
     match settings.is_files() {
-        true => Change::PutFile { name: FILES[0], first_id: 1, rows, days_old, flaw },
+        true => Change::PutFile { name: names(settings)[0][0], first_id: 1, rows, days_old, flaw },
         false => Change::Insert { rows, days_old, flaw },
     }
 }
@@ -69,7 +77,8 @@ pub fn draw_change(rng: &mut Rng, settings: &Settings) -> Change {
     let (rows, days_old, flaw, pick) = (rng.u32(1..=4), draw_age(rng), draw_flaw(rng, settings), draw_pick(rng));
     if settings.is_files() {
         let (at, first_id, keeps_etag) = (rng.usize(..FILES.len()), rng.u32(1..=6), rng.bool());
-        let name = weighted(rng, &[(5, FILES[at]), (1, MOVED[at])]);
+        let [first, moved] = names(settings).map(|names| names[at]);
+        let name = weighted(rng, &[(5, first), (1, moved)]);
         let send = |to, keeps_original| Change::SendFile { name, to, keeps_etag, keeps_original };
         let changes = [
             (7, Change::PutFile { name, first_id, rows, days_old, flaw }),
@@ -77,8 +86,8 @@ pub fn draw_change(rng: &mut Rng, settings: &Settings) -> Change {
             (2, Change::ZeroFile(name)),
             (3, Change::DeleteFile(name)),
             (2, send(name, true)),
-            (5, send(MOVED[at], false)),
-            (1, send(MOVED[at], true)),
+            (5, send(moved, false)),
+            (1, send(moved, true)),
         ];
         return weighted(rng, &changes);
     }

@@ -31,10 +31,9 @@ const SOURCE: Reasons = &[
     ("schedule trigger", "they start brief runs, which are drawn"),
     ("grants connection", "they touch no row"),
     (
-        "encoding delimiter header_line decimal_mark null_values unix_time sheet quote=double escape=none escape=in_quotes",
-        "`date_order` and a dump's settings stand for those of a file's text",
+        "encoding delimiter header_line decimal_mark null_values escape=none unix_time=millis unix_time=micros",
+        "they only turn a file's text into values, as the reading settings that are drawn do",
     ),
-    ("format=parquet format=xlsx", "the extractor's tests parse each format, and the rows then go one way"),
     ("max_skipped", "no history skips that many"),
 ];
 const MART: Reasons = &[

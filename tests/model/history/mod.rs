@@ -10,6 +10,7 @@
 
 mod changes;
 mod coverage;
+mod formats;
 mod generate;
 mod judge;
 mod play;

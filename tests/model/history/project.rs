@@ -62,7 +62,8 @@ fn table(settings: &Settings) -> Vec<(&'static str, String)> {
         keys.push(("from", format!("landing/{}/", settings[Origin])));
         keys.extend(reading(settings).iter().map(|&(key, value)| (key, value.into())));
         keys.push(("date_order", settings[DateOrder].into()));
-        keys.extend(settings.is_set(Pattern).then(|| ("pattern", format!("{:?}", settings[Pattern]))));
+        let pattern = if settings.is(Format, "spark") { "part=0/*" } else { settings[Pattern] };
+        keys.extend(settings.is_set(Pattern).then(|| ("pattern", format!("{pattern:?}"))));
     } else {
         keys.push(("from", settings[Origin].into()));
     }
@@ -91,6 +92,9 @@ fn reading(settings: &Settings) -> Vec<(&'static str, &'static str)> {
             ("ragged_rows", "true"),
             ("currency", "$"),
         ],
+        "events" => vec![("format", "json")],
+        "spark" => vec![("format", "csv"), ("quote", "double"), ("escape", "in_quotes")],
+        "xlsx" => vec![("format", "xlsx"), ("sheet", "Rows")],
         plain => vec![("format", plain)],
     }
 }
@@ -103,18 +107,21 @@ fn columns(settings: &Settings) -> String {
     let typed = |form: &'static str, kind| if settings.is_files() && form == "keep" { kind } else { form };
     let amount_type = if settings.is_files() { ", type: integer" } else { "" };
     let amount = format!("{{from: {}{amount_type}}}", settings[AmountFrom]);
+    let (made, due) = match settings[Format] {
+        "jsonl" => ("{type: timestamp, optional: true}", "date"),
+        "events" => ("{type: timestamp, unix_time: seconds}", "{from: \"terms[0].due\", type: date}"),
+        _ => ("timestamp", "date"),
+    };
     let mut listed = vec![
         ("id", typed(settings[Id], "integer")),
         ("part", typed("keep", "integer")),
-        (
-            "made",
-            typed("keep", if settings.is(Format, "jsonl") { "{type: timestamp, optional: true}" } else { "timestamp" }),
-        ),
+        ("made", typed("keep", made)),
         ("changed", typed(settings[Changed], "timestamp")),
         ("amount", &amount),
         ("note", settings[Note]),
     ];
-    listed.extend(settings.is_files().then_some(("due", "date")));
+    listed.extend(settings.is_files().then_some(("due", due)));
+    listed.extend((settings.is_files() && settings.is(Format, "events")).then_some(("terms", "drop")));
     listed.extend(settings.is(Listing, "with extra").then_some(("extra", "keep")));
     listed.extend(settings[Listing].strip_prefix("extra ").map(|fate| ("extra", fate)));
     listed.extend(settings.is(Listing, "all").then_some(("\"*\"", "keep")));

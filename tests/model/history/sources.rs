@@ -1,7 +1,6 @@
 //! Makes the real source what the model's is.
 
-use serde_json::{Value, json};
-
+use super::formats::contents;
 use crate::reference::rows::{Row, id_of, surplus};
 use crate::reference::source::{File, Source};
 use crate::script::Change;
@@ -81,34 +80,4 @@ pub fn statements(settings: &Settings, change: Change, before: &Source, after: &
         .into_iter()
         .chain((!tuples.is_empty()).then(|| format!("INSERT INTO {table} VALUES {}", tuples.join(", "))))
         .collect()
-}
-
-fn contents(file: &File, source: &Source, settings: &Settings) -> String {
-    let Some(rows) = &file.rows else { return String::new() };
-    let names: Vec<_> = source.columns.iter().map(|(name, _)| *name).collect();
-    let line = |row: &Row, delimiter: &str, null: &str| {
-        names.iter().map(|name| row.get(name).map_or(null, String::as_str)).collect::<Vec<_>>().join(delimiter) + "\n"
-    };
-    match settings[Format] {
-        // The blank line tells a file of no rows from one of no bytes.
-        "jsonl" => rows.iter().map(|row| format!("{}\n", json!(row))).chain(["\n".into()]).collect(),
-        "json" => {
-            let with_nulls = |row: &Row| names.iter().map(|name| (*name, json!(row.get(name)))).collect::<Value>();
-            format!("{:#}", json!({"data": {"rows": rows.iter().map(with_nulls).collect::<Value>()}}))
-        }
-        "dump" => {
-            let dumped = |row: &Row| {
-                let mut row = row.clone();
-                row.entry("amount").or_default().insert(0, '$');
-                line(&row, "\t", "\\N").replace('\n', if id_of(&row).is_multiple_of(2) { "\n" } else { "\t\"more\n" })
-            };
-            format!(
-                "{}\n-- a dump\n{}({} rows)\n",
-                names.join("\t"),
-                rows.iter().map(dumped).collect::<String>(),
-                rows.len()
-            )
-        }
-        _ => [names.join(",") + "\n"].into_iter().chain(rows.iter().map(|row| line(row, ",", ""))).collect(),
-    }
 }

@@ -7,7 +7,7 @@ use super::known_files::{Inventory, Status};
 use super::load::{Batch, Read};
 use super::rows::{FILE, Row, agree, values};
 use super::shape::{Difference, Shape};
-use super::source::File;
+use super::source::{File, partition};
 use crate::script::settings::Setting::*;
 use crate::script::settings::Settings;
 
@@ -91,12 +91,15 @@ impl Files<'_> {
         for (of_row, mut rivals) in rivals {
             let old = held.get(&of_row).filter(|_| !read.has_moved);
             let is_own = |row: &&Row| old.is_some_and(|old| old[FILE] == row[FILE]);
+            let unread = old.filter(|old| !read.has_all && !read.has_file_of(old));
+            let mut partitions = rivals.iter().chain(unread).map(|row| partition(&row[FILE]));
+            let is_in_two_partitions = partitions.any(|other| other != partition(&rivals[0][FILE]));
             if is_append && rivals.iter().any(is_own) {
                 rivals.retain(is_own);
             }
             let (last, winner) =
                 (*rivals.last().unwrap(), *rivals.iter().max_by_key(|row| rank(row, settings)).unwrap());
-            let mut is_in_doubt = !agree(winner, last, &all_values);
+            let mut is_in_doubt = is_in_two_partitions || !agree(winner, last, &all_values);
             let takes_place = old.is_none_or(|old| read.replaces(old, winner, settings));
             match old.filter(|_| !is_append) {
                 Some(old) if read.has_all || read.has_file_of(old) => {

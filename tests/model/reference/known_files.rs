@@ -7,7 +7,7 @@ use super::choices::Choices;
 use super::files::read_file;
 use super::load::{Batch, Purpose};
 use super::shape::Shape;
-use super::source::File;
+use super::source::{File, partition};
 use crate::script::settings::Setting::*;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -69,7 +69,9 @@ impl Inventory {
             let status = if known[at].is_gone { Status::Back } else { Status::Loaded };
             files[at] = (Known { file: file.clone(), is_gone: false, ..known[at].clone() }, status);
         };
-        let is_listed = |file: &&File| !settings.is_set(Pattern) || file.name.starts_with(['1', '2']);
+        let is_listed = |file: &&File| {
+            !settings.is_set(Pattern) || ["1", "2", "part=0"].iter().any(|start| file.name.starts_with(start))
+        };
         let present: Vec<_> = batch.source.files.iter().filter(is_listed).collect();
         // Until files are read, they are told by their ETags alone.
         let has_etag_of =
@@ -82,7 +84,7 @@ impl Inventory {
         if adds_rows(batch)
             && !settings.is_set(RemovedFiles)
             && present.iter().any(is_disguised)
-            && present.iter().any(seems_successor)
+            && (present.iter().any(seems_successor) || settings.is(Format, "spark"))
             && choices.may("ask before it has read the file")
         {
             return Err("a file may have been replaced");
@@ -143,6 +145,17 @@ impl Inventory {
         }
         let files: Vec<_> = (0..).zip(files).filter(|(at, _)| !replaced.contains(at)).map(|(_, file)| file).collect();
         let lost: Vec<_> = files.iter().filter(|(old, status)| *status == Status::Gone && !old.is_gone).collect();
+        let minds_losses = adds_rows(batch) && !settings.is_set(RemovedFiles);
+        let is_rewritten = |(old, status): &(Known, Status)| {
+            let is_beside = |(file, _): &(&File, bool)| folder(file.name) == folder(old.file.name);
+            *status == Status::Gone && partition(old.file.name).is_some() && new.iter().any(is_beside)
+        };
+        if minds_losses && files.iter().any(is_rewritten) {
+            return Err("a file may have been replaced");
+        }
+        if adds_rows(batch) && settings.is(Key, "[]") {
+            refuse_doubled_rows(&files, batch, shape, choices)?;
+        }
         let is_keyed_append = settings.is(Mode, "append") && !settings.is(Key, "[]");
         for (file, is_copy) in new.into_iter().filter(|_| adds_rows(batch) && !is_keyed_append) {
             if is_copy && !batch.accept {
@@ -171,6 +184,44 @@ impl Inventory {
         };
         self.files.iter().map(known).filter(|old| keeps_rows || !old.is_gone).collect()
     }
+}
+
+fn folder(name: &str) -> &str {
+    name.rsplit_once('/').map_or("", |(folder, _)| folder)
+}
+
+/// Without a key, two files of the same rows load twice. That is asked about once they show themselves to be one.
+fn refuse_doubled_rows(
+    files: &[(Known, Status)],
+    batch: &Batch,
+    shape: &Shape,
+    choices: &mut Choices,
+) -> Result<(), Refusal> {
+    let is_fresh = |status| matches!(status, Status::New | Status::Overwritten);
+    let are_kin = |one, other| says_move(one, other) || says_move(other, one);
+    for (at, (one, status)) in files.iter().enumerate() {
+        let has_rows = one.file.rows.as_ref().is_some_and(|rows| !rows.is_empty());
+        for (other, others_status) in
+            files[at + 1..].iter().filter(|(other, _)| has_rows && other.file.rows == one.file.rows)
+        {
+            let are_new = is_fresh(*status) && is_fresh(*others_status) && are_kin(one.file.name, other.file.name);
+            if are_new && !batch.accept && read_file(&one.file, "", shape)?.is_some() {
+                return Err("a file is a copy");
+            }
+            let has_left_its_twin = *status == Status::Gone
+                && !one.is_gone
+                && matches!(others_status, Status::Loaded | Status::Back)
+                && !are_kin(one.first_name, other.first_name);
+            if has_left_its_twin
+                && !batch.settings.is_set(RemovedFiles)
+                && ((one.is_summed && other.is_summed)
+                    || choices.may("have summed the file in a batch that was refused"))
+            {
+                return Err("a file may have been replaced");
+            }
+        }
+    }
+    Ok(())
 }
 
 fn adds_rows(batch: &Batch) -> bool {

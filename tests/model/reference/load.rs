@@ -88,8 +88,12 @@ pub struct Read {
 impl Read {
     /// Whether a file's row takes the place of a stored one.
     pub fn replaces(&self, old: &Row, row: &Row, settings: &Settings) -> bool {
-        let wins = (rank(row, settings), self.fresh.contains(&row[FILE])) > (rank(old, settings), false);
-        self.has_moved || self.has_all || self.has_file_of(old) || (wins && !settings.is(Mode, "append"))
+        self.has_moved || self.has_all || self.has_file_of(old) || self.wins(old, row, settings)
+    }
+
+    pub fn wins(&self, old: &Row, row: &Row, settings: &Settings) -> bool {
+        !settings.is(Mode, "append")
+            && (rank(row, settings), self.fresh.contains(&row[FILE])) > (rank(old, settings), false)
     }
 
     pub fn has_file_of(&self, row: &Row) -> bool {
@@ -400,6 +404,7 @@ fn guard(batch: &Batch, table: &Table, read: &Read, gives_nothing: bool, effect:
             || settings.is(Mode, "snapshot")
             || (table.has_history && !settings.is_files() && effect.marked == 0)
             || (table.has_history && settings.is(Mode, "replace"))
+            || effect.has_set_history_back
             || effect.removed.iter().any(|row| table.has_history && read.has_all && !read.has_file_of(row)));
     if batch.accept {
         Ok(())

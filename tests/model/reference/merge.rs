@@ -32,6 +32,7 @@ pub struct Effect {
     pub is_by_key: bool,
     /// Another row could have gone in place of a removed one, as all that can be compared of them is equal.
     pub has_removed_a_twin: bool,
+    pub has_set_history_back: bool,
 }
 
 /// Of a row that is held and was not read.
@@ -88,6 +89,12 @@ impl Merge<'_> {
         let only_read = |row: &Row| row.clone().into_iter().filter(|(name, _)| names.contains(name)).collect::<Row>();
         let is_kept =
             |name: &&str| !is_reload || names.contains(name) || (*name == "extra" && self.difference.carries_extra);
+        let is_by_file = self.batch.keeps_rows_by_file(self.difference);
+        effect.has_set_history_back =
+            is_by_key && is_by_file && pairs.iter().any(|(old, read)| self.sets_history_back(old, read));
+        if effect.has_set_history_back && !self.batch.discard_history {
+            return Err("history would go");
+        }
         for (old, read) in pairs {
             let mut row = old.clone();
             row.retain(|name, _| is_kept(name));
@@ -103,7 +110,6 @@ impl Merge<'_> {
             effect.rows.push(row);
         }
         new.retain(|row| is_due(None, row, &effect.rows, choices) && !is_expired(row, unsought.as_ref()));
-        let is_by_file = self.batch.keeps_rows_by_file(self.difference);
         let replaces = |old: &Row, row: &Row| match is_by_file {
             true => self.read.replaces(old, row, settings),
             false => !keeps_versions,
@@ -131,6 +137,17 @@ impl Merge<'_> {
         }
         effect.has_removed_a_twin = has_twins && !effect.removed.is_empty();
         Ok(effect)
+    }
+
+    /// The row of a file that went earlier gives way to one that it has won over.
+    fn sets_history_back(&self, old: &Row, row: &Row) -> bool {
+        let (read, comparable) = (self.read, self.difference.comparable.iter().copied());
+        self.table.has_history
+            && read.has_all
+            && !read.has_moved
+            && !read.has_file_of(old)
+            && !read.wins(old, row, &self.batch.settings)
+            && !agree(old, row, &comparable.filter(|name| *name != FILE).collect::<Vec<_>>())
     }
 
     /// The columns by which a row that is read is known for one that is held.

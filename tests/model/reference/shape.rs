@@ -4,6 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use hmac::{Hmac, Mac};
 
+use jiff::SignedDuration;
+use jiff::civil::DateTime;
+
 use super::Refusal;
 use super::coverage::Coverage;
 use super::rows::{FILE, Row, is_real_time, set};
@@ -133,6 +136,13 @@ impl Shape {
         let mut row = Row::new();
         for (&name, column) in &self.columns {
             let Some(value) = source_row.get(column.from) else { continue };
+            let value = &match value.get(..19).and_then(|seconds| seconds.parse::<DateTime>().ok()) {
+                // A Unix time is an instant, and is stored on the source's clock.
+                Some(time) if name == "made" && self.has_unix_times() && self.settings.is(SourceZone, "Asia/Tokyo") => {
+                    format!("{}{}", (time + SignedDuration::from_hours(9)).strftime("%F %T"), &value[19..])
+                }
+                _ => value.clone(),
+            };
             let is_long = column.form == "varchar(4)" && value.len() > NARROW;
             let rounded = value.split_once('.').filter(|_| column.kind == "timestamp").map(|(seconds, _)| seconds);
             let stored = if is_long || rounded.is_some() || (column.kind == "timestamp" && !is_real_time(value)) {
@@ -152,6 +162,10 @@ impl Shape {
             set(&mut row, name, stored);
         }
         Ok(Some(row))
+    }
+
+    fn has_unix_times(&self) -> bool {
+        self.settings.is_files() && self.settings.is(Format, "events")
     }
 
     /// The key that a row would have, even if it is skipped.

@@ -151,7 +151,8 @@ impl Source {
                 self.alterations += 1;
             }
             Change::PutFile { name, first_id, rows, days_old, flaw } => {
-                let rows = self.new_rows(first_id..first_id + rows, now, days_old, flaw);
+                let mut rows = self.new_rows(first_id..first_id + rows, now, days_old, flaw);
+                rows.iter_mut().for_each(|row| row.extend(partition(name).map(|part| ("part", part.to_owned()))));
                 self.put(name, Some(rows), now, None);
             }
             Change::ShortenFile { name, rows } => {
@@ -236,10 +237,16 @@ impl Source {
     }
 }
 
+/// The value of a file's `part=` folder.
+pub fn partition(name: &str) -> Option<&str> {
+    name.split('/').find_map(|folder| folder.strip_prefix("part="))
+}
+
 fn spoil(row: &mut Row, flaw: Flaw, kind: &str) {
     let bad_time = Some(if kind == "mysql" { "0000-00-00 00:00:00" } else { "infinity" }.to_owned());
     match flaw {
         Flaw::None => {}
+        Flaw::LongNote if kind == "files" => set(row, "note", Some(format!("a \"long\" {}", row["note"]))),
         Flaw::LongNote => set(row, "note", Some(format!("a long {}", row["note"]))),
         Flaw::BadMade => set(row, "made", bad_time),
         Flaw::FineMade => row.entry("made").or_default().push_str(".0000004"),

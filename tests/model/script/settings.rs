@@ -61,8 +61,9 @@ settings! {
     /// This and those below stay as a history begins.
     Mart: ["none", "none", "none", "plain", "dated"],
     Name: ["t", "t", "t", "t", "t", "s"],
-    /// A dump has tabs, escapes, a comment, a footer and rows of several lengths.
-    Format: ["csv", "jsonl", "json", "dump"],
+    /// A dump has tabs, escapes, a comment, a footer and rows of several lengths. Events are compressed JSON with a
+    /// Unix time and a nested value. Spark's CSV has `part` in its folders' names.
+    Format: ["csv", "jsonl", "json", "dump", "events", "spark", "parquet", "xlsx"],
     PrimaryKey: ["yes", "no"],
     Size: ["small", "small", "small", "large"],
 }

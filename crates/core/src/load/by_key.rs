@@ -1,12 +1,13 @@
 //! Compares and merges by a key. A row that is read again unchanged is not written.
 
 use super::figures::Figures;
-use super::merge::{Merge, flag, null};
+use super::merge::{Merge, null};
 use super::plan::{Destination, Updates};
+use super::rows::TargetRows;
 use super::work::{CHANGE, Change, IS_HISTORY, IS_IGNORED, LEAVES};
 use crate::name::{TableName, listed, quoted_list};
-use crate::own_columns::{DELETED_AT, POSITION_COLUMN};
-use crate::sql::{is_same, same_key};
+use crate::own_columns::{DELETED_AT, FILE_COLUMN, POSITION_COLUMN};
+use crate::sql::{flag, is_same, same_key};
 use crate::state::archive::Cutoff;
 use crate::types::Typed;
 
@@ -45,11 +46,12 @@ impl ByKey<'_> {
             listed(plan.columns.iter().map(value))
         };
         let flagged = format!(
-            "SELECT {values}, {} AS {IS_NEW}, {is_stale} AS {IS_STALE}, {} AS {IS_OTHER}, {} AS {MAY_UPDATE} \
-             FROM {} AS s LEFT JOIN {} AS t ON {}{}",
+            "SELECT {values}, {} AS {IS_NEW}, {is_stale} AS {IS_STALE}, {} AS {IS_OTHER}, {} AS {MAY_UPDATE}, \
+             {} AS {IS_HISTORY} FROM {} AS s LEFT JOIN {} AS t ON {}{}",
             flag(&is_new),
             differs(&fixed, false),
             flag(&self.may_update()),
+            self.sets_history_back(),
             self.merge.tables.rows.sql(),
             self.stored(),
             same_key("s", "t", self.key),
@@ -171,10 +173,26 @@ impl ByKey<'_> {
     }
 
     fn may_update(&self) -> String {
-        let Updates::ByFile { fresh_from } = self.updates else { return "1 = 1".into() };
-        let is_read = self.merge.is_owner_read();
-        let wins = fresh_from.map(|from| self.merge.plan.precedence.wins(&format!("s.{POSITION_COLUMN} >= {from}")));
-        wins.iter().fold(is_read, |is_read, wins| format!("({is_read} OR {wins})"))
+        let Updates::ByFile { .. } = self.updates else { return "1 = 1".into() };
+        self.or_wins(self.merge.is_owner_read())
+    }
+
+    fn or_wins(&self, condition: String) -> String {
+        let Updates::ByFile { fresh_from: Some(from) } = self.updates else { return condition };
+        format!("({condition} OR {})", self.merge.plan.precedence.wins(&format!("s.{POSITION_COLUMN} >= {from}")))
+    }
+
+    /// 1 if `t` is of a file that went earlier, and would give way to other values that it has won over.
+    fn sets_history_back(&self) -> String {
+        let Merge { plan, tables, .. } = self.merge;
+        let ends_history = plan.absent.as_ref().is_some_and(|absent| absent.history == TargetRows::OfOtherFiles);
+        if !ends_history || !matches!(self.updates, Updates::ByFile { .. }) {
+            return "0".into();
+        }
+        let is_stored = |(name, _): &&Typed| name.as_str() != FILE_COLUMN && !plan.refilled.contains(name);
+        let is_due = self.or_wins(tables.is_file_read(&format!("t.{FILE_COLUMN}")));
+        let differs = differs(&self.values().filter(is_stored).collect::<Vec<_>>(), false);
+        flag(&format!("t.{FILE_COLUMN} IS NOT NULL AND {} < {differs}", flag(&is_due)))
     }
 
     /// The table with every column that is read, and without the keys that are to be put in anew.

@@ -4,13 +4,13 @@
 //! that the batch stands for are written again, each with the values that it had.
 
 use super::figures::Figures;
-use super::merge::{Merge, flag, null};
+use super::merge::{Merge, null};
 use super::plan::Destination;
 use super::rows::TargetRows;
 use super::work::{CHANGE, Change, IS_HISTORY, LEAVES};
 use crate::name::{Ident, TableName, listed};
 use crate::sql::table::ExistingColumn;
-use crate::sql::{drop_table, exactly, is_same};
+use crate::sql::{drop_table, exactly, flag, is_same};
 use crate::state::archive::Cutoff;
 use crate::types::Typed;
 

@@ -1,7 +1,7 @@
 //! The SQL that leaves one row of a batch of files for each key, and finds where the winner is in doubt.
 
 use super::by_key::differs;
-use super::merge::{Merge, flag};
+use super::merge::Merge;
 use super::plan::{Matching, Updates};
 use super::precedence::Precedence;
 use super::work::exact_file;
@@ -9,7 +9,7 @@ use crate::failure::{Failure, Kind, Result};
 use crate::name::{Ident, listed};
 use crate::own_columns::{FILE_COLUMN, POSITION_COLUMN};
 use crate::source::batch::FileBatch;
-use crate::sql::{Row, exactly, parsed, same_key, text};
+use crate::sql::{Row, exactly, flag, parsed, same_key, text};
 use crate::types::Typed;
 
 /// For each key, the positions of the row that wins and of the one that was uploaded last.

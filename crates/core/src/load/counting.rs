@@ -1,7 +1,7 @@
 //! The queries that count a batch's difference from its table.
 
 use super::figures::Figures;
-use super::merge::{Merge, flag};
+use super::merge::Merge;
 use super::plan::{Destination, Matching};
 use super::staging::count_clashes;
 use super::work::{Change, IS_HISTORY, IS_IGNORED, LEAVES, exact_file, exact_key};
@@ -11,7 +11,7 @@ use crate::own_columns::{DELETED_AT, FILE_COLUMN, SNAPSHOT_ID};
 use crate::reconcile::Reconciled;
 use crate::source::batch::BatchKind;
 use crate::source::shape::Shape;
-use crate::sql::{Row, count_rows, cursor_value, number};
+use crate::sql::{Row, count_rows, cursor_value, flag, number};
 
 impl Merge<'_> {
     /// One row: how many rows COPY loaded, and how many keys Redshift would confuse.
@@ -60,6 +60,7 @@ impl Merge<'_> {
             count_if(is_keyed, &format!("{IS_IGNORED} = 1")),
             overlooked(&Change::ADDED),
             overlooked(&[Change::Update]),
+            count_if(is_keyed, &format!("{IS_HISTORY} = 1")),
         ];
         let groups = [
             (Some(tables.rows.sql()), vec!["COUNT(*)".to_owned()]),
@@ -112,14 +113,16 @@ impl Merge<'_> {
             expired: next()?,
             ignored: next()?,
             reconciled: Reconciled { missing: next()?, changed: next()?, extra: 0 },
+            history: next()?,
             removed: next()?,
             marked: next()?,
             lost: next()?,
-            history: next()?,
-            emptied: next()?,
-            unlisted: next()?,
+            emptied: 0,
+            unlisted: 0,
             late: None,
         };
+        figures.history += next()?;
+        (figures.emptied, figures.unlisted) = (next()?, next()?);
         if let Some(cutoff) = self.archive_cutoff() {
             let end = |at| cursor_value(rows, position.start + at, cutoff.value.column_type());
             figures.late = end(0)?.zip(end(1)?);

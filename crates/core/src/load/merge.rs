@@ -14,7 +14,7 @@ use crate::spec::derived::ExportFormat;
 use crate::spec::layout::Layout;
 use crate::sql::table::{ExistingColumn, attributes};
 use crate::sql::unload::{Unload, Unloader};
-use crate::sql::{count_rows, publish};
+use crate::sql::{count_rows, flag, publish};
 use crate::state::archive::Cutoff;
 use crate::state::ledger::{Commit, Figure};
 use crate::types::Typed;
@@ -243,11 +243,6 @@ impl<'a> Merge<'a> {
             &removed.unwrap_or_else(|| self.changes_of(&[Change::Gone])),
         )
     }
-}
-
-/// 1 or 0, also where the condition is NULL.
-pub(super) fn flag(condition: &str) -> String {
-    format!("CASE WHEN {condition} THEN 1 ELSE 0 END")
 }
 
 pub(super) fn null(name: &Ident, column_type: impl std::fmt::Display) -> String {

@@ -6,6 +6,7 @@ use crate::own_columns::FILE_COLUMN;
 use crate::source::shape::Shape;
 use crate::spec::files::LatestBy;
 use crate::spec::load::LoadSpec;
+use crate::sql::flag;
 
 /// Of rows that rank alike, the later upload wins.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -38,12 +39,8 @@ impl Precedence {
 
     /// 1 or 0.
     pub(super) fn outranks(&self, one: &str, other: &str) -> String {
-        self.rank(one).zip(self.rank(other)).map_or_else(
-            || "0".into(),
-            |(one, other)| {
-                format!("CASE WHEN {one} > {other} OR ({one} IS NOT NULL AND {other} IS NULL) THEN 1 ELSE 0 END")
-            },
-        )
+        let Some((one, other)) = self.rank(one).zip(self.rank(other)) else { return "0".into() };
+        flag(&format!("{one} > {other} OR ({one} IS NOT NULL AND {other} IS NULL)"))
     }
 
     /// Whether the staged row `s` takes the place of another file's stored row `t`.

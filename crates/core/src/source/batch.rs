@@ -36,6 +36,9 @@ pub struct FileBatch {
     /// Some file lies in a `name=value` folder.
     #[serde(default)]
     pub is_partitioned: bool,
+    /// How many of the register's last files must not be copies of one another.
+    #[serde(default)]
+    pub distinct_files: usize,
 }
 
 /// One for each [`SourceKind`](crate::spec::kind::SourceKind). A database's is stored as null.

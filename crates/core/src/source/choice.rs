@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::files::{Listed, Listing, Object};
+use super::files::{Listed, Listing, Object, has_partitions};
 use super::matching::{Match, Matching};
 use super::occasion::{Occasion, Purpose};
 use super::register::{Entry, Register};
@@ -34,6 +34,8 @@ pub struct Choice {
     pub moved: u64,
     /// Some files are left for another batch.
     pub has_more: bool,
+    /// How many of the register's last files must not be copies of one another.
+    pub distinct_files: usize,
     /// Only a batch of all files makes the table right.
     pub needs_all: bool,
     /// Why these files cannot be loaded without a word from the user.
@@ -145,6 +147,9 @@ impl<'a> Comparison<'a> {
             Mode::Replace => self.matching.has_lost_any() || !choice.fresh.is_empty() || !choice.known.is_empty(),
             Mode::Append | Mode::Upsert => has_too_many || self.is_stray,
         };
+        if self.adds_rows() && self.is_keyless() && !self.occasion.consent.is_accepted {
+            choice.distinct_files = choice.fresh.len();
+        }
         Choice { doubt: self.doubt().filter(|_| self.adds_rows()), ..choice }
     }
 
@@ -154,17 +159,22 @@ impl<'a> Comparison<'a> {
         matches!(self.spec.mode, Mode::Append | Mode::Upsert) && !starts_afresh
     }
 
+    fn is_keyless(&self) -> bool {
+        self.spec.key.as_ref().is_none_or(Vec::is_empty)
+    }
+
     fn doubt(&self) -> Option<Failure> {
         let (matching, is_unstated) = (&self.matching, self.file_spec.removed_files == RemovedFiles::Unstated);
         // With a key, `append` takes no row twice.
-        let minds_repeats = self.spec.mode == Mode::Upsert || self.spec.key.as_ref().is_none_or(Vec::is_empty);
+        let minds_repeats = self.spec.mode == Mode::Upsert || self.is_keyless();
         // Spark and Hive write such a folder again under new names.
         let is_output = |folder: &str| {
             let own = folder.strip_prefix(self.file_spec.prefix.trim_end_matches('/'));
-            self.listing.finished_folders.contains(folder) || own.is_some_and(|own| own.contains('='))
+            self.listing.finished_folders.contains(folder) || own.is_some_and(has_partitions)
         };
         let copy = matching.copy(&self.spec.table).filter(|_| minds_repeats && !self.occasion.consent.is_accepted);
         copy.or_else(|| matching.replacement(is_output).filter(|_| is_unstated))
             .or_else(|| matching.rename().filter(|_| is_unstated && minds_repeats))
+            .or_else(|| matching.finished_rename().filter(|_| is_unstated && self.is_keyless()))
     }
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::identity;
 
 /// The CRC-32 of some of a file's bytes: all of them, or in Parquet the last ones, which hold its footer.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Contents {
     pub crc: u32,
     pub bytes: u64,

@@ -45,6 +45,10 @@ pub struct Listing {
 }
 
 impl Listing {
+    pub fn is_partitioned(&self) -> bool {
+        self.files.iter().any(|file| has_partitions(split(&file.object.key).0))
+    }
+
     pub fn objects(&self) -> Vec<Object> {
         self.files.iter().map(|file| file.object.clone()).collect()
     }
@@ -62,6 +66,20 @@ pub struct Span {
     /// Its rows' `_file`, if that is not its key.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub label: Option<String>,
+}
+
+/// The folder, without its closing slash, and the name.
+pub fn split(key: &str) -> (&str, &str) {
+    key.rsplit_once('/').unwrap_or(("", key))
+}
+
+/// The `name=value` folders of a path, as they are spelt there.
+pub fn partitions(path: &str) -> impl Iterator<Item = (&str, &str)> {
+    path.split('/').filter_map(|folder| folder.split_once('=')).filter(|(name, _)| !name.is_empty())
+}
+
+pub fn has_partitions(path: &str) -> bool {
+    partitions(path).next().is_some()
 }
 
 /// The columns that Nightshift puts after a file's own, in this order.

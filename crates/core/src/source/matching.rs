@@ -2,8 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::files::Listing;
-use super::moves::{Origins, split};
+use super::files::{Listing, split};
+use super::moves::{Origins, is_move};
 use super::register::{Entry, Register};
 use crate::command::command;
 use crate::failure::{Failure, Kind};
@@ -49,6 +49,9 @@ impl Matching {
         let versions =
             loaded.iter().enumerate().flat_map(|(at, old)| old.etags().map(move |etag| (at, etag, old.first_key())));
         let origins = Origins::of(versions);
+        // These have no checksum. One that seems to have moved is read again, in place of its own rows.
+        let unsummed = loaded.iter().enumerate().filter(|(_, old)| old.is_of_format_1 && old.contents.is_none());
+        let by_size = Origins::of(unsummed.map(|(at, old)| (at, old.size, old.first_key())));
         for (file, (new, found)) in listing.files.iter().zip(&mut listed) {
             if *found != Match::New || new.size == 0 {
                 continue;
@@ -61,7 +64,9 @@ impl Matching {
                 old if old.is_gone => old.moved_from.is_none() && !is_reuse(at),
                 old => !is_reuse(at) || latest_of_name.get(old.first_key()) == Some(&at),
             };
-            if let Some(&at) = equal.iter().rfind(has_moved) {
+            let alike = by_size.find(new.size, &file.object.key);
+            let has_left = |at: &&usize| !is_reuse(**at) && has_moved(at);
+            if let Some(&at) = equal.iter().rfind(has_moved).or_else(|| alike.iter().rfind(has_left)) {
                 (*found, is_there[at]) = (Match::Same(at), true);
             } else if let Some(&at) =
                 equal.iter().rfind(|&&at| is_there[at] && !is_reuse(at) && loaded[at].may_have_rows())
@@ -96,10 +101,28 @@ impl Matching {
             Match::CopyOf(at) => Some((&new.key, &self.loaded[at].key)),
             Match::New | Match::Same(_) | Match::Overwritten(_) | Match::Succeeds(_) => None,
         })?;
-        let accept = command(format!("run --select {table} --accept {table}"));
-        Some(Kind::Guard.because(format!("{copy} is a copy of {original}, which is loaded. Nothing was changed")).remedy(format!(
-            "Delete one of the two, or leave the copy out with `pattern`. To load its rows once more, run {accept}"
-        )))
+        Some(refuse_copy(table, copy, &format!("{original}, which is loaded")))
+    }
+
+    /// A file that is gone, and whose contents were loaded once more under a name that is no move: a run came between
+    /// the two halves of a renaming.
+    pub fn finished_rename(&self) -> Option<Failure> {
+        let staying = self.listed.iter().filter_map(|(_, found)| match *found {
+            Match::Same(at) => Some(at),
+            Match::New | Match::Overwritten(_) | Match::CopyOf(_) | Match::Succeeds(_) => None,
+        });
+        let mut latest = HashMap::new();
+        for at in staying {
+            let place = latest.entry((self.loaded[at].size, self.loaded[at].contents)).or_insert(at);
+            *place = at.max(*place);
+        }
+        self.newly_gone().filter(|(_, old)| old.contents.is_some()).find_map(|(at, old)| {
+            let new = &self.loaded[*latest.get(&(old.size, old.contents)).filter(|later| **later > at)?];
+            let (one, other) = (old.first_key(), new.first_key());
+            // A copy under such a name has been accepted.
+            (!is_move(one, other) && !is_move(other, one))
+                .then(|| ask(format!("{} is gone, and {} has the same contents", old.key, new.key)))
+        })
     }
 
     /// A file that is gone, and whose contents have come under a name that is no move.
@@ -152,4 +175,23 @@ fn ask(cause: String) -> Failure {
         "Set `removed_files: remove` if the rows of a file that is gone are to leave the table, \
          or `removed_files: keep` if they are to stay beside the new ones",
     )
+}
+
+/// Of files that are new together and have been read, two that are one file and its copy.
+pub(super) fn copy_among(new: &[Entry], table: &TableName) -> Option<Failure> {
+    let summed =
+        || new.iter().enumerate().filter_map(|(at, file)| Some((at, file.contents?.crc.into(), file.key.as_str())));
+    let origins = Origins::of(summed());
+    summed().find_map(|(at, crc, key)| {
+        let original =
+            origins.find(crc, key).into_iter().find(|&other| other != at && new[other].size == new[at].size)?;
+        Some(refuse_copy(table, key, &format!("{}, which is new too", new[original].key)))
+    })
+}
+
+fn refuse_copy(table: &TableName, copy: &str, original: &str) -> Failure {
+    let accept = command(format!("run --select {table} --accept {table}"));
+    Kind::Guard.because(format!("{copy} is a copy of {original}. Nothing was changed")).remedy(format!(
+        "Delete one of the two, or leave the copy out with `pattern`. To load the rows of both, run {accept}"
+    ))
 }

@@ -4,6 +4,8 @@
 
 use std::collections::HashMap;
 
+use super::files::{has_partitions, split};
+
 /// What folders for loaded files are called.
 const DONE: [&str; 12] = [
     "archive",
@@ -28,11 +30,6 @@ fn has_digit(text: &str) -> bool {
     text.bytes().any(|byte| byte.is_ascii_digit())
 }
 
-/// The folder, without its closing slash, and the name.
-pub fn split(key: &str) -> (&str, &str) {
-    key.rsplit_once('/').unwrap_or(("", key))
-}
-
 /// Whether `new` only adds to `old`, as `done/a.csv` and `a.csv.1` do, or leads from a folder such as `in/` to one such as `done/`.
 pub fn is_move(old: &str, new: &str) -> bool {
     let [(old_path, old_name), (new_path, new_name)] = [old, new].map(split);
@@ -42,7 +39,7 @@ pub fn is_move(old: &str, new: &str) -> bool {
     let enters_done = new_path.split('/').any(|folder| lacks(old_path, folder) && is_done(folder));
     let mut later = words(new);
     let only_adds = words(old).all(|word| later.any(|other| other == word));
-    !left.iter().any(|folder| folder.contains('='))
+    !left.iter().any(|folder| has_partitions(folder))
         && (only_adds || (enters_done && old_name == new_name && matches!(left[..], [folder] if !has_digit(folder))))
 }
 

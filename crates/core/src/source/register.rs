@@ -9,8 +9,10 @@ use sha2::{Digest, Sha256};
 
 use super::contents::{Contents, ContentsRead};
 use super::files::{Listed, MAX_KEY_BYTES};
+use super::matching::copy_among;
 use super::moves::Origins;
-use crate::failure::{Kind, Result};
+use crate::failure::{Failure, Kind, Result};
+use crate::name::TableName;
 
 /// Of the register's own bytes, and in the first four of them. Format 1 went on with digests, and 2 goes on with JSON.
 const FORMAT: u32 = 2;
@@ -176,6 +178,11 @@ impl Register {
         found.dedup();
         found.iter().for_each(|&(at, etag)| self.files[at].other_etags.push(etag));
         !found.is_empty()
+    }
+
+    /// Once their contents are noted.
+    pub fn copy_among_last(&self, count: usize, table: &TableName) -> Option<Failure> {
+        copy_among(&self.files[self.files.len().saturating_sub(count)..], table)
     }
 
     pub fn to_bytes(&self) -> Result<Vec<u8>> {

@@ -116,6 +116,11 @@ fn unreadable(found: &str, wanted: &str) -> Failure {
     Kind::Service.because(format!("the warehouse gave {found} where {wanted} was due, so the step went no further"))
 }
 
+/// 1 or 0, also where the condition is NULL.
+pub fn flag(condition: &str) -> String {
+    format!("CASE WHEN {condition} THEN 1 ELSE 0 END")
+}
+
 pub fn count_rows(table: &TableName) -> String {
     format!("SELECT COUNT(*) FROM {}", table.sql())
 }

@@ -19,3 +19,4 @@ mod recipes;
 mod splitting;
 mod values;
 mod workbooks;
+mod xlsx;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use nightshift_aws::files::{present, register, register_named, store_of};
-use nightshift_core::failure::{Kind, Result};
+use nightshift_core::failure::{Failure, Kind, Result};
 use nightshift_core::load::checkpoint::Tally;
 use nightshift_core::load::keys::BatchKeys;
 use nightshift_core::load::survey::Survey;
@@ -13,7 +13,7 @@ use nightshift_core::s3_keys;
 use nightshift_core::source::batch::{BatchKind, FileBatch};
 use nightshift_core::source::choice::{Chosen, Comparison};
 use nightshift_core::source::drift::Drift;
-use nightshift_core::source::files::{Listed, Object, POSITIONS_PER_SPAN, Span, into_slices};
+use nightshift_core::source::files::{Object, POSITIONS_PER_SPAN, Span, into_slices};
 use nightshift_core::source::loaded::Loaded;
 use nightshift_core::source::occasion::{Occasion, Purpose};
 use nightshift_core::source::scope::Scope;
@@ -61,7 +61,6 @@ impl Reader for Files<'_> {
             choice = comparison.choose(true);
         }
         let count = choice.known.len() + choice.fresh.len();
-        let is_partitioned = |file: &Listed| file.object.key.rsplit('/').skip(1).any(|folder| folder.contains('='));
         let (chosen, owned, owned_files) = ([choice.known, choice.fresh], spec.clone(), file_spec.clone());
         let (spans, known) = blocking(move || spans(store.as_ref(), &owned, &owned_files, chosen)).await?;
         let listing = format!("{:016}-{:06}-{}", holder.job.token, holder.job.ordinal, uuid::Uuid::new_v4().simple());
@@ -91,7 +90,8 @@ impl Reader for Files<'_> {
                 moved_files: choice.moved,
                 removed: choice.removed,
                 other_etags: before.other_etags(),
-                is_partitioned: present.files.iter().any(is_partitioned),
+                is_partitioned: present.is_partitioned(),
+                distinct_files: choice.distinct_files,
             }),
             ..Survey::new(purpose, holder.plan.snapshot_id(), shape, drift)
         })))
@@ -202,23 +202,38 @@ fn spans(
     Ok((spans, known))
 }
 
-/// Puts what a batch's files were found to hold in its register. Returns whether it took for new a file that is loaded.
+/// What the bytes of a batch's files show, where their ETags did not.
+pub enum Contents {
+    AsSurveyed,
+    /// A file that was taken for new is loaded. The next survey knows it.
+    Misjudged,
+    Refused(Failure),
+}
+
+/// Puts what a batch's files were found to hold in its register.
 ///
 /// Both registers only gain facts, which stay true whatever becomes of the batch.
-pub async fn has_misjudged_files(holder: &Holder<'_>, batch: &FileBatch, tally: &Tally) -> Result<bool> {
+pub async fn note_contents(holder: &Holder<'_>, batch: &FileBatch, tally: &Tally) -> Result<Contents> {
     let (bucket, table, current) = (&holder.context.bucket, holder.task.table(), &holder.records.table.register);
-    let Some(id) = batch.register.as_ref().filter(|_| !tally.contents.is_empty()) else { return Ok(false) };
-    let Some(mut next) = register_named(bucket, table, id).await? else { return Ok(false) };
+    let Some(id) = batch.register.as_ref().filter(|_| !tally.contents.is_empty()) else {
+        return Ok(Contents::AsSurveyed);
+    };
+    let Some(mut next) = register_named(bucket, table, id).await? else { return Ok(Contents::AsSurveyed) };
     if next.note_contents(&tally.contents, &tally.skipped_files) {
         bucket.put(&s3_keys::register(table, id), next.to_bytes()?).await?;
     }
-    let Some(current) = current.as_ref().filter(|current| *current != id) else { return Ok(false) };
-    let Some(mut before) = register_named(bucket, table, current).await? else { return Ok(false) };
-    if before.recognise(&next) {
-        bucket.put(&s3_keys::register(table, current), before.to_bytes()?).await?;
+    if let Some(current) = current.as_ref().filter(|current| *current != id)
+        && let Some(mut before) = register_named(bucket, table, current).await?
+    {
+        if before.recognise(&next) {
+            bucket.put(&s3_keys::register(table, current), before.to_bytes()?).await?;
+        }
+        // An earlier attempt may have noted them.
+        if before.other_etags() > batch.other_etags {
+            return Ok(Contents::Misjudged);
+        }
     }
-    // An earlier attempt may have noted them.
-    Ok(before.other_etags() > batch.other_etags)
+    Ok(next.copy_among_last(batch.distinct_files, table).map_or(Contents::AsSurveyed, Contents::Refused))
 }
 
 async fn forget_old_registers(context: &Context, table: &TableName, current: Option<&str>) -> Result<()> {

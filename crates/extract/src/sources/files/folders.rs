@@ -1,5 +1,6 @@
 //! The `name=value` folders in a file's key, as Hive, Spark and Firehose write them.
 
+use nightshift_core::source::files::{partitions, split};
 use percent_encoding::percent_decode_str;
 
 use super::names::folded;
@@ -16,13 +17,11 @@ pub struct Folders(pub Vec<Folder>);
 
 impl Folders {
     pub fn of(key: &str) -> Self {
-        let path = key.rsplit_once('/').map_or("", |(path, _)| path);
-        let pairs = path.split('/').filter_map(|folder| folder.split_once('=')).filter(|(name, _)| !name.is_empty());
         let folder = |(name, value): (&str, &str)| Folder {
             name: percent_decode_str(name).decode_utf8_lossy().into_owned(),
             value: (value != NULL).then(|| percent_decode_str(value).collect()),
         };
-        Self(pairs.map(folder).collect())
+        Self(partitions(split(key).0).map(folder).collect())
     }
 
     pub fn named(&self, name: &str) -> Option<&Folder> {
