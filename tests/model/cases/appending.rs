@@ -18,7 +18,9 @@ pub fn trials() -> Vec<Trial> {
         a_dropped_column_keeps_its_values,
         a_reload_carries_history_or_asks,
         a_reload_keeps_tombstones,
+        removed_rows_keep_the_types_that_they_had,
         a_table_that_is_made_again_is_refused,
+        a_backfill_does_not_vouch_for_another_origin,
         a_changed_row_of_an_appended_table_is_counted,
         history_does_not_go_with_a_change_of_mode,
         a_keyless_table_that_skips_rows_is_repaired,
@@ -115,6 +117,14 @@ fn a_reload_carries_history_or_asks() {
     assert_eq!(world.leftovers(), "");
 }
 
+fn removed_rows_keep_the_types_that_they_had() {
+    let world = with_rows(3, "mode: append, key: [], cursor: at");
+    world.night();
+    world.postgres("DELETE FROM t WHERE id = 2; ALTER TABLE t ALTER id TYPE decimal(12,2)");
+    world.succeeds(reload(true));
+    assert_eq!(world.removed("id"), "2");
+}
+
 fn a_reload_keeps_tombstones() {
     let world = with_rows(3, "deletes: mark");
     let marked = "id, _deleted_at IS NOT NULL";
@@ -148,6 +158,23 @@ fn a_table_that_is_made_again_is_refused() {
     world.postgres("DELETE FROM t WHERE id < 10; ALTER TABLE t ALTER id TYPE bigint");
     world.add(51, 52);
     assert_eq!((changes(&world.night()), world.rows()), ([2, 0, 0], 52));
+}
+
+fn a_backfill_does_not_vouch_for_another_origin() {
+    let world = World::new();
+    // Made within one second, as by a migration, so that the server gives both the same time of making.
+    world.mysql(
+        "CREATE TABLE a (id int PRIMARY KEY, note text); CREATE TABLE b LIKE a; \
+         INSERT INTO a VALUES (1, 'first'), (2, 'first'); INSERT INTO b VALUES (1, 'other'), (2, 'other')",
+    );
+    let read = |from: &str| {
+        world.publish(&[("sources/db.yaml", &source("mysql", &format!("mode: append, cursor: id, from: {from}")))]);
+    };
+    read("a");
+    world.night();
+    read("b");
+    world.succeeds(json!({ "select": ["t"], "backfill": { "from": "5", "to": "9" }, "accept": ["t"] }));
+    world.refuses(json!({}), "another table: 2 of the 2 keys");
 }
 
 fn a_changed_row_of_an_appended_table_is_counted() {

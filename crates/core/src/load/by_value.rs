@@ -103,6 +103,10 @@ impl ByValue<'_> {
         let (Merge { plan, tables, .. }, apart) = (self.0, self.apart());
         let value = |column: &ExistingColumn| match apart.iter().find(|apart| apart.column == column) {
             Some(apart) => format!("{} AS {}", apart.own, column.name.sql()),
+            // The union with the batch has given it the wider of the two types.
+            None if !plan.columns.iter().any(|(name, kind)| *name == column.name && column.kind() == Some(*kind)) => {
+                format!("CAST({0} AS {1}) AS {0}", column.name.sql(), column.type_sql)
+            }
             None => column.name.sql(),
         };
         let is_history = flag(&plan.absent.as_ref()?.history.sql(tables));

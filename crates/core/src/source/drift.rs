@@ -206,7 +206,9 @@ impl Drift {
         loaded.series = before.series + u64::from(self.breach.as_ref().is_some_and(|breach| !breach.keeps_key));
         loaded.owed = (self.refills && !is_whole_load).then(|| self.refilled.clone());
         if !is_whole_load {
-            loaded.instance = before.instance.clone();
+            // MySQL tells tables apart by the second of their making, which two origins can share.
+            let of_no_table = loaded.instance.as_ref().filter(|_| self.has_moved).map(|_| String::new());
+            loaded.instance = of_no_table.or_else(|| before.instance.clone());
         }
         if let (Some(old), Some(new)) = (&before.settings, &mut loaded.settings) {
             // Hashes stay in a retired column, which may come back.
