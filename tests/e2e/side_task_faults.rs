@@ -22,7 +22,7 @@ pub fn trials() -> Vec<Trial> {
 }
 
 fn upkeep_a_mart_and_its_export_survive_a_sample_of_faults() {
-    run_matrix("side", 10);
+    run_matrix("side", 13);
 }
 
 /// Runs every `stride`th case.

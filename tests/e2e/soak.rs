@@ -13,6 +13,7 @@ pub fn trials() -> Vec<Trial> {
         the_whole_fault_matrix,
         the_whole_fault_matrix_of_side_tasks,
         many_rollups,
+        many_runs_under_writers,
         many_swaps_under_a_reader,
         a_project_at_the_limits_runs,
         verify_finds_three_faults_in_a_million_rows
@@ -47,6 +48,10 @@ fn the_whole_fault_matrix_of_side_tasks() {
 
 fn many_rollups() {
     crate::rollups::play("many_rollups", 3..30);
+}
+
+fn many_runs_under_writers() {
+    crate::writers::run_under_writers("many_writers", 20);
 }
 
 fn many_swaps_under_a_reader() {

@@ -9,7 +9,6 @@ use crate::support::Site;
 use crate::support::mysql_server::{MysqlServer, MysqlSession};
 use crate::support::site::Started;
 
-const RUNS: usize = 20;
 const WRITERS: u64 = 4;
 
 pub fn trials() -> Vec<Trial> {
@@ -17,7 +16,11 @@ pub fn trials() -> Vec<Trial> {
 }
 
 fn no_row_is_missed_on_either_engine() {
-    let site = Site::new("writers", "CREATE TABLE t (id int PRIMARY KEY, version int, at timestamptz NOT NULL)", "");
+    run_under_writers("writers", 5);
+}
+
+pub fn run_under_writers(name: &str, runs: usize) {
+    let site = Site::new(name, "CREATE TABLE t (id int PRIMARY KEY, version int, at timestamptz NOT NULL)", "");
     let (server, mut mysql) =
         MysqlServer::with_app("CREATE TABLE t (id int PRIMARY KEY, version int, at TIMESTAMP(6) NOT NULL)");
     let settings = "from: t, cursor: at, lookback: 0s, reconcile: never, columns: all";
@@ -41,7 +44,7 @@ fn no_row_is_missed_on_either_engine() {
                 });
             });
         }
-        let runs = scope.spawn(|| (0..RUNS).for_each(|_| run())).join();
+        let runs = scope.spawn(|| (0..runs).for_each(|_| run())).join();
         is_over.store(true, Ordering::Relaxed);
         runs.unwrap();
     });
