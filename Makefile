@@ -81,7 +81,7 @@ test-stack:
 # These take the time in which the end-to-end tests wait.
 test-parts:
 	$(OFFLINE) nice -n 3 cargo test --locked --workspace --all-targets --no-fail-fast -- --skip e2e:: $(ONLY)
-	test ! -d $(NIGHTSHIFT_TEST_DATA) || $(OFFLINE) cargo test --locked --workspace --test files -- --ignored $(ONLY)
+	test ! -d $(NIGHTSHIFT_TEST_DATA) || $(OFFLINE) cargo test --locked --workspace --test files --test standin -- --ignored $(ONLY)
 	$(OFFLINE) ONLY=$(ONLY) tools/servers.sh mysql=8.0
 
 test-aws: named-environment build release

@@ -1,11 +1,12 @@
 //! sqlfluff judges the SQL, since the generator and the stand-in could share a mistake.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::process::Command;
 
 use libtest_mimic::Trial;
 use nightshift_core::stored::fingerprint;
+use serde_json::Value;
 
 use crate::support::lab;
 
@@ -19,7 +20,15 @@ pub fn trials() -> Vec<Trial> {
 
 fn sqlfluff_accepts_every_statement_that_the_warehouse_received() {
     let statements = lab().statements();
-    let sound = statements.iter().filter(|sql| !sql.contains(BROKEN_ON_PURPOSE));
+    let cases = include_str!("../../crates/cli/src/probes/dialect.jsonl").lines();
+    let cases: BTreeSet<_> =
+        cases.map(|line| serde_json::from_str::<Value>(line).unwrap()["sql"].to_string()).collect();
+    // Those of `doctor --sql` are nobody's output. Some are wrong on purpose, and some go beyond sqlfluff.
+    let is_case = |sql: &str| {
+        let schema = sql.find("nightshift_doctor_").and_then(|at| sql[at..].split('.').next());
+        cases.contains(&Value::from(sql.replace(schema.unwrap_or("@"), "@")).to_string())
+    };
+    let sound = statements.iter().filter(|sql| !sql.contains(BROKEN_ON_PURPOSE) && !is_case(sql));
     let forms: BTreeMap<_, _> = sound.map(|sql| (form(sql), sql.as_str())).collect();
     // Parsing them all takes two minutes of CPU, so a form that this sqlfluff has accepted is not parsed again.
     let version = Command::new("sqlfluff").arg("--version").output().expect(MISSING).stdout;

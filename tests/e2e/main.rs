@@ -23,6 +23,7 @@ mod manual;
 mod marts;
 mod modes;
 mod mysql;
+mod nested;
 mod nightly;
 mod overlap;
 mod own_stack;
@@ -93,6 +94,7 @@ fn main() -> ExitCode {
         access::trials,
         writers::trials,
         values::trials,
+        nested::trials,
         hazards::trials,
         nightly::trials,
         modes::trials,

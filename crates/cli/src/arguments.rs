@@ -60,8 +60,12 @@ pub enum Command {
     #[command(after_help = "Examples:\n  nightshift plan --select orders --sql\n  nightshift plan --egress")]
     Plan(PlanOptions),
     /// Check the sources, the bucket and the warehouse, and say how to mend what is wrong
-    #[command(after_help = "Example:\n  nightshift doctor --env prod")]
-    Doctor,
+    #[command(after_help = "Examples:\n  nightshift doctor --env prod\n  nightshift doctor --env prod --sql")]
+    Doctor {
+        /// Instead, run analysts' statements and print each answer that is not the local stand-in's
+        #[arg(long)]
+        sql: bool,
+    },
     /// Write a whole table as standard CSV chunks, with no stack
     #[command(
         after_help = "Examples:\n  nightshift extract orders --to out\n  nightshift extract visits --input visits.csv --to out"

@@ -57,8 +57,8 @@ async fn main() -> ExitCode {
 
 async fn dispatch(global: &Global, command: Command) -> anyhow::Result<ExitCode> {
     use commands::{
-        check, deploy, discover, doctor, egress, extract, history, init, locks, plan, report, restore, run, sql,
-        status, verify,
+        check, deploy, dialect, discover, doctor, egress, extract, history, init, locks, plan, report, restore, run,
+        sql, status, verify,
     };
     match command {
         Command::Run { options, consent } => return run::run(global, options, consent).await,
@@ -74,7 +74,8 @@ async fn dispatch(global: &Global, command: Command) -> anyhow::Result<ExitCode>
         }
         Command::Plan(options) if options.egress => egress::egress(global).await?,
         Command::Plan(options) => plan::plan(global, options).await?,
-        Command::Doctor => return doctor::doctor(global).await,
+        Command::Doctor { sql: false } => return doctor::doctor(global).await,
+        Command::Doctor { sql: true } => return dialect::compare(global).await,
         Command::Report(options) => report::report(global, options).await?,
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -68,7 +68,13 @@ impl Kind {
     }
 
     pub fn because(self, cause: impl Display) -> Failure {
-        Failure { kind: self, cause: shorten(&cause.to_string(), MAX_MESSAGE_BYTES), remedy: None, refusal: None }
+        Failure {
+            kind: self,
+            cause: shorten(&cause.to_string(), MAX_MESSAGE_BYTES),
+            remedy: None,
+            refusal: None,
+            line: None,
+        }
     }
 }
 
@@ -90,6 +96,8 @@ pub struct Failure {
     cause: String,
     remedy: Option<String>,
     refusal: Option<Refusal>,
+    /// Of the statement that Redshift refused, from 1.
+    line: Option<u32>,
 }
 
 impl Failure {
@@ -125,6 +133,20 @@ impl Failure {
     #[must_use]
     pub fn refused_as(self, refusal: Option<Refusal>) -> Self {
         Self { refusal, ..self }
+    }
+
+    #[must_use]
+    pub fn on_line(self, line: Option<u32>) -> Self {
+        Self { line, ..self }
+    }
+
+    /// Puts the file of a model before the cause, and the line if it is known. Its SQL begins on a statement's second line.
+    #[must_use]
+    pub fn in_model(self, file: &str) -> Self {
+        match self.line.filter(|line| *line > 1) {
+            Some(line) => self.within(format!("{file}:{}", line - 1)),
+            None => self.within(file),
+        }
     }
 
     pub fn refusal(&self) -> Option<&Refusal> {

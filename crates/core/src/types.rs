@@ -30,6 +30,8 @@ pub enum ColumnType {
     Time,
     Timestamp,
     Timestamptz,
+    /// JSON, parsed.
+    Super,
 }
 
 impl ColumnType {
@@ -62,6 +64,11 @@ impl ColumnType {
 
     pub fn is_text(self) -> bool {
         matches!(self, Self::Varchar(_))
+    }
+
+    /// Its values are short enough to show, and fit to sort a table by.
+    pub fn is_plain(self) -> bool {
+        !matches!(self, Self::Varbyte(_) | Self::Super)
     }
 
     pub fn is_float(self) -> bool {
@@ -114,6 +121,7 @@ impl Display for ColumnType {
             Self::Time => write!(f, "TIME"),
             Self::Timestamp => write!(f, "TIMESTAMP"),
             Self::Timestamptz => write!(f, "TIMESTAMPTZ"),
+            Self::Super => write!(f, "SUPER"),
         }
     }
 }
@@ -126,7 +134,7 @@ impl FromStr for ColumnType {
         let unknown = || {
             format!(
                 "`{text}` is not a column type. Use boolean, smallint, integer, bigint, decimal(p,s) with p up to 38, real, \
-                 double precision, varchar(n) with n up to {MAX_VARCHAR_BYTES}, varbyte(n), date, time, timestamp or timestamptz"
+                 double precision, varchar(n) with n up to {MAX_VARCHAR_BYTES}, varbyte(n), date, time, timestamp, timestamptz or super"
             )
         };
         let lower = text.trim().to_lowercase().replace("varchar(max)", "text");
@@ -155,6 +163,7 @@ impl FromStr for ColumnType {
             ("time" | "time without time zone", []) => Self::Time,
             ("timestamp" | "timestamp without time zone", []) => Self::Timestamp,
             ("timestamptz" | "timestamp with time zone", []) => Self::Timestamptz,
+            ("super", []) => Self::Super,
             _ => return Err(unknown()),
         })
     }

@@ -233,6 +233,7 @@ impl Reads {
             wrong += usize::from(resolved.is_err());
             match resolved {
                 Ok(Some(input)) => self.tables.push(input.clone()),
+                Ok(None) | Err(_) if reference.may_be_nested => {}
                 Err(why) if select.unparsed.is_none() => problems.error(path, line.unwrap_or(reference.line), why),
                 Ok(None) | Err(_) => self.is_volatile = true,
             }

@@ -41,6 +41,8 @@ static BUILTINS: LazyLock<HashSet<&str>> = LazyLock::new(|| {
 pub struct Reference {
     pub parts: Vec<String>,
     pub line: u64,
+    /// It begins with the name of another item of FROM, so it may be an array in that.
+    pub may_be_nested: bool,
 }
 
 pub struct Select {
@@ -141,26 +143,29 @@ fn unknown_value(pair: &[TokenWithSpan]) -> Option<(u64, &str)> {
     }
 }
 
-/// Leaves out what Redshift has and the parser lacks: APPROXIMATE before a function, and the `(+)` of an outer join.
+/// Leaves out or replaces what Redshift has and the parser lacks. None of it names a table.
 fn for_parser(mut words: &[TokenWithSpan]) -> Vec<TokenWithSpan> {
-    let is_word =
-        |token: &Token, known: &str| matches!(token, Token::Word(word) if word.value.eq_ignore_ascii_case(known));
+    use Token::{AtSign, Comma, LParen, PGCubeRoot, PGSquareRoot, Plus, RParen};
+    let is = |token: &Token, known: &str| matches!(token, Token::Word(word) if word.value.eq_ignore_ascii_case(known));
     let mut kept = Vec::new();
     while let Some(first) = words.first() {
-        let taken = match [0, 1, 2].map(|at| words.get(at).map(|word| &word.token)) {
-            [Some(Token::LParen), Some(Token::Plus), Some(Token::RParen)] => 3,
-            [Some(word), Some(function), Some(Token::LParen)]
-                if is_word(word, "approximate")
-                    && (is_word(function, "count") || is_word(function, "percentile_disc")) =>
+        let (taken, in_their_place) = match [0, 1, 2].map(|at| words.get(at).map_or(&Token::EOF, |word| &word.token)) {
+            [LParen, Plus, RParen] => (3, vec![]),
+            [AtSign | PGSquareRoot | PGCubeRoot, ..] => (1, vec![]),
+            [word, next, LParen] if is(word, "approximate") && (is(next, "count") || is(next, "percentile_disc")) => {
+                (1, vec![])
+            }
+            [word, next, _]
+                if (is(word, "grouping") && is(next, "sets")) || (is(word, "with") && is(next, "offset")) =>
             {
-                1
+                (2, vec![])
             }
-            _ => {
-                kept.push(first.clone());
-                1
-            }
+            [before @ (LParen | Comma), LParen, RParen] => (3, vec![before.clone(), Token::make_keyword("NULL")]),
+            [word, LParen, _] if is(word, "extract") => (3, vec![word.clone(), LParen, Token::make_keyword("YEAR")]),
+            [other, ..] => (1, vec![other.clone()]),
         };
-        words = &words[taken..];
+        kept.extend(in_their_place.into_iter().map(|token| TokenWithSpan::new(token, first.span)));
+        words = words.get(taken..).unwrap_or_default();
     }
     kept
 }
@@ -234,6 +239,7 @@ fn dotted_names(words: &[TokenWithSpan]) -> Vec<Reference> {
         (Token::Word(schema), Token::Period, Token::Word(table)) => Some(Reference {
             parts: vec![schema.value.to_lowercase(), table.value.to_lowercase()],
             line: three[0].span.start.line,
+            may_be_nested: false,
         }),
         _ => None,
     };
@@ -244,6 +250,8 @@ fn dotted_names(words: &[TokenWithSpan]) -> Vec<Reference> {
 struct Tables {
     references: Vec<Reference>,
     ctes: HashSet<String>,
+    /// What the items of FROM so far are called.
+    names: HashSet<String>,
     calls_unknown: bool,
 }
 
@@ -277,12 +285,38 @@ impl Visitor for Tables {
         if let TableFactor::Table { name, args: Some(_), .. } | TableFactor::Function { name, .. } = factor {
             self.calls_unknown |= !is_builtin(name);
         }
-        if let TableFactor::Table { name, args: None, .. } = factor {
-            let parts: Vec<_> = name.0.iter().filter_map(|part| part.as_ident()).collect();
-            let line = parts.first().map_or(1, |part| part.span.start.line);
-            self.references
-                .push(Reference { parts: parts.iter().map(|part| part.value.to_lowercase()).collect(), line });
+        if let TableFactor::Table { name, args: None, alias, .. } = factor {
+            let idents = || name.0.iter().filter_map(|part| part.as_ident());
+            let parts: Vec<_> = idents().map(|part| part.value.to_lowercase()).collect();
+            let (line, may_be_nested) = (
+                idents().next().map_or(1, |part| part.span.start.line),
+                parts.first().is_some_and(|first| self.names.contains(first)),
+            );
+            self.names.extend(parts.last().filter(|_| alias.is_none()).cloned());
+            self.references.push(Reference { parts, line, may_be_nested });
+        }
+        if let TableFactor::Table { alias, .. } | TableFactor::Derived { alias, .. } = factor {
+            self.names.extend(alias.iter().map(|alias| alias.name.value.to_lowercase()));
         }
         ControlFlow::Continue(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_redshift_runs_is_parsed_and_its_functions_are_known() {
+        let cases = include_str!("../../cli/src/probes/dialect.jsonl").lines();
+        let cases = cases.map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap());
+        let doubt = |case: serde_json::Value| {
+            let sql = case["sql"].as_str().filter(|_| case["expect"] != "error")?.replace("@.", "original.");
+            let select = read(&sql, None).ok().unwrap();
+            let is_known = |reference: &Reference| reference.may_be_nested || reference.parts[0] == "original";
+            let why = select.unparsed.map(|mistake| mistake.message).unwrap_or_default();
+            (select.is_volatile || !select.references.iter().all(is_known)).then(|| format!("{sql}: {why}"))
+        };
+        assert_eq!(cases.filter_map(doubt).collect::<Vec<_>>(), [""; 0]);
     }
 }

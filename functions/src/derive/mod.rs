@@ -58,7 +58,7 @@ pub async fn derive(context: &Context, job: &Job) -> Result<Job> {
         Ok(holder.complete(|records| record(&holder, spec, records, &published, basis)).await?)
     };
     let result = building.await.map_err(|halt: Halt| match halt.refusal() {
-        Ok(failure) => failure.within(&spec.file).into(),
+        Ok(failure) => failure.in_model(&spec.file).into(),
         Err(other) => other,
     });
     holder.answer(result, driver)
@@ -176,7 +176,7 @@ pub async fn check(
     let answers = match driver.ask("check", &queries).await {
         Ok(answers) => answers,
         Err(halt) => {
-            let cause = halt.refusal()?.reworded(|cause| format!("a check could not run. {cause}"));
+            let cause = halt.refusal()?.on_line(None).reworded(|cause| format!("a check could not run. {cause}"));
             return Err(discard(holder, driver, cause.into()).await);
         }
     };

@@ -10,6 +10,7 @@ mod guards;
 mod lake;
 mod limits;
 mod moved_files;
+mod nested;
 mod old_runs;
 mod privacy;
 mod reconciling;
@@ -34,6 +35,7 @@ pub fn trials() -> Vec<Trial> {
         guards::trials,
         lake::trials,
         limits::trials,
+        nested::trials,
         old_runs::trials,
         privacy::trials,
         reconciling::trials,

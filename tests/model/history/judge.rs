@@ -70,7 +70,9 @@ fn rows_of(found: &Rows) -> Vec<Row> {
 fn folder(world: &World, prefix: &str) -> Vec<Row> {
     let of_file = |(key, file): (String, Rows)| {
         let id = key.split('/').find_map(|part| part.strip_prefix("snapshot_id=")).map(|id| (SNAPSHOT, id.to_owned()));
-        rows_of(&file).into_iter().map(move |row| row.into_iter().chain(id.clone()).collect())
+        // UNLOAD spells the NULL of a SUPER column as JSON does. No history has that word as a value.
+        let is_value = |(name, value): &(&str, String)| (*name, value.as_str()) != ("extra", "null");
+        rows_of(&file).into_iter().map(move |row| row.into_iter().filter(is_value).chain(id.clone()).collect())
     };
     world.csv_files(prefix).into_iter().flat_map(of_file).collect()
 }

@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `NIGHTSHIFT_MODEL_HISTORIES` | how many to play |
 //! | `NIGHTSHIFT_MODEL_FIRST` | the first seed |
+//! | `NIGHTSHIFT_MODEL_TYPE` | only those of this kind of source, or whose first settings show this text |
 //! | `NIGHTSHIFT_MODEL_THREADS` | how many at a time; default: two for each core |
 //! | `NIGHTSHIFT_MODEL_SHRINKS` | how many differences to shrink; default 3 |
 //! | `NIGHTSHIFT_MODEL_SEED` | plays these, with commas between them. Of one alone, it shows each run |
@@ -64,7 +65,11 @@ fn every_run_is_right_or_refused() {
         variable("SEED").iter().flat_map(|seeds| seeds.split(',')).map(|seed| seed.parse().unwrap()).collect();
     let (first, is_verbose) = (number("FIRST").unwrap_or(0), named.len() == 1);
     let kind = variable("TYPE");
-    let is_wanted = |seed: &u64| kind.as_ref().is_none_or(|kind| Generator::new(*seed).settings[Setting::Type] == kind);
+    let has = |seed: u64, kind: &str| {
+        let settings = Generator::new(seed).settings;
+        settings[Setting::Type] == kind || settings.to_string().contains(kind)
+    };
+    let is_wanted = |seed: &u64| kind.as_ref().is_none_or(|kind| has(*seed, kind));
     let all = first..first + number("HISTORIES").unwrap_or(CI_HISTORIES);
     let seeds = if named.is_empty() { all.filter(is_wanted).collect() } else { named };
     let threads = number("THREADS").unwrap_or_else(|| 2 * std::thread::available_parallelism().unwrap().get() as u64);

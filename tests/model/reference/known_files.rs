@@ -69,10 +69,7 @@ impl Inventory {
             let status = if known[at].is_gone { Status::Back } else { Status::Loaded };
             files[at] = (Known { file: file.clone(), is_gone: false, ..known[at].clone() }, status);
         };
-        let is_listed = |file: &&File| {
-            !settings.is_set(Pattern) || ["1", "2", "part=0"].iter().any(|start| file.name.starts_with(start))
-        };
-        let present: Vec<_> = batch.source.files.iter().filter(is_listed).collect();
+        let present: Vec<_> = batch.source.files.iter().filter(|file| settings.lists(file.name)).collect();
         // Until files are read, they are told by their ETags alone.
         let has_etag_of =
             |old: &Known, file: &File| (&old.file.rows, old.file.etag_salt) == (&file.rows, file.etag_salt);

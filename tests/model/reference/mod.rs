@@ -142,6 +142,7 @@ impl Model {
                 self.table.shape.as_ref().is_some_and(|old| old.settings.is_files() != self.settings.is_files());
             (!matches!(request.command, Command::Backfill(_)) || self.settings.is_set(Cursor))
                 && !(request.accept && (self.has_foreign_table || changes_kind))
+                && !self.awaits_types()
         };
         match event {
             Event::Change(change) => self.allows_change(*change),
@@ -152,8 +153,15 @@ impl Model {
                     self.waiting.is_some() && self.settings.is_set(Rollup) && self.settings.is_set(Retain);
                 // The run that waits would find the other engine's secret.
                 let strands = self.waiting.is_some() && edited[Type] != self.settings[Type];
+                let stores_super = |settings: &Settings| settings.is(Listing, "extra super");
+                let had_super = stores_super(&self.settings)
+                    || self.runs.iter().any(|run| stores_super(&run.settings))
+                    || self.table.shape.as_ref().is_some_and(|shape| stores_super(&shape.settings));
+                // Whether `"*"` then has a text column of that name depends on which files are left.
+                let is_unsettled = had_super && edited.is_files() && edited.is(Listing, "all");
                 edited != self.settings
                     && !strands
+                    && !is_unsettled
                     && edited.clash().is_none()
                     && (!regroups || (self.archive.files.is_empty() && !may_archive))
             }
@@ -186,6 +194,12 @@ impl Model {
     /// Those of the latest run that removed any rows.
     fn last_removals(&self) -> impl Iterator<Item = &Removal> {
         self.removals.iter().filter(|(run, ..)| self.removals.last().is_some_and(|(last, ..)| run == last))
+    }
+
+    /// Until its first file has come, a table of Parquet has no types, and is not made.
+    fn awaits_types(&self) -> bool {
+        let has_file = self.source().files.iter().any(|file| file.rows.is_some() && self.settings.lists(file.name));
+        self.settings.is_files() && self.settings.is(Format, "parquet") && self.table.shape.is_none() && !has_file
     }
 
     fn allows_change(&self, change: Change) -> bool {

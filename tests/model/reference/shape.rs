@@ -98,7 +98,7 @@ impl Column {
 
 impl Shape {
     pub fn of(settings: &Settings, source: &Source, hash_key: &str) -> Result<Self, Refusal> {
-        if settings.is(Listing, "with extra") && source.type_of("extra").is_none() {
+        if settings.lists_extra() && source.type_of("extra").is_none() {
             return Err("a listed column is gone");
         }
         if settings.is(Cursor, "id") && source.type_of("id") == Some("decimal(12,2)") {
@@ -112,6 +112,7 @@ impl Shape {
             let kind = source.type_of(from).unwrap_or("varchar");
             let hashing = (form == "hash").then(|| (hash_key.to_owned(), kind.starts_with("decimal")));
             let kind = if form != "keep" || kind.starts_with("varchar") { "varchar" } else { kind };
+            let kind = if name == "extra" && settings.is(Listing, "extra super") { "super" } else { kind };
             let natural = if settings.is_files() { 65535 } else { 80 };
             let width = form.trim_matches(|c: char| !c.is_ascii_digit()).parse().unwrap_or(natural);
             (name, Column { from, form, kind, width, hashing })
@@ -154,6 +155,11 @@ impl Shape {
                     _ if may("skip_row") || self.settings.is(BadRows, "skip_row") => return Ok(None),
                     _ => return Err("a bad value"),
                 }
+            } else if column.kind == "super"
+                && self.settings.is_files()
+                && ["json", "jsonl", "events"].contains(&self.settings[Format])
+            {
+                Some(format!("\"{value}\""))
             } else if column.kind == "date" {
                 Some(if self.settings.is(DateOrder, "dmy") { "2024-04-03" } else { "2024-03-04" }.to_owned())
             } else {

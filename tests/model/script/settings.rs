@@ -35,7 +35,7 @@ settings! {
     /// The source's `window`, and with it a `connection`.
     Hours: ["none", "open"],
     Where: ["none", "none", "none", "part = 0"],
-    Listing: ["all", "all", "all", "all", "all", "with extra", "without extra", "extra retired", "extra drop"],
+    Listing: ["all", "all", "all", "all", "extra super", "with extra", "without extra", "extra retired", "extra drop"],
     Note: ["keep", "keep", "hash", "mask", "redact", "varchar(4)", "varchar(4)", "varchar(50)"],
     AmountFrom: ["amount", "amount", "part"],
     BadValues: ["fail", "set_null", "skip_row", "truncate", "round", "[round, truncate, skip_row]"],
@@ -140,13 +140,22 @@ impl Settings {
         self.is(Type, "files")
     }
 
+    /// Whether `pattern` matches a file.
+    pub fn lists(&self, name: &str) -> bool {
+        !self.is_set(Pattern) || ["1", "2", "part=0"].iter().any(|start| name.starts_with(start))
+    }
+
     /// Whether `bad_values` has this policy.
     pub fn mends_by(&self, policy: &str) -> bool {
         names(self[BadValues]).contains(&policy)
     }
 
     pub fn reads_extra(&self) -> bool {
-        self.is(Listing, "all") || self.is(Listing, "with extra")
+        self.is(Listing, "all") || self.lists_extra()
+    }
+
+    pub fn lists_extra(&self) -> bool {
+        self.is(Listing, "with extra") || self.is(Listing, "extra super")
     }
 
     pub fn start(&self) -> &'static str {

@@ -172,7 +172,7 @@ impl<'a> Driver<'a> {
                     return Err(Kind::Guard.because(taken).remedy("`--accept` takes it back").into());
                 }
                 Verdict::Fenced(run) => return Err(lock_lost(Some(&run)).into()),
-                Verdict::Absent => self.pause_or_give_up(&mut attempt, &error, is_transient).await?,
+                Verdict::Absent => self.pause_or_give_up(&mut attempt, &error, &statements, is_transient).await?,
             }
         }
     }
@@ -191,20 +191,26 @@ impl<'a> Driver<'a> {
         loop {
             match self.run(&format!("{name} {attempt}"), statements).await? {
                 Ok(finished) => return Ok(finished),
-                Err(error) => self.pause_or_give_up(&mut attempt, &error, may_pass).await?,
+                Err(error) => self.pause_or_give_up(&mut attempt, &error, statements, may_pass).await?,
             }
         }
     }
 
-    async fn pause_or_give_up(&self, attempt: &mut u32, error: &str, may_pass: fn(&str) -> bool) -> Result<(), Halt> {
+    async fn pause_or_give_up(
+        &self,
+        attempt: &mut u32,
+        error: &str,
+        statements: &[String],
+        may_pass: fn(&str) -> bool,
+    ) -> Result<(), Halt> {
         *attempt += 1;
         if is_away(error) {
             // The step comes back later, and then goes on with the next attempt.
             if self.is_news && *attempt >= ATTEMPTS_BEFORE_WAITING {
-                return Err(wording::failure(Kind::Away, error).into());
+                return Err(wording::failure(Kind::Away, error, statements).into());
             }
         } else if !may_pass(error) || *attempt >= MAX_ATTEMPTS {
-            return Err(wording::failure(Kind::Warehouse, error).into());
+            return Err(wording::failure(Kind::Warehouse, error, statements).into());
         }
         if self.is_news {
             back_off(*attempt + 2).await;

@@ -48,11 +48,19 @@ pub fn is_transient_or_raced(error: &str) -> bool {
     is_transient(error) || has_any(error, &["duplicate key", "already exists"])
 }
 
-/// Redshift's error as a failure of this kind.
-pub fn failure(kind: Kind, error: &str) -> Failure {
-    // The statement's place in the batch means nothing to the user.
-    let cause = error.split_once("failed with ").map_or(error, |(_, cause)| cause);
-    kind.because(format!("Redshift says: {cause}")).refused_as(refusal(cause).filter(|_| kind == Kind::Warehouse))
+/// Redshift's error about these statements, as a failure of this kind.
+pub fn failure(kind: Kind, error: &str, statements: &[String]) -> Failure {
+    // Places in the batch and in the statement mean nothing to the user.
+    let (batch, cause) = error.split_once(" failed with ").unwrap_or(("Query #1", error));
+    let (cause, position) = cause.rsplit_once("\n  Position: ").unwrap_or((cause, ""));
+    let line = || {
+        let statement = statements.get(batch.rsplit_once('#')?.1.parse::<usize>().ok()?.checked_sub(1)?)?;
+        let before = statement.chars().take(position.trim().parse().ok()?);
+        u32::try_from(before.filter(|letter| *letter == '\n').count() + 1).ok()
+    };
+    kind.because(format!("Redshift says: {cause}"))
+        .refused_as(refusal(cause).filter(|_| kind == Kind::Warehouse))
+        .on_line(line())
 }
 
 fn refusal(error: &str) -> Option<Refusal> {

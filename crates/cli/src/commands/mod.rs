@@ -2,6 +2,7 @@
 
 pub mod check;
 pub mod deploy;
+pub mod dialect;
 pub mod discover;
 pub mod doctor;
 pub mod egress;

@@ -39,7 +39,7 @@ const TEXT: Sample = Sample {
     column_type: ColumnType::Varchar(16),
     fields: &[NULL_MARKER, "", " ", "\\N", "__NULL__!", "a,\"b\"\r\n\\", "🦀"],
 };
-const SAMPLES: [Sample; 9] = [
+const SAMPLES: [Sample; 10] = [
     TEXT,
     Sample { name: "bytes", column_type: ColumnType::Varbyte(4), fields: &[NULL_MARKER, EMPTY_BYTES, "00ff"] },
     Sample {
@@ -57,8 +57,19 @@ const SAMPLES: [Sample; 9] = [
     Sample { name: "days", column_type: ColumnType::Date, fields: &["0001-01-01", "9999-12-31"] },
     Sample { name: "clocks", column_type: ColumnType::Time, fields: &["00:00:00.000001", "23:59:59.5"] },
     Sample { name: "instants", column_type: ColumnType::Timestamptz, fields: &["2024-03-10 02:30:00.123456+00"] },
+    Sample {
+        name: "nested",
+        column_type: ColumnType::Super,
+        fields: &[
+            NULL_MARKER,
+            r#"{"b":[1.10,null,"x "],"a":{}}"#,
+            r#""é\n\u0001""#,
+            "-12345678901234567890.123456789012345678",
+            "1.25e-45",
+        ],
+    },
 ];
-const CLAIMS: [&str; 9] = [
+const CLAIMS: [&str; 10] = [
     "COPY tells NULL from every text, and keeps quotes and line breaks",
     "COPY reads binary values as hex, empty ones too",
     "COPY reads NaN, the infinities and all digits of a DOUBLE",
@@ -68,6 +79,7 @@ const CLAIMS: [&str; 9] = [
     "COPY reads the years 1 to 9999",
     "COPY reads times to the microsecond",
     "COPY reads instants to the microsecond",
+    "COPY reads JSON as SUPER, with its order and its digits",
 ];
 
 impl Sample {

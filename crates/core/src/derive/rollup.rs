@@ -53,12 +53,15 @@ impl Feed {
             return Err(wrong(format!("`{time}` is {time_type}, which tells no {}", every.name()))
                 .remedy("Name another `time`"));
         }
+        if let Some(nested) = spec.grain.by.iter().find(|name| journal.type_of(name) == ColumnType::Super) {
+            return Err(wrong(format!("`by` names `{nested}`, which is SUPER")).remedy("Group by it in a mart of SQL"));
+        }
         for Measure { name, aggregate, column } in &spec.measures {
             let Some(measured) = column.as_ref().map(|column| journal.type_of(column)) else { continue };
             let fits = match aggregate {
                 Aggregate::Count => true,
                 Aggregate::Sum | Aggregate::Avg => measured.is_number(),
-                Aggregate::Min | Aggregate::Max => !matches!(measured, ColumnType::Boolean | ColumnType::Varbyte(_)),
+                Aggregate::Min | Aggregate::Max => measured.is_plain() && measured != ColumnType::Boolean,
             };
             if !fits {
                 return Err(wrong(format!("the measure `{name}` cannot be taken of {measured}"))

@@ -122,6 +122,19 @@ impl Shape {
             ))
             .remedy("Use `hash`"));
         }
+        let spread = if let Some(Distribution::Key(name)) = &self.layout.distribution { Some(name) } else { None };
+        let placing = self.at(&self.key).chain(self.at(&self.cursor)).map(|column| &column.name);
+        let placing: Vec<_> = placing.chain(spread).chain(self.layout.sort.iter().flatten()).collect();
+        if let Some(nested) = self
+            .columns
+            .iter()
+            .find(|column| column.column_type == ColumnType::Super && placing.contains(&&column.name))
+        {
+            return Err(wrong(format!(
+                "`{}` is SUPER, which cannot be a key, a cursor, a sort key or a distribution key",
+                nested.name
+            )));
+        }
         for column in self.at(&self.cursor) {
             if column.policy != Policy::Keep {
                 return Err(wrong(format!(
@@ -250,6 +263,8 @@ fn listed_column(listed: &ColumnSpec, source: &SourceTable) -> Result<Column> {
     let column_type = listed.column_type.unwrap_or(natural);
     let convertible = match (natural, column_type) {
         (_, ColumnType::Varchar(_)) | (ColumnType::Varbyte(_), ColumnType::Varbyte(_)) => true,
+        (ColumnType::Super | ColumnType::Boolean, ColumnType::Super) => true,
+        (from, ColumnType::Super) => from.is_text() || from.is_number(),
         // Text is checked value by value, which lets a number too long for DECIMAL be narrowed.
         (from, to) => from == to || (to.is_number() && (from.is_number() || from.is_text())),
     };
@@ -275,10 +290,7 @@ fn layout(spec: &LoadSpec, columns: &[Column], key: &[usize], cursor: &[usize]) 
     };
     let sortable = |positions: &[usize]| -> Vec<Ident> {
         let chosen = positions.iter().map(|&at| &columns[at]);
-        chosen
-            .filter(|column| !matches!(column.column_type, ColumnType::Varbyte(_)))
-            .map(|column| column.name.clone())
-            .collect()
+        chosen.filter(|column| column.column_type.is_plain()).map(|column| column.name.clone()).collect()
     };
     let distribution = match (&spec.layout.distribution, sortable(key).as_slice()) {
         (Some(Distribution::Key(name)), _) => Distribution::Key(named("distribution", name)?),

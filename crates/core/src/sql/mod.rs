@@ -65,6 +65,9 @@ pub(crate) fn same_key(left: &str, right: &str, key: &[(Ident, ColumnType)]) -> 
 
 /// `=` alone would miss a change of trailing spaces, or of a zero's sign.
 pub(crate) fn is_same(left: &str, right: &str, kind: ColumnType) -> String {
+    if kind == ColumnType::Super {
+        return format!("({} = {} OR {left} IS NULL AND {right} IS NULL)", serialized(left), serialized(right));
+    }
     let exactly = if kind.is_text() {
         format!(" AND OCTET_LENGTH({left}) = OCTET_LENGTH({right})")
     } else if kind.is_float() {
@@ -80,8 +83,14 @@ pub(crate) fn exactly(columns: &[(Ident, ColumnType)]) -> String {
     listed_with(columns, |(name, kind)| match name.sql() {
         name if kind.is_text() => format!("{name}, OCTET_LENGTH({name})"),
         name if kind.is_float() => format!("{name}, CASE WHEN {name} = 0 THEN CAST({name} AS VARCHAR(40)) END"),
+        name if *kind == ColumnType::Super => serialized(&name),
         name => name,
     })
+}
+
+/// A SUPER value's JSON. `=` would ignore trailing spaces in it, and a VARCHAR would not hold it all.
+pub(crate) fn serialized(value: &str) -> String {
+    format!("JSON_SERIALIZE_TO_VARBYTE({value})")
 }
 
 pub(crate) fn listed_with<T>(items: &[T], each: impl Fn(&T) -> String) -> String {

@@ -38,6 +38,7 @@ pub fn as_text(column: &ExistingColumn, value: &str) -> String {
         Some(ColumnType::Varchar(_)) => value.to_owned(),
         Some(ColumnType::Boolean) => format!("CASE WHEN {value} THEN 'true' WHEN NOT {value} THEN 'false' END"),
         Some(ColumnType::Varbyte(_)) => format!("TO_HEX({value})"),
+        Some(ColumnType::Super) => format!("CASE WHEN {value} IS NOT NULL THEN JSON_SERIALIZE({value}) END"),
         _ => format!("CAST({value} AS {})", ColumnType::TEXT),
     }
 }

@@ -137,7 +137,7 @@ impl Comparison<'_> {
 
     fn naming(&self) -> impl Iterator<Item = &Ident> {
         let shape = self.shape;
-        let is_short = |at: &usize| !matches!(shape.columns[*at].column_type, ColumnType::Varbyte(_)) || *at == 0;
+        let is_short = |at: &usize| shape.columns[*at].column_type.is_plain() || *at == 0;
         let first =
             (0..shape.columns.len()).filter(is_short).take(if shape.key.is_empty() { NAMING_COLUMNS } else { 0 });
         shape.key.iter().copied().chain(first).map(|at| &shape.columns[at].name)

@@ -10,6 +10,7 @@ use super::{IDS_IN_A_ROW, RANGES, Ranging, Verification};
 use crate::csv;
 use crate::source::shape::Shape;
 use crate::source::table::Column;
+use crate::sql::serialized;
 use crate::types::ColumnType;
 
 /// As many bytes of a binary value as Redshift can put in hex.
@@ -129,6 +130,10 @@ fn write_value(out: &mut String, field: &str, column_type: ColumnType) {
             let hex = if field == csv::EMPTY_BYTES { "" } else { field };
             write!(out, "{:032x}{}", md5(hex.get(..2 * BINARY_BYTES).unwrap_or(hex)), hex.len() / 2)
         }
+        ColumnType::Super => {
+            let start = field.as_bytes().get(..BINARY_BYTES).unwrap_or(field.as_bytes());
+            write!(out, "{:032x}{}", md5(&hex::encode(start)), field.len())
+        }
         ColumnType::Timestamp | ColumnType::Timestamptz => {
             let civil = field.strip_suffix("+00").unwrap_or(field);
             let (seconds, fraction) = civil.split_once('.').unwrap_or((civil, ""));
@@ -166,6 +171,9 @@ fn value_sql(column: &str, column_type: ColumnType) -> String {
             "MD5(TO_HEX(SUBSTRING({column}, 1, {BINARY_BYTES}))) || {}",
             as_text(&format!("OCTET_LENGTH({column})"))
         ),
+        ColumnType::Super => {
+            format!("CASE WHEN {column} IS NOT NULL THEN {} END", value_sql(&serialized(column), ColumnType::BYTES))
+        }
         ColumnType::Date => format!("TO_CHAR({column}, 'YYYY-MM-DD')"),
         ColumnType::Timestamp => stamp(column),
         ColumnType::Timestamptz => stamp(&format!("{column} AT TIME ZONE 'UTC'")),

@@ -89,6 +89,7 @@ fn fits(surveyed: ColumnType, value: &[u8]) -> bool {
         | ColumnType::Date
         | ColumnType::Time
         | ColumnType::Timestamp
-        | ColumnType::Timestamptz => false,
+        | ColumnType::Timestamptz
+        | ColumnType::Super => false,
     }
 }

@@ -3,7 +3,9 @@
 use std::fmt::{self, Display};
 
 use nightshift_core::csv::MAX_ROW_BYTES;
-use nightshift_core::types::ColumnType;
+use nightshift_core::types::{ColumnType, MAX_VARCHAR_BYTES};
+
+use super::nested::MAX_DEPTH;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Flaw {
@@ -21,6 +23,12 @@ pub enum Flaw {
     TooManyPlaces,
     NotADate,
     RowTooLong,
+    /// These five are of SUPER.
+    NotJson,
+    KeyTwice,
+    TooDeep,
+    NestedTextTooLong,
+    TooManyDigits,
     /// A file's reader finds these two, and has rounded a time that is too fine.
     TooFine,
     Unreadable,
@@ -32,7 +40,13 @@ impl Flaw {
             Self::TextTooLong { .. } => column_type != ColumnType::TEXT,
             Self::BytesTooLong { .. } => column_type != ColumnType::BYTES,
             Self::ReservedBytes | Self::NotANumber | Self::OutOfRange | Self::TooManyPlaces | Self::NotADate => true,
-            Self::InvalidUtf8 | Self::Nul | Self::RowTooLong | Self::TooFine | Self::Unreadable => false,
+            Self::NotJson | Self::KeyTwice | Self::TooDeep | Self::TooManyDigits => true,
+            Self::NestedTextTooLong
+            | Self::InvalidUtf8
+            | Self::Nul
+            | Self::RowTooLong
+            | Self::TooFine
+            | Self::Unreadable => false,
         }
     }
 }
@@ -51,6 +65,11 @@ impl Display for Flaw {
             Self::NotADate => f.write_str("a date that is not a real day of the years 1 to 9999"),
             Self::TooFine => f.write_str("a time with digits finer than a microsecond"),
             Self::Unreadable => f.write_str("a value that cannot be read as its type"),
+            Self::NotJson => f.write_str("text that is not JSON"),
+            Self::KeyTwice => f.write_str("an object that has a key twice"),
+            Self::TooDeep => write!(f, "JSON that is nested more than {MAX_DEPTH} deep"),
+            Self::NestedTextTooLong => write!(f, "JSON with a string longer than {MAX_VARCHAR_BYTES} bytes"),
+            Self::TooManyDigits => f.write_str("JSON with a number that neither 38 digits nor a float hold exactly"),
             Self::RowTooLong => write!(f, "a value that takes its row past {MAX_ROW_BYTES} bytes"),
         }
     }

@@ -3,6 +3,7 @@
 
 mod calendar;
 mod flaw;
+mod nested;
 mod number;
 mod plain;
 mod sanitise;
@@ -199,6 +200,13 @@ impl<'a> Encoder<'a> {
                     mended.rounded += 1;
                     number::rounded(value, check.scale()).and_then(|rounded| check.write(&rounded, true, out))
                 }
+                Err(Flaw::NestedTextTooLong | Flaw::TooManyDigits) => {
+                    nested::spell(value, self.bad_values).and_then(|spelt| {
+                        mended.truncated += u64::from(spelt.is_truncated);
+                        mended.rounded += u64::from(spelt.is_rounded);
+                        check.write(&spelt.json, true, out)
+                    })
+                }
                 written => written,
             };
             if written.map_err(|flaw| (at, flaw))? == Written::Escaped {
@@ -244,8 +252,10 @@ impl<'a> Encoder<'a> {
         });
         let policies = match flaw {
             _ if self.is_key(at) => "skip_row (a key is never cut, rounded or set to NULL)",
-            Flaw::TextTooLong { .. } if !self.bad_values.truncates => "truncate, set_null or skip_row",
-            Flaw::TooManyPlaces => "round, set_null or skip_row",
+            Flaw::TextTooLong { .. } | Flaw::NestedTextTooLong if !self.bad_values.truncates => {
+                "truncate, set_null or skip_row"
+            }
+            Flaw::TooManyPlaces | Flaw::TooManyDigits => "round, set_null or skip_row",
             _ => "set_null or skip_row",
         };
         let retype = match flaw {

@@ -70,7 +70,7 @@ impl<'a> Plain<'a> {
                     && value != br"\."
                     && self.odd.find(field.start, field.end, is_odd).is_none()
             }
-            Check::Float { .. } | Check::Bytes { .. } => false,
+            Check::Float { .. } | Check::Bytes { .. } | Check::Nested => false,
         }
     }
 }

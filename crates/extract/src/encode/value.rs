@@ -2,10 +2,11 @@
 
 use nightshift_core::csv;
 use nightshift_core::source::table::Column;
+use nightshift_core::spec::bad_values::BadValues;
 use nightshift_core::types::{ColumnType, MAX_VARCHAR_BYTES};
 
 use super::flaw::Flaw;
-use super::{calendar, number};
+use super::{calendar, nested, number};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Written {
@@ -35,6 +36,7 @@ pub enum Check {
         room: usize,
     },
     Calendar,
+    Nested,
 }
 
 impl Check {
@@ -58,6 +60,7 @@ impl Check {
             ColumnType::Decimal { precision, scale } => {
                 Self::Decimal { whole: precision.saturating_sub(scale) as usize, scale: scale as usize }
             }
+            ColumnType::Super => Self::Nested,
             ColumnType::Boolean | ColumnType::Time => Self::Nothing,
             _ if wanted.holds(given) => Self::Nothing,
             ColumnType::SmallInt => Self::Integer { max: i16::MAX.into() },
@@ -88,6 +91,11 @@ impl Check {
                 }
                 return write_text(value, room, out);
             }
+            Self::Nested => match &nested::spell(value, BadValues::default())?.json[..] {
+                // Redshift has one NULL for both.
+                b"null" => out.extend_from_slice(csv::NULL_MARKER.as_bytes()),
+                json => csv::write_text(out, json),
+            },
             Self::Bytes { .. } if value.is_empty() => {
                 out.extend_from_slice(csv::EMPTY_BYTES.as_bytes());
                 return Ok(Written::Escaped);

@@ -133,6 +133,8 @@ fn numbers_and_times() {
         "Fri, Dec 25, 2026 10:05 PM",
         "2026年12月25日 22時5分",
         "03.04.26",
+        r#"{"a": [-0.10, 1e400, 12345678901234567890123456789012345678901e-3], "b": {"\ud83d\ude00": "x", "a": null}}"#,
+        "[0e-9999999999999999999, 1.5E+37]",
     ];
     let types = [
         "smallint",
@@ -144,6 +146,7 @@ fn numbers_and_times() {
         "time",
         "timestamp",
         "timestamptz",
+        "super",
     ];
     let columns = types.iter().enumerate().map(|(at, kind)| format!("c{at}: '{kind}'")).collect::<Vec<_>>().join(", ");
     let tables =
@@ -163,7 +166,7 @@ fn numbers_and_times() {
             value.retain(|byte| !b"\r\n|".contains(byte));
             [vec![value; types.len()].join(&b'|'), vec![b'\n']].concat()
         };
-        let file: Vec<_> = b"1|1|1|1|1||||\n".iter().copied().chain((0..10).flat_map(line)).collect();
+        let file: Vec<_> = b"1|1|1|1|1|||||\n".iter().copied().chain((0..10).flat_map(line)).collect();
         assert!(loads(&tables[usize::from(random.bool())].file("a.csv", file), seed), "seed {seed} was refused");
     }
 }

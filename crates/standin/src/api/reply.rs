@@ -118,6 +118,7 @@ fn metadata(column: &ResultColumn) -> Value {
         Type::TEXT | Type::VARCHAR => ("varchar", width.unwrap_or(65_535), 0),
         Type::BPCHAR => ("bpchar", width.unwrap_or(256), 0),
         Type::BYTEA => ("varbyte", 16_777_216, 0),
+        Type::JSON => ("super", 16_384_000, 0),
         Type::NUMERIC => ("numeric", digits, places),
         Type::INT2 => ("int2", 5, 0),
         Type::INT4 => ("int4", 10, 0),

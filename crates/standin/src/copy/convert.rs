@@ -28,6 +28,7 @@ pub enum Kind {
     Date,
     Timestamp,
     Time,
+    Super,
     Other,
 }
 
@@ -98,7 +99,8 @@ fn copy_field(
     }
     let value = &field.value[..];
     let keeps_empty = matches!(column.kind, Kind::Varchar { .. } | Kind::Char { .. }) && !command.empty_as_null;
-    if value == command.null_marker.as_bytes() || (value.is_empty() && !keeps_empty) {
+    let is_json_null = matches!(column.kind, Kind::Super) && value.trim_ascii() == b"null";
+    if value == command.null_marker.as_bytes() || (value.is_empty() && !keeps_empty) || is_json_null {
         if column.not_null {
             return Err("Missing data for not-null field");
         }
@@ -116,7 +118,8 @@ fn copy_value(value: &[u8], kind: Kind, command: &CopyCommand, out: &mut Vec<u8>
     }
     let text = str::from_utf8(value).map_err(|_| "String contains invalid or unsupported UTF8 codepoints")?;
     let require = |holds: bool, message| if holds { Ok(()) } else { Err(message) };
-    let mut value = value;
+    let (mut value, compact);
+    value = text.as_bytes();
     match kind {
         Kind::Varchar { width } => require(value.len() <= width, "String length exceeds DDL length")?,
         Kind::Char { width } => {
@@ -144,6 +147,10 @@ fn copy_value(value: &[u8], kind: Kind, command: &CopyCommand, out: &mut Vec<u8>
             "Invalid timestamp format or value [YYYY-MM-DD HH24:MI:SS]",
         )?,
         Kind::Time => require(matches!(value, [b'0'..=b'9', ..]), "Invalid time format")?,
+        Kind::Super => {
+            compact = super::nested::compact(text)?;
+            value = compact.as_bytes();
+        }
         Kind::Other => {}
     }
     escape(value, out);

@@ -4,6 +4,7 @@ mod command;
 mod convert;
 mod csv;
 mod files;
+mod nested;
 
 use std::{pin::pin, sync::Arc};
 
@@ -112,6 +113,7 @@ fn describe_column(row: &Row) -> Result<Column> {
         "bytea" => Kind::Varbyte { width },
         "numeric" => Kind::Decimal { scale: size(4) },
         "smallint" | "integer" | "bigint" => Kind::Integer,
+        "json" => Kind::Super,
         "boolean" => Kind::Boolean,
         "date" => Kind::Date,
         "timestamp without time zone" | "timestamp with time zone" => Kind::Timestamp,

@@ -1,5 +1,6 @@
 //! Runs submitted statements in the background.
 
+mod columns;
 mod late_views;
 mod pool;
 mod registry;

@@ -27,7 +27,7 @@ impl ResultColumn {
         self.width().map(|packed| (packed >> 16, packed & 0xffff))
     }
 
-    pub async fn describe(client: &Client, sql: &str) -> Result<Vec<Self>> {
+    pub async fn describe(client: &Client, sql: &str) -> std::result::Result<Vec<Self>, tokio_postgres::Error> {
         let describe = |column: &tokio_postgres::Column| Self {
             name: column.name().into(),
             data_type: column.type_().clone(),

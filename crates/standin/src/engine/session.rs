@@ -4,11 +4,15 @@ use std::sync::Arc;
 
 use tokio_postgres::{Client, SimpleQueryMessage, types::Type};
 
-use super::{Engine, Mode, ResultSet, Statement, Status, late_views};
+use super::{Engine, Mode, ResultSet, Statement, Status, columns, late_views};
 use crate::{
     copy,
     failure::{Failure, Result},
-    sql::{self, Plan, ViewText, lexer::Case},
+    sql::{
+        self, Catalogue, Plan, ViewText,
+        cursor::contains,
+        lexer::{Case, Token},
+    },
     unload,
 };
 
@@ -85,11 +89,16 @@ impl<'a> Session<'a> {
         if statement.is_cancelled() {
             return Err(Failure::cancelled());
         }
-        let plan = self.plan(sql).await?;
-        if !self.in_transaction && !matches!(plan, Plan::Alone { .. }) {
-            let is_lone_query = commits && matches!(plan, Plan::Query(_) | Plan::Unload(_));
-            self.in_transaction = true;
-            client.batch_execute(if is_lone_query { BEGIN_LONE_QUERY } else { BEGIN }).await?;
+        let (plan, is_lone_query) = match self.handed_out_view(sql).await? {
+            Some(plan) => (plan, false),
+            None => {
+                let tokens = sql::read(sql, self.case)?;
+                let is_lone_query = commits && sql::only_reads(&tokens);
+                (self.plan(&tokens, is_lone_query).await?, is_lone_query)
+            }
+        };
+        if !matches!(plan, Plan::Alone { .. }) {
+            self.begin(is_lone_query).await?;
         }
         let commits = commits || matches!(plan, Plan::Truncate(_));
         let mut outcome = (0, None);
@@ -118,6 +127,10 @@ impl<'a> Session<'a> {
                 client.batch_execute(&sql).await?;
                 self.reshaped.push(name);
             }
+            Plan::LateView(late) => {
+                late_views::create(client, &late).await?;
+                self.reshaped.push(late.view.name);
+            }
             Plan::Copy(command) => {
                 copy::run(client, &*self.engine.objects, command, || statement.is_cancelled()).await?;
             }
@@ -129,15 +142,37 @@ impl<'a> Session<'a> {
         Ok(outcome)
     }
 
-    /// What `pg_get_viewdef` handed out is PostgreSQL's SQL already.
-    async fn plan(&self, sql: &str) -> Result<Plan> {
-        if let Some(view) = ViewText::find(sql, self.case) {
-            let known = "SELECT redshift.was_handed_out($1)";
-            if self.client.query_typed_one(known, &[(&view.query, Type::TEXT)]).await?.try_get(0)? {
-                return Ok(view.untranslated());
-            }
+    async fn begin(&mut self, is_lone_query: bool) -> Result<()> {
+        if !std::mem::replace(&mut self.in_transaction, true) {
+            self.client.batch_execute(if is_lone_query { BEGIN_LONE_QUERY } else { BEGIN }).await?;
         }
-        sql::plan(sql, self.case)
+        Ok(())
+    }
+
+    /// Tables are looked up in the statement's transaction, whose locks keep their columns as they were found.
+    async fn plan(&mut self, tokens: &[Token], is_lone_query: bool) -> Result<Plan> {
+        let mut catalogue = Catalogue::default();
+        loop {
+            let mut failure = match sql::plan(tokens, &catalogue) {
+                Ok(plan) => return Ok(plan),
+                Err(failure) => failure,
+            };
+            let Some(table) = failure.needed.take() else { return Err(failure) };
+            self.begin(is_lone_query).await?;
+            let columns = match contains(tokens, "with no schema binding") {
+                true => columns::without_lock(self.client, &table).await,
+                false => columns::of(self.client, &table).await.map(Some).map_err(Failure::from),
+            };
+            catalogue.note(*table, columns.map_err(|missing| missing.at(failure.place()))?);
+        }
+    }
+
+    /// What `pg_get_viewdef` handed out is PostgreSQL's SQL already.
+    async fn handed_out_view(&self, sql: &str) -> Result<Option<Plan>> {
+        let Some(view) = ViewText::find(sql, self.case) else { return Ok(None) };
+        let known = "SELECT redshift.was_handed_out($1)";
+        let is_known: bool = self.client.query_typed_one(known, &[(&view.query, Type::TEXT)]).await?.try_get(0)?;
+        Ok(is_known.then(|| view.untranslated()))
     }
 
     /// These fail only on a broken or cancelled connection, which is never reused.

@@ -28,18 +28,62 @@ CREATE OR REPLACE AGGREGATE redshift.avg(numeric)
 -- PostgreSQL widens this sum to NUMERIC. Redshift keeps BIGINT, and can overflow.
 CREATE OR REPLACE AGGREGATE redshift.sum(bigint) (SFUNC = int8pl, STYPE = bigint);
 
-CREATE OR REPLACE FUNCTION redshift.listagg_step(list text, value anycompatible, delimiter text)
-RETURNS text LANGUAGE plpgsql STABLE AS $$
+-- Stands for a group whose values differ at most by trailing blanks.
+CREATE OR REPLACE AGGREGATE redshift.group_member(text) (SFUNC = text_smaller, STYPE = text);
+
+-- LISTAGG and the percentiles are given their values as an array, in order and without NULLs.
+CREATE OR REPLACE FUNCTION redshift.join_list(items text[], delimiter text, is_distinct boolean)
+RETURNS text LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog AS $$
+DECLARE
+    list text := (
+        SELECT string_agg(item, coalesce(delimiter, '') ORDER BY place) FROM (
+            SELECT item, place, row_number() OVER (PARTITION BY rtrim(item) ORDER BY place) AS nth
+            FROM unnest(items) WITH ORDINALITY AS each_item (item, place) WHERE item <> ''
+        ) AS counted WHERE nth = 1 OR NOT is_distinct);
 BEGIN
-    list := coalesce(list || delimiter || value::text, list, value::text);
     IF octet_length(list) > 65535 THEN
         RAISE 'Result size exceeds LISTAGG limit';
     END IF;
     RETURN list;
 END $$;
 
-CREATE OR REPLACE AGGREGATE redshift.listagg(anycompatible, text)
-    (SFUNC = redshift.listagg_step, STYPE = text);
+CREATE OR REPLACE FUNCTION redshift.check_fraction(fraction numeric) RETURNS numeric LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    IF fraction NOT BETWEEN 0 AND 1 THEN
+        RAISE 'The percentile % is not between 0 and 1. Redshift would refuse this too', fraction;
+    END IF;
+    RETURN fraction;
+END $$;
+
+CREATE OR REPLACE FUNCTION redshift.pick(items anyarray, fraction numeric) RETURNS anyelement LANGUAGE sql IMMUTABLE AS $$
+    SELECT items[greatest(1, ceil(redshift.check_fraction(fraction) * cardinality(items)))]
+$$;
+
+CREATE OR REPLACE FUNCTION redshift.interpolate(items anyarray, fraction numeric) RETURNS anyelement LANGUAGE sql STABLE AS $$
+    SELECT items[floor(place)] + (items[ceil(place)] - items[floor(place)]) * (place - floor(place))
+    FROM (SELECT 1 + redshift.check_fraction(fraction) * (cardinality(items) - 1)) AS at_fraction (place)
+$$;
+
+-- For IGNORE NULLS: the first so many values that are not NULL, and the last so many from the last backwards.
+CREATE OR REPLACE FUNCTION redshift.add_early(kept anycompatiblearray, item anycompatible, count integer)
+RETURNS anycompatiblearray LANGUAGE sql IMMUTABLE STRICT AS 'SELECT (array_append(kept, item))[1:count]';
+
+CREATE OR REPLACE FUNCTION redshift.add_late(kept anycompatiblearray, item anycompatible, count integer)
+RETURNS anycompatiblearray LANGUAGE sql IMMUTABLE STRICT AS 'SELECT (array_prepend(item, kept))[1:count]';
+
+CREATE OR REPLACE AGGREGATE redshift.first_known(anycompatible, integer)
+    (SFUNC = redshift.add_early, STYPE = anycompatiblearray, INITCOND = '{}');
+CREATE OR REPLACE AGGREGATE redshift.last_known(anycompatible, integer)
+    (SFUNC = redshift.add_late, STYPE = anycompatiblearray, INITCOND = '{}');
+
+CREATE OR REPLACE FUNCTION redshift.super_least(one json, other json) RETURNS json LANGUAGE sql IMMUTABLE STRICT
+RETURN CASE WHEN redshift.super_key(other) < redshift.super_key(one) THEN other ELSE one END;
+
+CREATE OR REPLACE FUNCTION redshift.super_greatest(one json, other json) RETURNS json LANGUAGE sql IMMUTABLE STRICT
+RETURN CASE WHEN redshift.super_key(other) > redshift.super_key(one) THEN other ELSE one END;
+
+CREATE OR REPLACE AGGREGATE redshift.super_min(json) (SFUNC = redshift.super_least, STYPE = json);
+CREATE OR REPLACE AGGREGATE redshift.super_max(json) (SFUNC = redshift.super_greatest, STYPE = json);
 
 CREATE OR REPLACE FUNCTION redshift.keep_first(anyelement, anyelement) RETURNS anyelement
 LANGUAGE sql IMMUTABLE STRICT AS 'SELECT $1';

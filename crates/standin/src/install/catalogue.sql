@@ -10,6 +10,7 @@ SELECT current_database() AS table_catalog,
        CASE a.atttypid
            WHEN 'bytea'::regtype THEN 'binary varying'
            WHEN 'text'::regtype THEN 'character varying'
+           WHEN 'json'::regtype THEN 'super'
            ELSE format_type(a.atttypid, NULL)
        END AS data_type,
        -- AWS promises a length only for character types.
@@ -35,6 +36,7 @@ CREATE OR REPLACE FUNCTION redshift.type_name(type oid, modifier integer) RETURN
 RETURN CASE type
     WHEN 'bytea'::regtype THEN 'binary varying' || coalesce('(' || nullif(modifier, -1) - 4 || ')', '')
     WHEN 'text'::regtype THEN format_type('varchar'::regtype, modifier)
+    WHEN 'json'::regtype THEN 'super'
     ELSE format_type(type, modifier)
 END;
 
@@ -48,6 +50,7 @@ SELECT current_database() AS database_name,
        CASE a.atttypid
            WHEN 'bytea'::regtype
                THEN format('binary varying(%s)', redshift.byte_width(a.attrelid, a.attnum, a.atttypid, a.atttypmod))
+           WHEN 'json'::regtype THEN 'super'
            ELSE format_type(a.atttypid, a.atttypmod)
        END AS data_type,
        (SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef WHERE adrelid = c.oid AND adnum = a.attnum)
@@ -57,6 +60,7 @@ SELECT current_database() AS database_name,
            WHEN c.relkind = 'v' OR c.relpersistence = 't' OR a.attnum = ANY (sortkey.conkey) THEN 'none'
            WHEN a.atttypid IN ('bool'::regtype, 'float4'::regtype, 'float8'::regtype) THEN 'none'
            WHEN a.atttypid IN ('varchar'::regtype, 'bpchar'::regtype, 'text'::regtype, 'bytea'::regtype) THEN 'lzo'
+           WHEN a.atttypid = 'json'::regtype THEN 'zstd'
            ELSE 'az64'
        END) AS encoding,
        EXISTS (SELECT FROM redshift.column_constraints(c.oid, a.attnum, 'redshift_diststyle_key')) AS distkey,

@@ -30,3 +30,17 @@ BEGIN
     CREATE OPERATOR CLASS redshift.unpadded_text_ops FOR TYPE text USING hash AS
         OPERATOR 1 redshift.= (text, text), FUNCTION 1 redshift.hashbpchar(text);
 END $$;
+
+-- PostgreSQL compares rows, as in (a, b) IN (SELECT ...), only with operators that have an order.
+DO $$
+BEGIN
+    IF to_regprocedure('redshift.bpcharcmp(text,text)') IS NOT NULL THEN
+        RETURN;
+    END IF;
+    CREATE FUNCTION redshift.bpcharcmp(text, text) RETURNS integer
+    LANGUAGE internal IMMUTABLE STRICT PARALLEL SAFE AS 'bpcharcmp';
+    CREATE OPERATOR CLASS redshift.unpadded_text_ops FOR TYPE text USING btree AS
+        OPERATOR 1 redshift.< (text, text), OPERATOR 2 redshift.<= (text, text), OPERATOR 3 redshift.= (text, text),
+        OPERATOR 4 redshift.>= (text, text), OPERATOR 5 redshift.> (text, text),
+        FUNCTION 1 redshift.bpcharcmp(text, text);
+END $$;

@@ -1,5 +1,6 @@
 -- A late-binding view is an ordinary view over `late_bound`, which runs the view's query from its
--- text. So it depends on no table. The query is also kept as the comment on the view's rule.
+-- text. So it depends on no table. The comment on the view's rule has Redshift's SQL, as a JSON string in its
+-- first line, and then the translation. Release 1 kept only the translation.
 
 -- Volatile, so that a reader who waited for a swap takes its snapshot afterwards. A view reads
 -- with its owner's rights, hence SECURITY DEFINER.
@@ -35,8 +36,6 @@ EXCEPTION WHEN SQLSTATE 'RS000' THEN
 WHEN undefined_table THEN
     IF SQLERRM NOT LIKE 'relation "%' THEN
         RAISE;
-    ELSIF SQLERRM NOT LIKE '%.%' THEN
-        RAISE 'All the relation names inside should be qualified when creating VIEW WITH NO SCHEMA BINDING.';
     END IF;
 END $$;
 
@@ -83,7 +82,7 @@ BEGIN
 END $$;
 
 -- Between a table's change and the view's, a column that the query no longer has reads as NULL.
-CREATE OR REPLACE FUNCTION redshift.create_late_view(view_name text, query text, may_replace boolean)
+CREATE OR REPLACE FUNCTION redshift.create_late_view(view_name text, source text, query text, may_replace boolean)
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     shape record := redshift.query_shape(query);
@@ -101,11 +100,11 @@ BEGIN
     EXCEPTION WHEN invalid_table_definition THEN
         PERFORM redshift.remake_view(view_name, body);
     END;
-    EXECUTE format('COMMENT ON RULE "_RETURN" ON %s IS %L', view_name, query);
+    EXECUTE format('COMMENT ON RULE "_RETURN" ON %s IS %L', view_name, coalesce('--' || to_json(source) || E'\n', '') || query);
 END $$;
 
 -- NULL for any other kind of view.
-CREATE OR REPLACE FUNCTION redshift.late_query(view_id oid) RETURNS text LANGUAGE sql STABLE
+CREATE OR REPLACE FUNCTION redshift.late_note(view_id oid) RETURNS text LANGUAGE sql STABLE
 RETURN (
     SELECT obj_description(rule.oid, 'pg_rewrite') FROM pg_rewrite AS rule
     WHERE rule.ev_class = view_id AND EXISTS (
@@ -113,6 +112,12 @@ RETURN (
         WHERE classid = 'pg_rewrite'::regclass AND objid = rule.oid AND refobjid = 'redshift_private.late_bound'::regproc
     )
 );
+
+CREATE OR REPLACE FUNCTION redshift.late_query(view_id oid) RETURNS text LANGUAGE sql STABLE
+RETURN regexp_replace(redshift.late_note(view_id), '^--[^\n]*\n', '');
+
+CREATE OR REPLACE FUNCTION redshift.late_source(view_id oid) RETURNS text LANGUAGE sql STABLE
+RETURN substring(redshift.late_note(view_id) FROM '^--([^\n]*)')::json #>> '{}';
 
 CREATE OR REPLACE FUNCTION redshift.late_views_mentioning(changed text[])
 RETURNS TABLE (view_id oid, query text) LANGUAGE plpgsql STABLE AS $$
@@ -127,20 +132,21 @@ BEGIN
       AND EXISTS (SELECT FROM unnest(changed) AS name WHERE strpos(note.description, name) > 0);
 END $$;
 
--- PostgreSQL fixes a view's columns, so the view is made again if they would now differ.
--- Returns its name if it was.
-CREATE OR REPLACE FUNCTION redshift.rebind_view(view_id oid, query text)
+-- PostgreSQL fixes a view's columns, so the view is made again if they or its translation would now differ.
+-- Returns its name if it was. While one of its tables is missing it stays as it is.
+CREATE OR REPLACE FUNCTION redshift.rebind_view(view_id oid, was text, query text)
 RETURNS text LANGUAGE plpgsql SET lock_timeout = '2s' AS $$
 DECLARE
     late record;
+    shape text := (redshift.query_shape(query)).definitions;
 BEGIN
     SELECT relname, format('%s.%I', relnamespace::regnamespace, relname) AS qualified
     INTO STRICT late FROM pg_class WHERE oid = view_id;
-    IF (redshift.query_shape(query)).definitions <> coalesce((redshift.view_shape(view_id)).definitions, '') THEN
+    IF shape IS NOT NULL AND NOT (texteq(query, was) AND shape = coalesce((redshift.view_shape(view_id)).definitions, '')) THEN
         EXECUTE format('LOCK %s', late.qualified);
         -- Another request may have replaced the view meanwhile.
-        IF redshift.late_query(late.qualified::regclass) = query THEN
-            PERFORM redshift.create_late_view(late.qualified, query, true);
+        IF texteq(redshift.late_query(late.qualified::regclass), was) THEN
+            PERFORM redshift.create_late_view(late.qualified, redshift.late_source(late.qualified::regclass), query, true);
             RETURN late.relname;
         END IF;
     END IF;

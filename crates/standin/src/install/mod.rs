@@ -13,9 +13,14 @@ pub const ROLE: &str = "nightshift";
 const SCRIPTS: &[&str] = &[
     include_str!("schemas.sql"),
     include_str!("comparison.sql"),
+    include_str!("text.sql"),
+    include_str!("patterns.sql"),
+    include_str!("hashes.sql"),
+    include_str!("numbers.sql"),
+    include_str!("times.sql"),
+    include_str!("super.sql"),
+    include_str!("arrays.sql"),
     include_str!("aggregates.sql"),
-    include_str!("functions.sql"),
-    include_str!("casts.sql"),
     include_str!("tables.sql"),
     include_str!("late_views.sql"),
     include_str!("views.sql"),
@@ -58,7 +63,18 @@ async fn install(client: &Client) -> Result<(), tokio_postgres::Error> {
     if client.query_one(installed, &[]).await?.try_get::<_, Option<&str>>(0)? == Some(&version) {
         return Ok(());
     }
-    client.batch_execute(&format!("{}COMMENT ON SCHEMA redshift IS '{version}'", SCRIPTS.concat())).await
+    let (lower, upper) = letter_cases();
+    let scripts = SCRIPTS.concat().replace("<LOWER>", &lower).replace("<UPPER>", &upper);
+    client.batch_execute(&format!("{scripts}COMMENT ON SCHEMA redshift IS '{version}'")).await
+}
+
+/// The letters beyond ASCII that have one form in each case. The database's own locale knows none of them.
+fn letter_cases() -> (String, String) {
+    let pair = |lower: char| {
+        let upper = lower.to_uppercase().next().filter(|upper| *upper != lower && upper.to_lowercase().eq([lower]))?;
+        (lower.to_uppercase().len() == 1).then_some((lower, upper))
+    };
+    ('\u{80}'..='\u{2dff}').filter_map(pair).unzip()
 }
 
 pub async fn connect(config: &tokio_postgres::Config) -> Result<Client, tokio_postgres::Error> {

@@ -20,7 +20,7 @@ LANGUAGE sql STABLE RETURN EXISTS (SELECT FROM redshift.handed_out WHERE digest 
 -- Never the pretty form, whose dropped parentheses may not read back alike.
 CREATE OR REPLACE FUNCTION redshift.view_definition(view_id regclass) RETURNS text LANGUAGE plpgsql STRICT AS $$
 DECLARE
-    query text := redshift.late_query(view_id);
+    query text := coalesce(redshift.late_source(view_id), redshift.late_query(view_id));
 BEGIN
     IF query IS NOT NULL THEN
         RETURN format('CREATE VIEW %s AS %s WITH NO SCHEMA BINDING;', view_id, query);

@@ -6,7 +6,7 @@ use super::{
     cursor::{Cursor, Relation},
     keys::Key,
     lexer::{quote_identifier, quote_literal},
-    types::DataType,
+    types::Type,
 };
 use crate::failure::{Failure, Result};
 
@@ -77,7 +77,7 @@ fn resize(cursor: &mut Cursor, table: &Relation) -> Result<Plan> {
     if !cursor.eat("type") {
         return Err(Failure::not_in_redshift("this form of ALTER COLUMN"));
     }
-    let DataType::Varchar(width) = DataType::parse(cursor)? else {
+    let Type::Varchar(Some(width)) = Type::of_column(cursor)? else {
         return Err(Failure::new(format!(
             "cannot alter column \"{column}\" of relation \"{}\", only a VARCHAR can be resized",
             table.name

@@ -7,10 +7,10 @@ use uuid::Uuid;
 
 use super::{
     cursor::{Cursor, quote_all},
-    expression::translate,
     keys::{Key, Reference},
     lexer::quote_identifier,
-    types::DataType,
+    translate::{Catalogue, Translator},
+    types::Type,
 };
 use crate::failure::{Failure, Result};
 
@@ -38,7 +38,7 @@ const ATTRIBUTES: &[&str] =
 
 pub struct Column<'a> {
     pub name: &'a str,
-    data_type: DataType,
+    pub data_type: Type,
     pub default: Option<String>,
     pub not_null: bool,
     encoding: Option<&'static str>,
@@ -51,7 +51,7 @@ impl<'a> Column<'a> {
     pub fn parse(cursor: &mut Cursor<'a>) -> Result<Self> {
         let mut column = Self {
             name: column_name(cursor)?,
-            data_type: DataType::parse(cursor)?,
+            data_type: Type::of_column(cursor)?,
             default: None,
             not_null: false,
             encoding: None,
@@ -74,7 +74,7 @@ impl<'a> Column<'a> {
                 let after_first = cursor.0.iter().skip(1);
                 let length = after_first.take_while(|token| !token.is_any(ATTRIBUTES) && !token.is(",")).count();
                 let (value, rest) = cursor.0.split_at_checked(length + 1).ok_or_else(|| cursor.unexpected())?;
-                self.default = Some(translate(value)?);
+                self.default = Some(Translator::new(&Catalogue::default()).of_default(value, self.data_type)?);
                 *cursor = Cursor(rest);
             }
             "encode" => self.encoding = Some(cursor.expect_any(ENCODINGS)?),
@@ -111,7 +111,7 @@ impl<'a> Column<'a> {
 }
 
 pub fn column_name<'a>(cursor: &mut Cursor<'a>) -> Result<&'a str> {
-    let name = cursor.identifier()?;
+    let name = cursor.name()?;
     if SYSTEM_COLUMNS.contains(&name) {
         return Err(Failure::new(format!("column name \"{name}\" conflicts with a system column name")));
     }

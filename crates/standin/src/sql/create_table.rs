@@ -4,13 +4,13 @@ use super::{
     Plan,
     column::{Column, column_name, marker},
     cursor::{Cursor, Relation, contains, quote_all, split_commas},
-    expression::translate_query,
     keys::Key,
     lexer::{Token, quote_literal},
+    translate::{Catalogue, Translator},
 };
 use crate::failure::{Failure, Result};
 
-pub fn plan(cursor: &mut Cursor, temporary: bool) -> Result<Plan> {
+pub fn plan(cursor: &mut Cursor, catalogue: &Catalogue, temporary: bool) -> Result<Plan> {
     let if_missing = cursor.eat("if not exists");
     let table = cursor.relation()?;
     let create = if temporary { "CREATE TEMP TABLE" } else { "CREATE TABLE" };
@@ -18,7 +18,7 @@ pub fn plan(cursor: &mut Cursor, temporary: bool) -> Result<Plan> {
         if if_missing {
             return Err(Failure::not_in_redshift("CREATE TABLE IF NOT EXISTS with AS"));
         }
-        from_query(cursor, create, &table)?
+        from_query(cursor, catalogue, create, &table)?
     } else {
         let body = cursor.group()?;
         if Cursor(body).at("like") {
@@ -31,7 +31,7 @@ pub fn plan(cursor: &mut Cursor, temporary: bool) -> Result<Plan> {
     Ok(if temporary { Plan::Command(sql) } else { Plan::Reshape { sql, name: table.name } })
 }
 
-fn from_query(cursor: &mut Cursor, create: &str, table: &Relation) -> Result<String> {
+fn from_query(cursor: &mut Cursor, catalogue: &Catalogue, create: &str, table: &Relation) -> Result<String> {
     let mut columns = String::new();
     if let Some(mut names) = cursor.eat_group().map(Cursor) {
         columns = format!("({})", quote_all(&names.list(column_name)?));
@@ -39,7 +39,7 @@ fn from_query(cursor: &mut Cursor, create: &str, table: &Relation) -> Result<Str
     }
     let layout = Layout::parse(cursor)?;
     cursor.expect("as")?;
-    let query = translate_query(cursor.rest())?;
+    let query = Translator::new(catalogue).of_query(cursor.rest())?;
     let mut sql = format!("{create} {table} {columns} AS {query}; SELECT redshift.adopt_columns({})", table.literal());
     for marker in layout.markers()? {
         sql += &format!("; ALTER TABLE {table} ADD {marker}");
@@ -81,6 +81,11 @@ fn with_columns<'a>(
         layout.distkey.extend(column.is_distkey.then_some(column.name));
         layout.sortkeys.extend(column.is_sortkey.then(|| vec![column.name]));
         keys.append(&mut column.keys);
+    }
+    let is_placing =
+        |name: &&str| layout.distkey.contains(name) || layout.sortkeys.iter().any(|key| key.contains(name));
+    if columns.iter().any(|column| column.data_type.is_super() && is_placing(&column.name)) {
+        return Err(Failure::refused("a SUPER column cannot be a distribution key or a sort key"));
     }
     let primary_keys: Vec<_> = keys.iter().filter_map(Key::primary_columns).collect();
     if primary_keys.len() > 1 {

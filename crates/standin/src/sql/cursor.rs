@@ -2,11 +2,12 @@
 
 use std::fmt;
 
-use super::lexer::{Token, quote_identifier, quote_literal, syntax_error_at};
+use super::lexer::{Kind, Token, print, quote_identifier, quote_literal, syntax_error_at};
+use super::syntax::reserved::is_reserved;
 use crate::failure::{Failure, Result};
 
 /// The name of a table or a view. It displays as quoted SQL.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Relation {
     pub schema: Option<String>,
     pub name: String,
@@ -54,12 +55,11 @@ impl<'a> Cursor<'a> {
     /// Consumes all the space-separated keywords of `phrase`, or nothing.
     pub fn eat(&mut self, phrase: &str) -> bool {
         let mut rest = self.0;
-        for word in phrase.as_bytes().split(|byte| *byte == b' ') {
-            rest = match rest {
-                [Token::Word(first), rest @ ..] if first.as_bytes() == word => rest,
-                [Token::Symbol(first), rest @ ..] if first.as_bytes() == word => rest,
+        for word in phrase.split(' ') {
+            match rest {
+                [first, later @ ..] if first.is(word) => rest = later,
                 _ => return false,
-            };
+            }
         }
         self.0 = rest;
         true
@@ -86,11 +86,18 @@ impl<'a> Cursor<'a> {
     }
 
     pub fn unexpected(&self) -> Failure {
-        match self.peek() {
-            None => Failure::new("syntax error at end of input"),
-            Some(Token::Group(_)) => syntax_error_at("("),
-            Some(token) => syntax_error_at(&token.to_sql()),
+        match self.peek().map(|token| &token.kind) {
+            None => Failure::syntax("at end of input"),
+            Some(Kind::Group(_)) => syntax_error_at("("),
+            Some(Kind::Brackets(_)) => syntax_error_at("["),
+            Some(_) => syntax_error_at(&print(&self.0[..1])),
         }
+        .at(self.place())
+    }
+
+    /// Of the next token, or 0 at the end.
+    pub fn place(&self) -> usize {
+        self.peek().map_or(0, |token| token.at)
     }
 
     /// Consumes everything before `phrase`, or to the end.
@@ -108,18 +115,36 @@ impl<'a> Cursor<'a> {
         self.take(Token::identifier).ok_or_else(|| self.unexpected())
     }
 
+    /// An identifier that is quoted, or no reserved word.
+    pub fn name(&mut self) -> Result<&'a str> {
+        match self.peek().map(|token| &token.kind) {
+            Some(Kind::Word(word)) if is_reserved(word) => Err(Failure::refused(format!(
+                "syntax error at or near \"{word}\", a reserved word that is a name only in double quotes"
+            ))
+            .at(self.place())),
+            _ => self.identifier(),
+        }
+    }
+
+    pub fn eat_text(&mut self) -> Option<&'a str> {
+        self.take(|token| if let Kind::Text(text) = &token.kind { Some(text.as_str()) } else { None })
+    }
+
     pub fn text(&mut self) -> Result<&'a str> {
-        self.take(|token| if let Token::Text(text) = token { Some(text.as_str()) } else { None })
-            .ok_or_else(|| self.unexpected())
+        self.eat_text().ok_or_else(|| self.unexpected())
     }
 
     pub fn number(&mut self) -> Result<usize> {
-        self.take(|token| if let Token::Number(text) = token { text.parse().ok() } else { None })
+        self.take(|token| if let Kind::Number(text) = &token.kind { text.parse().ok() } else { None })
             .ok_or_else(|| self.unexpected())
     }
 
+    pub fn eat_brackets(&mut self) -> Option<&'a [Token]> {
+        self.take(|token| if let Kind::Brackets(inner) = &token.kind { Some(&inner[..]) } else { None })
+    }
+
     pub fn eat_group(&mut self) -> Option<&'a [Token]> {
-        self.take(|token| if let Token::Group(inner) = token { Some(&inner[..]) } else { None })
+        self.take(|token| if let Kind::Group(inner) = &token.kind { Some(&inner[..]) } else { None })
     }
 
     pub fn group(&mut self) -> Result<&'a [Token]> {
@@ -127,7 +152,7 @@ impl<'a> Cursor<'a> {
     }
 
     pub fn relation(&mut self) -> Result<Relation> {
-        let first = self.identifier()?.to_owned();
+        let first = self.name()?.to_owned();
         Ok(if self.eat(".") {
             Relation { schema: Some(first), name: self.identifier()?.into() }
         } else {
@@ -151,13 +176,13 @@ impl<'a> Cursor<'a> {
     /// A parenthesised list of column names.
     pub fn columns(&mut self) -> Result<Vec<&'a str>> {
         let mut inner = Cursor(self.group()?);
-        let names = inner.list(Cursor::identifier)?;
+        let names = inner.list(Cursor::name)?;
         inner.expect_end()?;
         Ok(names)
     }
 
     pub fn at_group(&self) -> bool {
-        matches!(self.peek(), Some(Token::Group(_)))
+        { *self }.eat_group().is_some()
     }
 }
 
@@ -175,8 +200,6 @@ pub fn contains(tokens: &[Token], phrase: &str) -> bool {
 }
 
 pub fn is_query(tokens: &[Token]) -> bool {
-    match tokens.first() {
-        Some(Token::Group(inner)) => is_query(inner),
-        first => first.is_some_and(|token| token.is_any(&["select", "with"])),
-    }
+    let mut cursor = Cursor(tokens);
+    cursor.eat_group().map_or_else(|| cursor.at("select") || cursor.at("with"), is_query)
 }

@@ -1,7 +1,6 @@
-//! Reads Redshift SQL into a tree of tokens, and prints that tree for PostgreSQL.
+//! Reads Redshift SQL into a tree of tokens.
 //!
-//! PostgreSQL receives only reprinted tokens, so the two cannot disagree on where a literal or a
-//! comment ends. Tokens are printed apart, which turns operators such as `->` into syntax errors.
+//! PostgreSQL receives only what is printed anew, so the two cannot disagree on where a literal or a comment ends.
 
 use crate::failure::{Failure, Result};
 
@@ -9,12 +8,19 @@ const MAX_NESTING: usize = 100;
 const MAX_IDENTIFIER_BYTES: usize = 63;
 /// Longest first.
 const SYMBOLS: &[&str] = &[
-    "!~~", "!~*", "||/", "<=", ">=", "<>", "!=", "||", "::", "!~", "~*", "~~", "<<", ">>", "|/", "+", "-", "*", "/",
-    "%", "^", "<", ">", "=", "~", "&", "|", "#", "@", ",", ".", ";",
+    "!~~*", "~~*", "!~~", "!~*", "||/", "<=", ">=", "<>", "!=", "||", "::", "!~", "~*", "~~", "<<", ">>", "|/", "+",
+    "-", "*", "/", "%", "^", "<", ">", "=", "~", "&", "|", "#", "@", ",", ".", ";",
 ];
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum Token {
+#[derive(Debug)]
+pub struct Token {
+    pub kind: Kind,
+    /// In characters from 1, as Redshift gives a position.
+    pub at: usize,
+}
+
+#[derive(Debug)]
+pub enum Kind {
     /// A keyword or a bare identifier, in lower case.
     Word(String),
     Quoted(String),
@@ -23,14 +29,15 @@ pub enum Token {
     Symbol(&'static str),
     /// What stood between a pair of parentheses.
     Group(Vec<Token>),
+    Brackets(Vec<Token>),
 }
 
 impl Token {
     /// Whether this is the given keyword or symbol.
     pub fn is(&self, expected: &str) -> bool {
-        match self {
-            Self::Word(word) => word == expected,
-            Self::Symbol(symbol) => *symbol == expected,
+        match &self.kind {
+            Kind::Word(word) => word == expected,
+            Kind::Symbol(symbol) => *symbol == expected,
             _ => false,
         }
     }
@@ -40,25 +47,24 @@ impl Token {
     }
 
     pub fn identifier(&self) -> Option<&str> {
-        match self {
-            Self::Word(name) | Self::Quoted(name) => Some(name),
+        match &self.kind {
+            Kind::Word(name) | Kind::Quoted(name) => Some(name),
             _ => None,
-        }
-    }
-
-    pub fn to_sql(&self) -> String {
-        match self {
-            Self::Word(text) | Self::Number(text) => text.clone(),
-            Self::Quoted(name) => quote_identifier(name),
-            Self::Text(text) => quote_literal(text),
-            Self::Symbol(symbol) => (*symbol).into(),
-            Self::Group(tokens) => format!("({})", print(tokens)),
         }
     }
 }
 
+/// As Redshift SQL that reads back alike under [`Case::Kept`].
 pub fn print(tokens: &[Token]) -> String {
-    tokens.iter().map(Token::to_sql).collect::<Vec<_>>().join(" ")
+    let spell = |token: &Token| match &token.kind {
+        Kind::Word(text) | Kind::Number(text) => text.clone(),
+        Kind::Quoted(name) => quote_identifier(name),
+        Kind::Text(text) => quote_literal(&text.replace('\\', r"\\")),
+        Kind::Symbol(symbol) => (*symbol).into(),
+        Kind::Group(inner) => format!("({})", print(inner)),
+        Kind::Brackets(inner) => format!("[{}]", print(inner)),
+    };
+    tokens.iter().map(spell).collect::<Vec<_>>().join(" ")
 }
 
 pub fn quote_identifier(name: &str) -> String {
@@ -80,36 +86,38 @@ pub fn tokenize(sql: &str, case: Case) -> Result<Vec<Token>> {
     if sql.contains('\0') {
         return Err(Failure::new("invalid byte sequence for encoding \"UTF8\": 0x00"));
     }
-    let mut enclosing: Vec<Vec<Token>> = Vec::new();
-    let mut tokens = Vec::new();
-    let mut rest = skip_blanks(sql)?;
+    let (mut enclosing, mut tokens) = (Vec::new(), Vec::new());
+    let (mut rest, mut counted, mut at) = (skip_blanks(sql)?, 0, 1);
     while let Some(first) = rest.chars().next() {
-        if let Some(after) = rest.strip_prefix('(') {
+        at += sql[counted..sql.len() - rest.len()].chars().count();
+        counted = sql.len() - rest.len();
+        if let Some(after) = rest.strip_prefix(['(', '[']) {
             if enclosing.len() == MAX_NESTING {
-                return Err(Failure::unknown(format!("nesting deeper than {MAX_NESTING}")));
+                return Err(Failure::unknown(format!("nesting deeper than {MAX_NESTING}")).at(at));
             }
-            enclosing.push(std::mem::take(&mut tokens));
+            enclosing.push((std::mem::take(&mut tokens), if first == '(' { ')' } else { ']' }, at));
             rest = after;
-        } else if let Some(after) = rest.strip_prefix(')') {
-            let outer = enclosing.pop().ok_or_else(|| syntax_error_at(")"))?;
-            let group = std::mem::replace(&mut tokens, outer);
-            tokens.push(Token::Group(group));
+        } else if let Some(after) = rest.strip_prefix([')', ']']) {
+            let opened = enclosing.pop().filter(|(_, closer, _)| *closer == first);
+            let (outer, _, at) = opened.ok_or_else(|| syntax_error_at(&first.to_string()).at(at))?;
+            let inner = std::mem::replace(&mut tokens, outer);
+            tokens.push(Token { kind: if first == ')' { Kind::Group(inner) } else { Kind::Brackets(inner) }, at });
             rest = after;
         } else {
-            let (token, after) = read_token(first, rest)?;
-            tokens.push(match token {
-                Token::Quoted(name) if case == Case::Folded => Token::Quoted(name.to_ascii_lowercase()),
-                other => other,
-            });
+            let (mut kind, after) = read_token(first, rest).map_err(|failure| failure.at(at))?;
+            if let (Kind::Quoted(name), Case::Folded) = (&mut kind, case) {
+                name.make_ascii_lowercase();
+            }
+            tokens.push(Token { kind, at });
             rest = after;
         }
         rest = skip_blanks(rest)?;
     }
-    if enclosing.is_empty() { Ok(tokens) } else { Err(Failure::new("syntax error at end of input")) }
+    enclosing.pop().map_or(Ok(tokens), |(_, _, at)| Err(Failure::syntax("at end of input").at(at)))
 }
 
 pub fn syntax_error_at(text: &str) -> Failure {
-    Failure::new(format!("syntax error at or near \"{text}\""))
+    Failure::syntax(format!("at or near \"{text}\""))
 }
 
 fn skip_blanks(mut rest: &str) -> Result<&str> {
@@ -138,7 +146,7 @@ fn skip_block_comment(text: &str) -> Result<&str> {
     Err(Failure::new("unterminated /* comment"))
 }
 
-fn read_token(first: char, text: &str) -> Result<(Token, &str)> {
+fn read_token(first: char, text: &str) -> Result<(Kind, &str)> {
     let starts_with_digit = |text: &str| text.starts_with(|c: char| c.is_ascii_digit());
     let in_word = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '$' || !c.is_ascii();
     match first {
@@ -152,7 +160,7 @@ fn read_token(first: char, text: &str) -> Result<(Token, &str)> {
                     rest = digits.trim_start_matches(|c: char| c.is_ascii_digit());
                 }
             }
-            Ok((Token::Number(text[..text.len() - rest.len()].into()), rest))
+            Ok((Kind::Number(text[..text.len() - rest.len()].into()), rest))
         }
         _ if in_word(first) && first != '$' => {
             let rest = text.trim_start_matches(in_word);
@@ -160,26 +168,25 @@ fn read_token(first: char, text: &str) -> Result<(Token, &str)> {
             if word == "e" && rest.starts_with('\'') {
                 return Err(Failure::not_in_redshift("the E'...' literal"));
             }
-            Ok((Token::Word(word), rest))
+            Ok((Kind::Word(word), rest))
         }
         _ => SYMBOLS
             .iter()
-            .find_map(|symbol| Some((Token::Symbol(symbol), text.strip_prefix(symbol)?)))
+            .find_map(|symbol| Some((Kind::Symbol(symbol), text.strip_prefix(symbol)?)))
             .ok_or_else(|| syntax_error_at(&first.to_string())),
     }
 }
 
 fn within_limit(name: &str) -> Result<&str> {
     if name.len() > MAX_IDENTIFIER_BYTES {
-        return Err(Failure::new(format!(
-            "identifier \"{name}\" is longer than {MAX_IDENTIFIER_BYTES} bytes. \
-             This is the stand-in's limit; Redshift holds 127"
+        return Err(Failure::unknown(format!(
+            "the identifier \"{name}\", which is longer than {MAX_IDENTIFIER_BYTES} bytes,"
         )));
     }
     Ok(name)
 }
 
-fn read_quoted(mut rest: &str) -> Result<(Token, &str)> {
+fn read_quoted(mut rest: &str) -> Result<(Kind, &str)> {
     let mut name = String::new();
     loop {
         let (part, after) = rest.split_once('"').ok_or_else(|| Failure::new("unterminated quoted identifier"))?;
@@ -189,20 +196,20 @@ fn read_quoted(mut rest: &str) -> Result<(Token, &str)> {
             None if name.is_empty() => {
                 return Err(Failure::new("zero-length delimited identifier"));
             }
-            None => return Ok((Token::Quoted(within_limit(&name)?.to_owned()), after)),
+            None => return Ok((Kind::Quoted(within_limit(&name)?.to_owned()), after)),
         }
         name.push('"');
     }
 }
 
-fn read_literal(text: &str) -> Result<(Token, &str)> {
+fn read_literal(text: &str) -> Result<(Kind, &str)> {
     let unterminated = || Failure::new("unterminated quoted string");
     let mut value = String::new();
     let mut chars = text.chars();
     loop {
         match chars.next().ok_or_else(unterminated)? {
             '\'' if chars.as_str().starts_with('\'') => value.extend(chars.next()),
-            '\'' => return Ok((Token::Text(value), chars.as_str())),
+            '\'' => return Ok((Kind::Text(value), chars.as_str())),
             '\\' => {
                 let escaped = chars.next().ok_or_else(unterminated)?;
                 value.push(unescape(escaped, &mut chars)?);
@@ -247,7 +254,7 @@ pub fn split_create_as(sql: &str) -> Option<(&str, &str)> {
             continue;
         }
         let (token, after) = read_token(rest.chars().next()?, rest).ok()?;
-        if token.is("as") {
+        if matches!(&token, Kind::Word(word) if word == "as") {
             return sql.split_at_checked(sql.len() - after.len());
         }
         rest = skip_blanks(after).ok()?;

@@ -2,23 +2,22 @@
 
 mod access;
 mod alter_table;
-mod catalogue;
 mod column;
 mod create_table;
 pub mod cursor;
-mod dml;
-mod expression;
-mod functions;
 mod keys;
 pub mod lexer;
 mod schema;
-mod types;
+mod syntax;
+mod translate;
+pub mod types;
 mod view;
 
 pub use column::WIDTH_CONSTRAINT;
 use cursor::{Cursor, contains, is_query};
-use lexer::{Case, Token, print, quote_identifier, quote_literal};
-pub use view::ViewText;
+use lexer::{Case, Kind, Token, print, quote_identifier, quote_literal};
+pub use translate::{Catalogue, Translator};
+pub use view::{LateView, ViewText};
 
 use crate::{
     copy::CopyCommand,
@@ -37,6 +36,8 @@ pub enum Plan {
         sql: String,
         name: String,
     },
+    /// Its query is translated apart, since its tables need not exist.
+    LateView(LateView),
     /// Commits the transaction that it is in.
     Truncate(String),
     /// Cannot run inside a transaction.
@@ -50,31 +51,45 @@ pub enum Plan {
     SetCase(Case),
 }
 
-pub fn plan(sql: &str, case: Case) -> Result<Plan> {
+/// The tokens of one statement.
+pub fn read(sql: &str, case: Case) -> Result<Vec<Token>> {
     let mut tokens = lexer::tokenize(sql, case)?;
     while tokens.pop_if(|token| token.is(";")).is_some() {}
     if contains(&tokens, ";") {
         return Err(Failure::new("cannot insert multiple commands into a prepared statement"));
     }
-    catalogue::check_leader_only(&tokens)?;
-    let mut cursor = Cursor(&tokens);
-    let plan = statement(&mut cursor)?;
+    Ok(tokens)
+}
+
+/// A WITH clause may also lead a change.
+fn is_change(tokens: &[Token]) -> bool {
+    let verbs = ["select", "insert", "update", "delete", "merge"];
+    let leading = tokens.iter().take(if Cursor(tokens).at("with") { usize::MAX } else { 1 });
+    leading.into_iter().find(|token| token.is_any(&verbs)).is_some_and(|verb| !verb.is("select"))
+}
+
+pub fn only_reads(tokens: &[Token]) -> bool {
+    (is_query(tokens) && !is_change(tokens)) || Cursor(tokens).eat_any(&["unload", "explain"]).is_some()
+}
+
+pub fn plan(tokens: &[Token], catalogue: &Catalogue) -> Result<Plan> {
+    if is_change(tokens) {
+        return Translator::new(catalogue).of_change(tokens).map(Plan::Change);
+    }
+    if is_query(tokens) {
+        return Translator::new(catalogue).of_query(tokens).map(Plan::Query);
+    }
+    let mut cursor = Cursor(tokens);
+    let plan = statement(&mut cursor, catalogue)?;
     cursor.expect_end()?;
     Ok(plan)
 }
 
-fn statement(cursor: &mut Cursor) -> Result<Plan> {
+fn statement(cursor: &mut Cursor, catalogue: &Catalogue) -> Result<Plan> {
     let start = *cursor;
-    if is_query(cursor.0) {
-        return dml::query_or_change(cursor);
-    }
     Ok(match cursor.identifier()? {
-        "insert" => Plan::Change(dml::insert(cursor)?),
-        "update" => dml::update(cursor, "")?,
-        "delete" => dml::delete(cursor, "")?,
-        "merge" => dml::merge(cursor)?,
         "copy" => Plan::Copy(CopyCommand::parse(cursor)?),
-        "unload" => Plan::Unload(UnloadCommand::parse(cursor)?),
+        "unload" => Plan::Unload(UnloadCommand::parse(cursor, catalogue)?),
         "grant" => Plan::Command(access::grant(cursor)?),
         "revoke" => Plan::Command(access::revoke(cursor)?),
         "set" if cursor.eat("enable_case_sensitive_identifier") => {
@@ -84,7 +99,7 @@ fn statement(cursor: &mut Cursor) -> Result<Plan> {
         }
         "set" => Plan::Command(set(cursor)?),
         "comment" => Plan::Command(comment(cursor)?),
-        "explain" => Plan::Query(format!("EXPLAIN {}", expression::translate_query(cursor.rest())?)),
+        "explain" => Plan::Query(format!("EXPLAIN {}", Translator::new(catalogue).of_query(cursor.rest())?)),
         "lock" => {
             cursor.eat("table");
             Plan::Command(format!("LOCK {}", cursor.relations()?))
@@ -102,11 +117,13 @@ fn statement(cursor: &mut Cursor) -> Result<Plan> {
         "refresh" if cursor.eat("materialized view") => view::refresh(cursor)?,
         "create" if cursor.eat("schema") => Plan::Command(schema::create(cursor)?),
         "create" if cursor.eat("external schema") => Plan::Command(schema::create_external(cursor)?),
-        "create" if cursor.eat("materialized view") => view::create_materialized(cursor)?,
-        "create" if cursor.eat("table") => create_table::plan(cursor, false)?,
-        "create" if cursor.eat_any(&["temp table", "temporary table"]).is_some() => create_table::plan(cursor, true)?,
-        "create" if cursor.eat("view") => view::create(cursor, false)?,
-        "create" if cursor.eat("or replace view") => view::create(cursor, true)?,
+        "create" if cursor.eat("materialized view") => view::create_materialized(cursor, catalogue)?,
+        "create" if cursor.eat("table") => create_table::plan(cursor, catalogue, false)?,
+        "create" if cursor.eat_any(&["temp table", "temporary table"]).is_some() => {
+            create_table::plan(cursor, catalogue, true)?
+        }
+        "create" if cursor.eat("view") => view::create(cursor, catalogue, false)?,
+        "create" if cursor.eat("or replace view") => view::create(cursor, catalogue, true)?,
         "create" if access::at_identity(*cursor) => Plan::Command(access::create_identity(cursor)?),
         "alter" if cursor.eat("table") => alter_table::plan(cursor)?,
         "alter" if cursor.eat("group") => Plan::Command(access::alter_group(cursor)?),
@@ -118,7 +135,7 @@ fn statement(cursor: &mut Cursor) -> Result<Plan> {
             Plan::Command(format!("DROP {kind} {guard} {names} {behaviour}"))
         }
         _ => {
-            let words = start.0.iter().take(2).take_while(|token| matches!(token, Token::Word(_)));
+            let words = start.0.iter().take(2).take_while(|token| matches!(token.kind, Kind::Word(_)));
             let opening = print(&start.0[..words.count()]).to_uppercase();
             return Err(Failure::unknown(format!("the statement \"{opening}\"")));
         }

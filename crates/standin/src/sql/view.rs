@@ -4,8 +4,8 @@ use super::{
     Plan,
     create_table::Layout,
     cursor::{Cursor, Relation, contains, quote_all},
-    expression::translate_query,
-    lexer::{Case, quote_literal, split_create_as, tokenize},
+    lexer::{Case, print, quote_literal, split_create_as, tokenize},
+    translate::{Catalogue, Translator},
 };
 use crate::failure::{Failure, Result};
 
@@ -35,21 +35,32 @@ impl Head {
         Plan::Reshape { sql, name: view.name }
     }
 
-    fn late(self, mut query: String) -> Plan {
+    fn late(self, query: String) -> Plan {
         let Self { mut view, columns, replace } = self;
-        if !columns.is_empty() {
-            query = format!("SELECT * FROM ({query}) AS renamed {columns}");
-        }
         view.schema.get_or_insert_with(|| "public".into());
-        let sql = format!("SELECT redshift.create_late_view({}, {}, {replace})", view.literal(), quote_literal(&query));
-        Plan::Reshape { sql, name: view.name }
+        let query = if columns.is_empty() { query } else { format!("SELECT * FROM ({query}) AS renamed {columns}") };
+        Plan::LateView(LateView { view, query, replace })
     }
 }
 
-pub fn create(cursor: &mut Cursor, replace: bool) -> Result<Plan> {
+pub struct LateView {
+    pub view: Relation,
+    /// As Redshift's SQL, to be read with [`Case::Kept`].
+    pub query: String,
+    pub replace: bool,
+}
+
+pub fn create(cursor: &mut Cursor, catalogue: &Catalogue, replace: bool) -> Result<Plan> {
     let head = Head::parse(cursor, replace)?;
-    let query = translate_query(cursor.until("with no schema binding"))?;
-    Ok(if cursor.eat("with no schema binding") { head.late(query) } else { head.bound(&query) })
+    let query = cursor.until("with no schema binding");
+    if !cursor.eat("with no schema binding") {
+        return Ok(head.bound(&Translator::new(catalogue).of_query(query)?));
+    }
+    // Only here does a refusal have its place in the statement.
+    match Translator::new(catalogue).for_late_view().of_query(query) {
+        Err(failure) if !failure.needed.as_ref().is_some_and(|table| catalogue.is_missing(table)) => Err(failure),
+        _ => Ok(head.late(print(query))),
+    }
 }
 
 /// A CREATE VIEW whose query is still text, since it may be one that `pg_get_viewdef` handed out.
@@ -73,7 +84,7 @@ impl<'a> ViewText<'a> {
     }
 }
 
-pub fn create_materialized(cursor: &mut Cursor) -> Result<Plan> {
+pub fn create_materialized(cursor: &mut Cursor, catalogue: &Catalogue) -> Result<Plan> {
     let view = cursor.relation()?;
     Layout::parse(cursor)?;
     if cursor.eat_any(&["auto refresh yes", "auto refresh no"]) == Some("auto refresh yes") {
@@ -84,7 +95,7 @@ pub fn create_materialized(cursor: &mut Cursor) -> Result<Plan> {
     if let Some(clause) = ["order by", "limit", "offset"].iter().find(|clause| contains(query, clause)) {
         return Err(Failure::not_in_redshift(format!("{} in a materialized view", clause.to_uppercase())));
     }
-    let sql = format!("CREATE MATERIALIZED VIEW {view} AS {}", translate_query(query)?);
+    let sql = format!("CREATE MATERIALIZED VIEW {view} AS {}", Translator::new(catalogue).of_query(query)?);
     Ok(Plan::Reshape { sql, name: view.name })
 }
 

@@ -4,9 +4,9 @@ use crate::{
     failure::{Failure, Result},
     s3,
     sql::{
-        self, Plan,
+        self, Catalogue, Translator,
         cursor::{Cursor, contains, is_query},
-        lexer::{Case, Token, tokenize},
+        lexer::{Case, Kind},
     },
 };
 
@@ -40,9 +40,9 @@ pub struct UnloadCommand {
 }
 
 impl UnloadCommand {
-    pub fn parse(cursor: &mut Cursor) -> Result<Self> {
+    pub fn parse(cursor: &mut Cursor, catalogue: &Catalogue) -> Result<Self> {
         let mut inner = Cursor(cursor.group()?);
-        let query = translate(inner.text()?)?;
+        let query = translate(inner.text()?, catalogue).map_err(Failure::without_place)?;
         inner.expect_end()?;
         cursor.expect("to")?;
         let (bucket, prefix) = s3::split_url(cursor.text()?)?;
@@ -108,19 +108,19 @@ impl UnloadCommand {
     }
 }
 
-fn translate(query: &str) -> Result<String> {
-    let tokens = tokenize(query, Case::Folded)?;
+fn translate(query: &str, catalogue: &Catalogue) -> Result<String> {
+    let tokens = sql::read(query, Case::Folded)?;
     let mut outer = &tokens[..];
-    while let [Token::Group(inner)] | [Token::Group(inner), Token::Symbol(";")] = outer {
+    while let Some(inner) = Cursor(outer).eat_group().filter(|_| outer.len() == 1) {
         outer = inner;
     }
     if contains(outer, "limit") {
         return Err(Failure::new("Limit clause is not supported in the outer SELECT of an UNLOAD"));
     }
-    match is_query(outer).then(|| sql::plan(query, Case::Folded)).transpose()? {
-        Some(Plan::Query(sql)) => Ok(sql),
-        _ => Err(Failure::new("UNLOAD takes a SELECT query")),
+    if !is_query(outer) || !sql::only_reads(outer) {
+        return Err(Failure::new("UNLOAD takes a SELECT query"));
     }
+    Translator::new(catalogue).of_query(&tokens)
 }
 
 fn check_options(seen: &[&str]) -> Result<()> {
@@ -143,7 +143,7 @@ fn check_options(seen: &[&str]) -> Result<()> {
 
 /// In bytes, rounded down to whole megabytes.
 fn file_size(cursor: &mut Cursor) -> Result<usize> {
-    let Some(Token::Number(number)) = cursor.peek() else {
+    let Some(Kind::Number(number)) = cursor.peek().map(|token| &token.kind) else {
         return Err(cursor.unexpected());
     };
     cursor.advance();

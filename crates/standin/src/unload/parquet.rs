@@ -49,6 +49,7 @@ impl Layout {
                 Type::TEXT | Type::VARCHAR | Type::BPCHAR | Type::NAME => {
                     (typed(Physical::BYTE_ARRAY, LogicalType::String), alias.clone())
                 }
+                Type::JSON => (typed(Physical::BYTE_ARRAY, LogicalType::Json), alias.clone()),
                 Type::DATE => (typed(Physical::INT32, LogicalType::Date), format!("{alias} - DATE '1970-01-01'")),
                 Type::TIME => (typed(Physical::INT64, LogicalType::Time { is_adjusted_to_u_t_c, unit }), micros),
                 Type::TIMESTAMP | Type::TIMESTAMPTZ => {

@@ -54,6 +54,8 @@ impl<'a> TextFile<'a> {
         for (index, (value, column)) in row.iter().zip(self.columns).enumerate() {
             self.text.extend((index > 0).then_some(b','));
             match value {
+                // NULL AS does not apply to SUPER.
+                None if column.data_type == Type::JSON => self.text.extend_from_slice(b"null"),
                 None => self.text.extend_from_slice(self.command.null_marker.as_bytes()),
                 Some(hex) if column.data_type == Type::BYTEA => {
                     csv_field(hex.trim_start_matches(r"\x"), &mut self.text)
@@ -75,6 +77,7 @@ impl<'a> TextFile<'a> {
                 None => "null".into(),
                 // NaN and the infinities are not JSON numbers.
                 Some(digits) if is_number && digits.ends_with(|c: char| c.is_ascii_digit()) => digits.into(),
+                Some(json) if column.data_type == Type::JSON => json.into(),
                 Some(text) => Value::from(text).to_string(),
             };
             self.text.extend_from_slice(format!("{}:{value}", Value::from(column.name.as_str())).as_bytes());

@@ -6,6 +6,7 @@ mod access;
 mod api;
 mod catalogue;
 mod copy;
+mod dialect;
 mod harness;
 mod late_views;
 mod queries;

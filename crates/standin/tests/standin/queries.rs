@@ -44,8 +44,8 @@ async fn expressions_have_redshift_values() {
         ("add_months('2024-04-30', 1), last_day(DATE '2024-02-03')", "2024-05-31 00:00:00|2024-02-29"),
         ("datediff(minute, sysdate, getdate()) BETWEEN 0 AND 1", "true"),
         (
-            "listagg(name, ',') WITHIN GROUP (ORDER BY id DESC), listagg(DISTINCT n) WITHIN GROUP (ORDER BY n) FROM s.t",
-            "b ,a|12",
+            "listagg(name, ',') WITHIN GROUP (ORDER BY id DESC), listagg(DISTINCT n) WITHIN GROUP (ORDER BY id DESC) FROM s.t",
+            "b ,a|21",
         ),
         ("listagg(id, '-') WITHIN GROUP (ORDER BY id) OVER (PARTITION BY n) FROM s.t ORDER BY id", "1; 2-3; 2-3"),
         (
@@ -53,7 +53,7 @@ async fn expressions_have_redshift_values() {
             "1|1; 3|2; 5|2",
         ),
         ("median(n), APPROXIMATE count(DISTINCT n), round(avg(n::float), 1) FROM s.t", "2.0|2|1.7"),
-        ("regexp_replace('a1b2', '[0-9]', ''), cast(1.6 AS decimal), trunc(1.6), trunc(7)", "ab|2|1|7.0"),
+        ("regexp_replace('a1b2', '[0-9]', ''), cast(1.6 AS decimal), trunc(1.6), trunc(7)", "ab|2|1|7"),
         ("date_part_year(DATE '2024-01-07'), charindex('b', 'abb'), charindex('z', 'a')", "2024|2|0"),
         ("regexp_substr('a12b3', '[0-9]+'), len(regexp_substr('a', '[0-9]')), regexp_substr(NULL, 'a')", "12|0|NULL"),
         ("left(sha2('abc', 256), 8), sha2('abc', 0) = sha2('abc', 256), len(sha2('abc', 512))", "ba7816bf|true|128"),
@@ -131,6 +131,50 @@ async fn what_only_postgresql_accepts_is_refused() {
         ("SELECT E'a'", "E'...'"),
         ("SELECT $$a$$", "syntax error"),
         ("SELECT 1; SELECT 2", "multiple commands"),
+    ])
+    .await;
+}
+
+#[tokio::test]
+async fn a_refusal_says_whose_it_is_and_where() {
+    let w = Warehouse::with(TABLES).await;
+    w.refuses(&[
+        ("SELECT 'é',\n  nope FROM s.t", "does not exist. Redshift would refuse this too\n  Position: 15"),
+        ("SELECT st_x(id) FROM s.t", "Only the stand-in lacks it; Redshift may well run it\n  Position: 8"),
+        ("SELECT 1 FROM s.t, s.nope", "relation \"s.nope\" does not exist\n  Position: 20"),
+        ("CREATE VIEW s.v AS SELECT id AS tag FROM s.t WITH NO SCHEMA BINDING", "Position: 33"),
+        ("SELECT id + name FROM s.t", "Only the stand-in"),
+        ("SELECT regexp_substr(name, '(.*?)-(.*)') FROM s.t", "Only the stand-in"),
+    ])
+    .await;
+}
+
+#[tokio::test]
+async fn a_table_from_a_query_has_redshifts_types() {
+    let w = Warehouse::with(TABLES).await;
+    let items = "price * n AS a, price / 3 AS b, name || 'xy' AS c, avg(price) OVER () AS d, 'abc' AS e, array(n) AS f";
+    w.run(&[&format!("CREATE TABLE s.made AS SELECT {items} FROM s.t")]).await;
+    assert_eq!(
+        w.rows("SELECT data_type FROM svv_redshift_columns WHERE table_name = 'made' ORDER BY ordinal_position").await,
+        "numeric(17,2); numeric(17,13); character varying(12); numeric(38,2); character varying(3); super"
+    );
+}
+
+#[tokio::test]
+async fn long_and_deep_sql_neither_overflows_nor_explodes() {
+    let w = Warehouse::with(TABLES).await;
+    let nest = |open: &str, close: &str, depth| format!("{}n{}", open.repeat(depth), close.repeat(depth));
+    assert_eq!(w.rows(&format!("SELECT 0{} FROM s.u", " + 1".repeat(1600))).await, "1600; 1600");
+    assert_eq!(w.rows(&format!("SELECT count(*) FROM ({}SELECT 1)", "SELECT 1 UNION ALL ".repeat(999))).await, "1000");
+    assert_eq!(w.rows(&format!("{}SELECT 1{}", "SELECT * FROM (".repeat(99), ")".repeat(99))).await, "1");
+    assert_eq!(w.rows(&format!("SELECT max({}) FROM s.t", nest("CASE WHEN true THEN ", " END", 210))).await, "2");
+    assert_eq!(w.rows(&format!("{}SELECT 1{}", "SELECT (".repeat(99), ")".repeat(99))).await, "1");
+    let doubling: String = (0..60).map(|at| format!(", a{at} + a{at} AS a{}", at + 1)).collect();
+    w.refuses(&[
+        (&format!("SELECT n AS a0{doubling} FROM s.t"), "of this size"),
+        (&format!("SELECT {} FROM s.t", nest("nullif(", ", 1)", 90)), "of this size"),
+        (&format!("SELECT {} FROM s.t", nest("NOT ", "", 10_000)), "nesting"),
+        (&format!("SELECT n{} FROM s.t", "::int".repeat(10_000)), "nesting"),
     ])
     .await;
 }

@@ -91,8 +91,9 @@ async fn grants_are_listed_by_kind_and_like_drops_them() {
 async fn definitions_that_redshift_would_refuse_fail() {
     let w = Warehouse::with(&["CREATE TABLE s.t (k VARCHAR(5), i INT, e VARCHAR(5) ENCODE bytedict, d VARCHAR(5) DEFAULT 'x' NOT NULL, PRIMARY KEY (k))"]).await;
     w.refuses(&[
-        ("CREATE TABLE s.u (a JSONB)", "not supported in Redshift"),
-        ("CREATE TABLE s.u (a SUPER)", "stand-in"),
+        ("CREATE TABLE s.u (a JSONB)", "Redshift would refuse this too"),
+        ("CREATE TABLE s.u (a GEOMETRY)", "stand-in"),
+        ("CREATE TABLE s.u (a INT DEFAULT (SELECT MAX(i) FROM s.t))", "subquery in default"),
         ("CREATE TABLE s.u (a INT[])", "syntax error"),
         ("CREATE TABLE s.u (a INT CHECK (a > 0))", "CHECK"),
         ("CREATE TABLE s.u (a VARCHAR(65536))", "between 1 and 65535"),
@@ -102,7 +103,7 @@ async fn definitions_that_redshift_would_refuse_fail() {
         ("CREATE TABLE s.u (a INT) SORTKEY (b)", "column \"b\" does not exist"),
         ("CREATE TABLE s.u (a INT, PRIMARY KEY (b))", "column \"b\" does not exist"),
         ("CREATE TABLE s.u (a INT) DISTSTYLE ALL DISTKEY (a)", "DISTSTYLE KEY"),
-        (&format!("CREATE TABLE s.{} (a INT)", "表".repeat(22)), "stand-in's limit"),
+        (&format!("CREATE TABLE s.{} (a INT)", "表".repeat(22)), "longer than 63 bytes"),
         ("ALTER TABLE s.t ADD COLUMN a INT, ADD COLUMN b INT", "syntax error at or near \",\""),
         ("ALTER TABLE s.t ADD COLUMN IF NOT EXISTS a INT", "IF NOT EXISTS"),
         ("ALTER TABLE s.t ADD COLUMN a INT NOT NULL", "default"),
@@ -111,7 +112,7 @@ async fn definitions_that_redshift_would_refuse_fail() {
         ("ALTER TABLE s.t ALTER COLUMN k TYPE VARCHAR(9)", "key constraint"),
         ("ALTER TABLE s.t ALTER COLUMN e TYPE VARCHAR(9)", "encoding"),
         ("ALTER TABLE s.t ALTER COLUMN d TYPE VARCHAR(9)", "default"),
-        ("ALTER TABLE s.t ALTER COLUMN i SET NOT NULL", "not supported in Redshift"),
+        ("ALTER TABLE s.t ALTER COLUMN i SET NOT NULL", "Redshift would refuse this too"),
         ("CREATE INDEX i ON s.t (i)", "CREATE INDEX"),
     ])
     .await;
@@ -142,7 +143,7 @@ async fn booleans_and_bytes_do_not_become_text_and_capitals_take_a_setting() {
     .await;
     w.refuses(&[
         ("UPDATE s.t SET s = b", "cannot cast type boolean"),
-        ("SELECT CAST(v AS VARCHAR(9)) FROM s.t", "cannot cast type binary"),
+        ("UPDATE s.t SET s = v", "is of type binary varying"),
     ])
     .await;
     w.run(&["SET enable_case_sensitive_identifier TO true", r#"ALTER TABLE s.t RENAME TO "T""#]).await;

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::harness::{ROLE, Warehouse, assert_fails, query};
 
 const TABLE: &[&str] = &[
-    "CREATE TABLE s.t (id INT, name VARCHAR(9), ok BOOL, price DECIMAL(6,2), day DATE, at TIMESTAMPTZ, raw VARBYTE(4))",
+    "CREATE TABLE s.t (id INT, name VARCHAR(9), ok BOOL, price DECIMAL(6,2), day DATE, at TIMESTAMPTZ, bytes VARBYTE(4))",
     "INSERT INTO s.t VALUES (1, 'a,\"b\"\n', true, -1.5, '1969-12-31', '2024-01-02 12:00:00.25+09', from_hex('00ff')), \
      (2, '', NULL, NULL, NULL, NULL, NULL)",
 ];
@@ -28,7 +28,7 @@ async fn csv_spells_values_and_the_verbose_manifest_counts_headers() {
     w.run(&[&unload("SELECT * FROM s.t ORDER BY id", "c/", "FORMAT AS CSV HEADER NULL AS 'nil' MANIFEST VERBOSE")])
         .await;
     let files = w.objects("c/");
-    let header = "id,name,ok,price,day,at,raw\n";
+    let header = "id,name,ok,price,day,at,bytes\n";
     assert_eq!(
         files["0000_part_00"],
         format!("{header}1,\"a,\"\"b\"\"\n\",t,-1.50,1969-12-31,2024-01-02 03:00:00.25+00,00ff\n")
@@ -37,7 +37,7 @@ async fn csv_spells_values_and_the_verbose_manifest_counts_headers() {
     let manifest: Value = serde_json::from_slice(&files["manifest"]).unwrap();
     assert_eq!(
         manifest["entries"][1],
-        json!({ "url": "s3://b/c/0001_part_00", "meta": { "content_length": 51, "record_count": 2 } })
+        json!({ "url": "s3://b/c/0001_part_00", "meta": { "content_length": 53, "record_count": 2 } })
     );
     assert_eq!(manifest["meta"]["record_count"], 4);
     assert_eq!(manifest["schema"]["elements"][3]["type"], json!({ "base": "numeric", "precision": 6, "scale": 2 }));
@@ -138,8 +138,8 @@ async fn unloads_that_redshift_would_refuse_fail() {
         (&unload("SELECT * FROM s.t LIMIT 1", "x/", "CSV"), "Limit clause"),
         (&unload("DELETE FROM s.t", "x/", "CSV"), "SELECT query"),
         (&unload("SELECT DISTINCT ON (id) id FROM s.t", "x/", "CSV"), "DISTINCT ON"),
-        (&unload("SELECT raw FROM s.t", "x/", "JSON"), "VARBYTE"),
-        (&unload("SELECT raw FROM s.t", "x/", "PARQUET"), "VARBYTE"),
+        (&unload("SELECT bytes FROM s.t", "x/", "JSON"), "VARBYTE"),
+        (&unload("SELECT bytes FROM s.t", "x/", "PARQUET"), "VARBYTE"),
         (&unload("SELECT id, id FROM s.t", "x/", "JSON"), "Duplicate column"),
         (&unload(NO_BYTES, "x/", "PARQUET HEADER"), "HEADER is not"),
         (&unload(NO_BYTES, "x/", "PARQUET GZIP"), "GZIP is not"),

@@ -3,7 +3,7 @@
 use crate::harness::{Warehouse, query};
 
 const TABLE: &[&str] = &[
-    "CREATE TABLE s.t (id INT, name VARCHAR(5), raw VARBYTE(4))",
+    "CREATE TABLE s.t (id INT, name VARCHAR(5), bytes VARBYTE(4))",
     "INSERT INTO s.t (id, name) VALUES (1, 'a '), (2, 'b')",
 ];
 
@@ -28,7 +28,7 @@ async fn a_definition_makes_the_same_view_over_a_new_table() {
     let (api, direct) = (definition(&w, "api").await, definition(&w, "direct").await);
     w.run(&[
         "CREATE TABLE s.n (LIKE s.t)",
-        "INSERT INTO s.n SELECT id * 10, name, raw FROM s.t",
+        "INSERT INTO s.n SELECT id * 10, name, bytes FROM s.t",
         "ALTER TABLE s.t RENAME TO old",
         "ALTER TABLE s.n RENAME TO t",
         &format!(r#"CREATE OR REPLACE VIEW "s"."api" AS {api}"#),
@@ -40,7 +40,7 @@ async fn a_definition_makes_the_same_view_over_a_new_table() {
     assert_eq!(w.rows("SELECT * FROM s.api, s.direct").await, r"15|a\b|0|10");
     assert_eq!(definition(&w, "direct").await, direct);
     w.refuses(&[
-        (&format!("CREATE VIEW s.edited AS {direct} WHERE true"), "syntax error"),
+        (&format!("CREATE VIEW s.edited AS {direct} WHERE true"), "FILTER is not supported"),
         ("SELECT pg_get_viewdef(id) FROM s.t", "leader node"),
     ])
     .await;
@@ -50,21 +50,21 @@ async fn a_definition_makes_the_same_view_over_a_new_table() {
 async fn a_replacement_keeps_the_columns_exactly() {
     let w = Warehouse::with(TABLE).await;
     w.run(&[
-        "CREATE OR REPLACE VIEW s.v AS SELECT name, raw FROM s.t",
-        "CREATE TABLE s.u (name VARCHAR(5), raw VARBYTE(9))",
+        "CREATE OR REPLACE VIEW s.v AS SELECT name, bytes FROM s.t",
+        "CREATE TABLE s.u (name VARCHAR(5), bytes VARBYTE(9))",
     ])
     .await;
     w.refuses(&[
-        ("CREATE OR REPLACE VIEW s.v AS SELECT name, raw, id FROM s.t", "number of columns"),
-        ("CREATE OR REPLACE VIEW s.v AS SELECT name AS label, raw FROM s.t", "cannot change name"),
-        ("CREATE OR REPLACE VIEW s.v AS SELECT name::varchar(6), raw FROM s.t", "cannot change data type"),
-        ("CREATE OR REPLACE VIEW s.v AS SELECT name, raw FROM s.u", "cannot change data type"),
+        ("CREATE OR REPLACE VIEW s.v AS SELECT name, bytes, id FROM s.t", "number of columns"),
+        ("CREATE OR REPLACE VIEW s.v AS SELECT name AS label, bytes FROM s.t", "cannot change name"),
+        ("CREATE OR REPLACE VIEW s.v AS SELECT name::varchar(6), bytes FROM s.t", "cannot change data type"),
+        ("CREATE OR REPLACE VIEW s.v AS SELECT name, bytes FROM s.u", "cannot change data type"),
     ])
     .await;
     let used = "SELECT a.attname FROM pg_depend AS d JOIN pg_rewrite AS r ON r.oid = d.objid \
                 JOIN pg_attribute AS a ON a.attrelid = d.refobjid AND a.attnum = d.refobjsubid \
                 WHERE r.ev_class = 's.v'::regclass ORDER BY 1";
-    assert_eq!(w.rows(used).await, "name; raw");
+    assert_eq!(w.rows(used).await, "bytes; name");
 }
 
 #[tokio::test]

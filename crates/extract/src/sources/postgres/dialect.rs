@@ -47,6 +47,9 @@ impl Dialect for PostgresDialect {
     }
 
     fn output(&self, column: &Column) -> String {
+        if column.column_type == ColumnType::Super && column.source.native.ends_with("[]") {
+            return format!("pg_catalog.to_json({})", self.column(column));
+        }
         let cast = if column.source.native == "money" { "::numeric" } else { "" };
         self.in_utc(column, format!("{}{cast}", self.column(column)))
     }

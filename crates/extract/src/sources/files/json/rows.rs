@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use nightshift_core::source::table::Column;
+use nightshift_core::types::ColumnType;
 
 use super::objects::Objects;
 use super::parse::{self, Members, Text};
@@ -139,6 +140,10 @@ pub fn push(found: Option<parse::Found>, row: &mut RowBuilder) {
     };
     match json.as_bytes() {
         b"null" => row.push_null(),
+        // In SUPER a string stays one.
+        whole @ [b'"', text @ .., b'"'] if row.next_type() == ColumnType::Super && !row.is_null(text) => {
+            row.push_nested(whole)
+        }
         [b'"', text @ .., b'"'] if !text.contains(&b'\\') => row.push_text(text),
         [b'"', ..] => match serde_json::from_str(json) {
             Ok(Text(text)) => row.push_text(text.as_bytes()),

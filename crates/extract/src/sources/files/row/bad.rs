@@ -40,7 +40,8 @@ impl Bad {
                 "It cannot be cut to fit. Give the column a wider `type:`"
             }
             Flaw::TextTooLong { .. } => "Give the column a wider `type:`, or set `bad_values: truncate`",
-            Flaw::TooManyPlaces => "Give the column another `type:`, or set `bad_values: round`",
+            Flaw::NestedTextTooLong => "Mend the file, or set `bad_values: truncate`",
+            Flaw::TooManyPlaces | Flaw::TooManyDigits => "Give the column another `type:`, or set `bad_values: round`",
             Flaw::Nul | Flaw::InvalidUtf8 => "Mend the file, or check `encoding:`",
             _ => RETYPE,
         };

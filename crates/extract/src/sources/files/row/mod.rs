@@ -157,7 +157,7 @@ impl<'a> RowBuilder<'a> {
         if self.is_null(text) {
             return self.push_null();
         }
-        if read_as.is_text() {
+        if read_as.is_text() || (read_as == ColumnType::Super && !text.trim_ascii().is_empty()) {
             return self.push_as_it_is(text);
         }
         let tidy = tidy(text);

@@ -19,7 +19,7 @@ impl Spelling<'_> {
     ) -> Result<Option<Mark>, Misfit> {
         use ColumnType::*;
         match column_type {
-            Varchar(_) => out.extend_from_slice(text),
+            Varchar(_) | Super => out.extend_from_slice(text),
             Boolean => out.extend_from_slice(boolean(text)?),
             Varbyte(_) => out.extend(hex(text)?.iter().map(u8::to_ascii_lowercase)),
             SmallInt | Integer | BigInt | Decimal { .. } | Real | Double => {
