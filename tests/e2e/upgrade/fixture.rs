@@ -30,7 +30,8 @@ impl Fixture {
             "SET ROLE nightshift;
              DO $$ BEGIN CREATE SCHEMA nightshift; EXCEPTION WHEN duplicate_schema OR unique_violation THEN END $$",
         );
-        warehouse.run(&read("left/warehouse.sql"));
+        // The dump makes its late-binding views with their translations alone, which is all that release 1 kept.
+        warehouse.run(&read("left/warehouse.sql").replace("', 'select ", "', NULL, 'select "));
         Self { site, state: state_with_old_hash_key() }
     }
 
