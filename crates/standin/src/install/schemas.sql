@@ -16,8 +16,8 @@ GRANT ALL ON SCHEMA public TO PUBLIC;
 DO $$
 BEGIN
     EXECUTE format('GRANT CREATE, TEMP ON DATABASE %I TO nightshift', current_database());
-    -- A direct connection gains Redshift's names, while PostgreSQL's own keep their meaning.
     -- Ends a recursive query that has no end of its own.
     EXECUTE format('ALTER DATABASE %I SET temp_file_limit = %L', current_database(), '20GB');
+    -- A direct connection gains Redshift's names, while PostgreSQL's own keep their meaning.
     EXECUTE format('ALTER DATABASE %I SET search_path = "$user", public, redshift', current_database());
 END $$;
