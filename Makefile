@@ -2,11 +2,13 @@
 CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/nightshift
 export CARGO_TARGET_DIR ?= $(CACHE)/target
 LINT := $(CACHE)/tools/lint
+WEB := $(CACHE)/tools/web
 LAMBDA := $(CACHE)/tools/cargo-lambda
 PEERS := $(CACHE)/tools/bench
 AUDIT := $(CACHE)/tools/checkov
 RELEASE := $(CARGO_TARGET_DIR)/nightshift
 PYTHON := bench tools/ministack_gate.py tests/fixtures/release-1/make.py
+SCRIPTS := crates/cli/src/page/templates/search.js
 ASL_VALIDATOR := asl-validator@4.0.0
 export PATH := $(CARGO_TARGET_DIR)/debug:$(LINT)/bin:$(LINT)/node_modules/.bin:$(PATH)
 
@@ -18,6 +20,8 @@ SCHEDULES ?= 1000
 HISTORIES ?= 10000
 DAMAGED_FILES ?= 1000000
 export NIGHTSHIFT_TEST_DATA ?= $(abspath ../shared/data)
+
+export NPM_CONFIG_UPDATE_NOTIFIER := false
 
 # Nothing but `deploy` and `test-aws` may reach AWS, whatever the caller has set.
 OFFLINE := AWS_ENDPOINT_URL=http://127.0.0.1:9 AWS_ACCESS_KEY_ID=test AWS_SECRET_ACCESS_KEY=test \
@@ -62,6 +66,9 @@ check: lint-tools
 	for machine in statemachine/*.asl.json; do sed 's/$${Partition}/aws/' $$machine >$(LINT)/machine.json && asl-validator --json-path $(LINT)/machine.json && \
 		sed -i -E '$(NUMBER_FOR_EXPRESSION)' $(LINT)/machine.json && statelint $(LINT)/machine.json || { echo "in $$machine" >&2; exit 1; }; done
 	shellcheck .ci/run tools/*.sh
+	@mkdir -p $(WEB) && cp tools/web/* $(WEB) && { cmp -s $(WEB)/package.json $(WEB)/installed || { npm install --silent --prefix $(WEB) && cp $(WEB)/package.json $(WEB)/installed; }; }
+	$(WEB)/node_modules/.bin/eslint --config $(WEB)/eslint.config.js $(SCRIPTS) tools/web/eslint.config.js
+	$(WEB)/node_modules/.bin/tsc --allowJs --checkJs --noEmit --strict --target es2022 --moduleDetection force $(SCRIPTS)
 	ruff format --no-cache --config bench/pyproject.toml --check $(PYTHON)
 	ruff check --no-cache --config bench/pyproject.toml $(PYTHON)
 	mypy --config-file bench/pyproject.toml --cache-dir $(LINT)/mypy $(PYTHON)

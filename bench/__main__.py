@@ -6,11 +6,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench.cases import database, file, reconcile, stack
+from bench.cases import database, file, marts, reconcile, stack, templates
 from bench.command import Failure
-from bench.options import Options, parse
+from bench.options import WITHOUT_SERVER, Options, parse
 from bench.report import report
-from bench.results import FILES, Results
+from bench.results import Results
 from bench.servers.mariadb import Mariadb
 from bench.servers.postgres import Postgres
 from bench.servers.server import Server
@@ -21,12 +21,16 @@ SERVERS: dict[str, type[Server]] = {"postgres": Postgres, "mariadb": Mariadb}
 def run(options: Options, scratch: Path) -> Results:
     results = Results()
     file.run(options, scratch, results)
-    for engine in options.engines if set(options.cases).difference(FILES) else []:
+    if "templates" in options.cases:
+        templates.run(options, scratch, results)
+    for engine in options.engines if set(options.cases).difference(WITHOUT_SERVER) else []:
         with SERVERS[engine](options.folder / engine).running() as server:
             results.versions.append(f"{server.title} {server.version}")
             database.run(server, options, scratch, results)
             if engine == options.engines[0] and {"load", "overlap"}.intersection(options.cases):
                 stack.run(server, options, scratch, results)
+            if engine == "postgres" and "incremental" in options.cases:
+                marts.run(server, options, scratch, results)
             if "reconcile" in options.cases:
                 reconcile.run(server, options, scratch, results)
     return results

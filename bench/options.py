@@ -7,8 +7,10 @@ from pathlib import Path
 from bench.results import FILES
 
 CASES = ["lineitem", "hash", "tenfold", "wide", "csv", "jsonl", "parquet", "load", "overlap", "reconcile"]
+CASES += ["incremental", "templates"]
+WITHOUT_SERVER = {*FILES, "templates"}
 ENGINES = ["postgres", "mariadb"]
-PEERS = ["client", "duckdb", "dlt", "reladiff"]
+PEERS = ["client", "duckdb", "dlt", "reladiff", "dbt"]
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ def parse() -> Options:
     def kept(names: list[str]) -> list[str]:
         return [name for name in names if name not in given.without]
 
-    if not kept(given.cases) or not (kept(ENGINES) or FILES.keys() & kept(given.cases)):
+    if not kept(given.cases) or not (kept(ENGINES) or WITHOUT_SERVER.intersection(kept(given.cases))):
         parser.error("that leaves nothing to run")
     return Options(
         program=given.program.absolute(),

@@ -11,7 +11,7 @@ from bench.options import Options
 from bench.results import NIGHTSHIFT, Figure, Key, Results
 from bench.targets import targets
 
-PACKAGES = {"DuckDB": "duckdb", "dlt": "dlt", "ConnectorX": "connectorx", "reladiff": "reladiff"}
+PACKAGES = {"DuckDB": "duckdb", "dlt": "dlt", "ConnectorX": "connectorx", "reladiff": "reladiff", "dbt": "dbt-core"}
 
 
 def report(results: Results, options: Options) -> str:

@@ -16,6 +16,9 @@ CLIENT = "the server's client"
 DUCKDB = "DuckDB"
 DLT = "dlt"
 RELADIFF = "reladiff"
+DBT = "dbt parse"
+DBT_WARM = "dbt parse, with its cache and no edit"
+REBUILD = "Nightshift, from nothing"
 SEVENTH_NIGHT = "Nightshift, on the seventh night"
 WHOLE_RUN = "Nightshift, with the mending"
 HASHED = "Nightshift, one column hashed"
@@ -24,6 +27,8 @@ DELAYED = "Nightshift, 50 ms more a PUT"
 
 # By the name of their case, which is their extension.
 FILES = {"csv": "CSV file", "jsonl": "JSON lines file", "parquet": "Parquet file"}
+# By the name of their mart.
+MARTS = {"parsed": "incremental mart that parses URLs", "copied": "incremental mart that only copies"}
 LOAD = "full load"
 EXTRACT_STEP = "extract step"
 
@@ -40,6 +45,9 @@ class Key(NamedTuple):
     source: str
     case: str
     side: str
+
+
+TEMPLATES = Key("Project files", "500 templated models", NIGHTSHIFT)
 
 
 @dataclass

@@ -7,6 +7,7 @@ from typing import Literal
 from bench import orders
 from bench.results import (
     CLIENT,
+    DBT,
     DELAYED,
     DLT,
     DUCKDB,
@@ -14,8 +15,11 @@ from bench.results import (
     FILES,
     HASHED,
     LOAD,
+    MARTS,
     NIGHTSHIFT,
+    REBUILD,
     RELADIFF,
+    TEMPLATES,
     TENFOLD,
     Key,
     Results,
@@ -48,6 +52,12 @@ def targets(results: Results, scale: float) -> Iterator[Target]:
     for source in (Postgres.title, Mariadb.title):
         for table in orders.at_scale(scale):
             yield from of_reconciling(results, source, table)
+    for case in MARTS.values():
+        added = Key(Postgres.title, case, NIGHTSHIFT)
+        share = results.ratio(added, added._replace(side=REBUILD))
+        yield Target(Postgres.title, f"{case}: time over a full build's", share, "at most", 0.1)
+    faster = results.ratio(TEMPLATES._replace(side=DBT), TEMPLATES)
+    yield Target(TEMPLATES.source, f"{TEMPLATES.case}: times faster than dbt", faster, "at least", 10)
 
 
 def of_file(results: Results, source: str, duckdb: float) -> Iterator[Target]:

@@ -467,7 +467,11 @@ Resources:
     Properties:
       Description: Builds models and marts
       CodeUri: ../functions/derive.zip
-      Policies: [!Ref StepPolicy, !Ref WarehousePolicy]
+      Policies:
+        - !Ref StepPolicy
+        - !Ref WarehousePolicy
+        - Statement:
+            - {Effect: Allow, Action: s3:PutObject, Resource: !Sub "${Bucket.Arn}/work/batches/_lookups/*"}
 
   ExportFunction:
     Type: AWS::Serverless::Function

@@ -36,6 +36,8 @@ fn the_example_shop_runs_two_nights_from_its_seed() {
         (second.changes("original.orders"), second.table("mart.category_sales")["rows"].clone()),
         ([280, 300, 0], 6.into())
     );
+    assert_eq!(second.changes("mart.order_progress"), [280, 300, 0]);
+    assert_eq!(second.changes("mart.price_history"), [10, 0, 0]);
     let history = shop(&["history"]);
     assert_has(&history.stderr, "On the local stack");
     assert_has(&history.stdout, &format!("Run {} succeeded.", second.run()));

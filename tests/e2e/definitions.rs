@@ -14,7 +14,7 @@ use nightshift_core::run::request::MAX_RUN_ID_BYTES;
 use nightshift_core::source::backfill::MAX_WINDOWS;
 use nightshift_core::source::occasion::Purpose;
 use nightshift_core::source::slice::MAX_SLICES;
-use nightshift_core::spec::limits::{MAX_DERIVED, MAX_ROLLUPS, MAX_TABLES};
+use nightshift_core::spec::limits::{MAX_CHECKED_TABLES, MAX_DERIVED, MAX_ROLLUPS, MAX_TABLES};
 use nightshift_project::folder::Files;
 use serde_json::{Value, json};
 
@@ -58,7 +58,7 @@ fn largest_pass() -> (Plan, Pass) {
         files.insert(format!("marts/{}.sql", name(number)), format!("SELECT * FROM {input}"));
         files.insert(format!("marts/{}.yaml", name(number)), "export: csv".into());
     }
-    let project = nightshift_project::parse(&Files { files }).unwrap();
+    let project = nightshift_project::parse(&Files { files, environment: None }).unwrap();
     let plan =
         Plan::new(&project, &RunInput::default(), jiff::Timestamp::UNIX_EPOCH, jiff::Timestamp::UNIX_EPOCH).unwrap();
     let id = PassId {
@@ -125,6 +125,7 @@ fn the_largest_project_keeps_each_history_under_the_limit_through_three_redrives
         (visit_all(wave, true), visit_all(&wave["States"]["Each table"]["ItemProcessor"], true));
     let loads = visit_all(&stage, true) + per_wave + MAX_TABLES as u64 * per_table;
     let upkeep = loads + per_wave + MAX_ROLLUPS as u64 * per_table;
+    let loads = loads + per_wave + MAX_CHECKED_TABLES as u64 * per_table;
     // Each mart is exported too, and then the lake is crawled.
     let derives = visit_all(&stage, true) + (MAX_DERIVED as u64 + 2) * (per_wave + 2 * per_table);
 

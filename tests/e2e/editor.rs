@@ -21,6 +21,7 @@ pub fn schema_file(path: &str) -> PathBuf {
     let name = match path.split_once('/') {
         None => "project",
         Some(("sources", _)) => "source",
+        Some(("lookups", _)) => "lookup",
         Some(_) => "mart",
     };
     lab::repository().join(format!("crates/cli/editor/.schemas/{name}.json"))
@@ -37,6 +38,7 @@ fn the_schemas_have_the_parsers_keys_words_and_bounds() {
         ("nightshift.yaml", vec![settings]),
         ("sources/s.yaml", vec![source("postgres"), source("files")]),
         ("marts/m.yaml", vec![rollup]),
+        ("lookups/l.yaml", vec![json!({})]),
     ] {
         let schema: Value = serde_json::from_slice(&std::fs::read(schema_file(path)).unwrap()).unwrap();
         compared += Walk { schema: &schema, path, samples }.compare(&schema, &[]);
@@ -99,7 +101,8 @@ impl Walk<'_> {
             });
             *slot = value.clone();
             let files = [("nightshift.yaml", "version: 1\nname: p".to_owned()), (self.path, file.to_string())];
-            let files = Files { files: files.into_iter().map(|(path, text)| (path.to_owned(), text)).collect() };
+            let files = files.into_iter().chain([("lookups/l.csv", "id".to_owned())]);
+            let files = Files::from_iter(files);
             format!("{}\n", nightshift_project::parse(&files).err().unwrap_or_default())
         };
         self.samples.iter().map(of_sample).collect()

@@ -43,9 +43,7 @@ fn on_the_emulator() {
     let settings = json!({ "version": 1, "name": "emulated", "environments": { "dev": environment } }).to_string();
     let files =
         [(SETTINGS_FILE, &*settings), ("sources/pg.yaml", "type: postgres"), ("sources/maria.yaml", "type: mysql")];
-    let project =
-        nightshift_project::parse(&Files { files: files.map(|(path, text)| (path.into(), text.into())).into() })
-            .unwrap();
+    let project = nightshift_project::parse(&Files::from_iter(files)).unwrap();
     Deployed::beside(&project, "dev", &lab().config, &|| lab().with_emulator_as_account(lab::nightshift())).play();
 }
 
@@ -55,11 +53,12 @@ fn on_the_named_environment() {
         .map(|part| std::env::var(format!("NIGHTSHIFT_TEST_{part}")).expect("`make test-aws` sets this"));
     let folder = Path::new(&folder);
     let sources = std::fs::read_dir(folder.join("sources")).into_iter().flatten();
-    let sources =
-        sources.map(|entry| entry.unwrap().file_name().into_string().unwrap()).filter(|name| Files::is_read(name));
+    let sources = sources
+        .map(|entry| entry.unwrap().file_name().into_string().unwrap())
+        .filter(|name| Files::is_read("sources", name));
     let paths = sources.map(|name| format!("sources/{name}")).chain([SETTINGS_FILE.to_owned()]);
     let files = paths.map(|path| (path.clone(), std::fs::read_to_string(folder.join(path)).unwrap())).collect();
-    let project = nightshift_project::parse(&Files { files }).unwrap();
+    let project = nightshift_project::parse(&Files { files, environment: Some(name.clone()) }).unwrap();
     let region = project.environments.get(&name).expect("the project has no such environment").region.clone();
     let config = block_on(nightshift_aws::config_loader().region(Region::new(region)).load());
     Deployed::beside(&project, &name, &config, &|| Command::new(&program)).play();

@@ -1,11 +1,9 @@
 //! `doctor`, `plan` and `report`: the commands that only look.
 
-use std::path::Path;
-use std::process::Command;
-
 use libtest_mimic::Trial;
 use serde_json::Value;
 
+use crate::support::browser::rendered;
 use crate::support::{Site, assert_has, block_on, lab, wait_until};
 
 pub fn trials() -> Vec<Trial> {
@@ -60,23 +58,6 @@ fn plan_tells_what_the_next_run_does_and_changes_nothing() {
     assert_has(&text(&steps()[0], "action"), "updated_at >= 2026-01-01");
 }
 
-/// The page as Chromium holds it once it has loaded. A screenshot is left beside the file.
-fn rendered(page: &Path) -> String {
-    // Chromium has no sandbox for root, which many containers run as.
-    let is_root = Command::new("id").arg("-u").output().unwrap().stdout == b"0\n";
-    let output = Command::new("chromium")
-        .args(["--headless", "--disable-gpu", "--disable-background-networking", "--disable-component-update"])
-        .args(["--no-first-run", "--host-resolver-rules=MAP * ~NOTFOUND", "--window-size=1200,1300", "--dump-dom"])
-        .args(is_root.then_some("--no-sandbox"))
-        .arg(format!("--user-data-dir={}", page.with_extension("profile").display()))
-        .arg(format!("--screenshot={}", page.with_extension("png").display()))
-        .arg(page)
-        .output()
-        .expect("chromium is installed");
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap()
-}
-
 fn a_browser_shows_the_reports_names_and_messages_as_text() {
     let site = Site::with_orders("reported", 3);
     site.write("marts/counted.sql", "SELECT COUNT(*) AS n FROM original.orders");
@@ -86,7 +67,7 @@ fn a_browser_shows_the_reports_names_and_messages_as_text() {
     site.write("marts/tags.yaml", "checks: [{sql: SELECT * FROM mart.tags, name: </td><script>alert(1)</script>}]");
     site.fails(&["run"]);
     site.succeeds(&["report"]);
-    let page = rendered(&site.folder.join("report.html"));
+    let page = rendered(&site.folder.join("report.html"), "");
     for shown in ["&lt;/td&gt;&lt;script&gt;alert(1)", "&lt;img src=x&gt;", "reported_mart.counted", "<svg"] {
         assert_has(&page, shown);
     }

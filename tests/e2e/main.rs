@@ -6,6 +6,7 @@ mod access;
 mod alerts;
 mod aws_answers;
 mod commands;
+mod dbt;
 mod definitions;
 mod deploy;
 mod economy;
@@ -21,6 +22,7 @@ mod lake;
 mod long_work;
 mod manual;
 mod marts;
+mod modelling;
 mod modes;
 mod mysql;
 mod nested;
@@ -87,6 +89,8 @@ fn main() -> ExitCode {
         deploy::trials,
         environment::trials,
         pagila::trials,
+        dbt::trials,
+        modelling::trials,
         upgrade::trials,
         mysql::trials,
         pooler::trials,

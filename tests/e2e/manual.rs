@@ -47,6 +47,7 @@ fn each_file_in_the_manual_is_sound() {
     assert!(examples.len() > 8);
     let mut others: BTreeMap<_, _> = examples.iter().rev().cloned().collect();
     others.insert("marts/sales.sql".into(), "SELECT * FROM original.orders".into());
+    others.insert("lookups/regions.csv".into(), "code,opened\n01,2026-01-31\n".into());
     for (name, text) in &examples {
         let folder = tempfile::tempdir().unwrap();
         for (name, text) in others.iter().chain([(name, text)]) {
@@ -116,7 +117,7 @@ fn settings_of(schema: &Value) -> Vec<String> {
 
 fn the_manual_has_the_schemas_settings_and_no_others() {
     let read = |file| serde_json::from_slice(&std::fs::read(crate::editor::schema_file(file)).unwrap()).unwrap();
-    let schemas: [Value; 3] = ["nightshift.yaml", "sources/s.yaml", "marts/m.yaml"].map(read);
+    let schemas: [Value; 4] = ["nightshift.yaml", "sources/s.yaml", "marts/m.yaml", "lookups/l.yaml"].map(read);
     let settings: BTreeSet<_> = schemas.iter().flat_map(settings_of).collect();
     let manual: String = pages().iter().map(|page| std::fs::read_to_string(page).unwrap() + "\n").collect();
     let words_in_code = |text: &str| -> Vec<String> {

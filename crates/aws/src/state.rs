@@ -133,8 +133,19 @@ impl State {
         Ok(outcomes.into_iter().map(|(_, outcome)| (outcome.subject.clone(), outcome)).collect())
     }
 
-    pub async fn outcome(&self, project: &str, run: &str, table: &TableName) -> Result<Option<Outcome>> {
-        Ok(self.documents.read(outcome_key(project, run, &table.to_string())).await?.value)
+    pub async fn of_tables<'a>(
+        &self,
+        tables: impl IntoIterator<Item = &'a TableName, IntoIter: Send>,
+    ) -> Result<BTreeMap<TableName, TableState>> {
+        let mut states = BTreeMap::new();
+        for table in tables {
+            states.insert(table.clone(), self.table(table).await?);
+        }
+        Ok(states)
+    }
+
+    pub async fn outcome(&self, project: &str, run: &str, subject: &Subject) -> Result<Option<Outcome>> {
+        Ok(self.documents.read(outcome_key(project, run, &subject.to_string())).await?.value)
     }
 
     /// Whether `finish` has already failed this pass.

@@ -54,8 +54,35 @@ pub enum Command {
         #[arg(long, value_name = "PATH")]
         input: Option<PathBuf>,
     },
+    /// Bring another tool's project into this one
+    #[command(subcommand)]
+    Import(ImportCommand),
     /// Check the project's files, offline
     Check,
+    /// Print a model's rows from the files as they now are, and publish nothing
+    #[command(after_help = "Example:\n  nightshift show daily_sales --limit 5")]
+    Show {
+        name: String,
+        /// How many rows at most
+        #[arg(long, default_value_t = 20, value_parser = clap::value_parser!(u32).range(..=100_000))]
+        limit: u32,
+    },
+    /// Run the checks on the tables as they are, and show some rows that fail
+    #[command(after_help = "Example:\n  nightshift test --select tag:finance")]
+    Test(Selection),
+    /// List the models and marts that the project no longer has, and drop them
+    #[command(after_help = "Example:\n  nightshift prune --env prod --yes")]
+    Prune {
+        /// Drop them without asking. Without this or a terminal, they are only listed
+        #[arg(long, short)]
+        yes: bool,
+    },
+    /// Write one HTML page of all tables: columns, descriptions, checks and lineage
+    #[command(after_help = "Example:\n  nightshift catalog --env prod --to catalog.html")]
+    Catalog {
+        #[arg(long, value_name = "FILE", default_value = "catalog.html")]
+        to: PathBuf,
+    },
     /// Show what the next run would do, and change nothing
     #[command(after_help = "Examples:\n  nightshift plan --select orders --sql\n  nightshift plan --egress")]
     Plan(PlanOptions),
@@ -106,7 +133,7 @@ pub enum Command {
     /// Read a range of the cursor again, leaving the watermark alone
     #[command(after_help = "Example:\n  nightshift backfill --from 2026-12-01 --to 2026-12-08 --select orders")]
     Backfill(BackfillOptions),
-    /// Read a table anew; readers keep the old rows until it is done
+    /// Read a table anew, or build an incremental mart from nothing; readers keep the old rows until it is done
     #[command(after_help = "Example:\n  nightshift reload orders")]
     Reload(ReloadOptions),
     /// Compare tables with their sources, and name the rows that differ
@@ -172,6 +199,17 @@ pub enum Example {
 }
 
 #[derive(Subcommand)]
+pub enum ImportCommand {
+    /// Write a dbt project's models, macros, tests, seeds and snapshots into this project, and list what is left out
+    #[command(after_help = "Example:\n  nightshift import dbt ../analytics")]
+    Dbt {
+        /// The folder of dbt_project.yml
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+    },
+}
+
+#[derive(Subcommand)]
 pub enum LocalCommand {
     /// Start the stack on loopback, installing its tools the first time
     Up,
@@ -210,9 +248,21 @@ pub struct RunOptions {
     /// The run's logical time, such as 2026-12-25T02:00:00+09:00 [default: now]
     #[arg(long, value_name = "TIME")]
     pub at: Option<String>,
-    /// Only these tables, and what depends on them
+    #[command(flatten)]
+    pub selection: Selection,
+}
+
+#[derive(Args)]
+pub struct Selection {
+    /// Only these tables, and what depends on them. A name may be a glob, a folder or tag:NAME
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     pub select: Vec<String>,
+    /// Without what depends on them
+    #[arg(long, requires = "select")]
+    pub only: bool,
+    /// With what they depend on
+    #[arg(long, requires = "select")]
+    pub upstream: bool,
 }
 
 #[derive(Args)]

@@ -84,7 +84,7 @@ fn inquiries(
 /// On AWS it is the function's own way to the source that matters.
 async fn local_url(global: &Global, stack: &Stack, source: &SourceSpec) -> anyhow::Result<Option<String>> {
     let Some(local) = &stack.local else { return Ok(None) };
-    crate::source::url(&Folder::open(&global.project)?, source, Some(local)).await
+    crate::source::url(&Folder::open(global)?, source, Some(local)).await
 }
 
 async fn through_stack(stack: &Stack, inquiry: &Inquiry) -> anyhow::Result<Examination> {

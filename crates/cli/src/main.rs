@@ -1,7 +1,9 @@
 //! The `nightshift` command. Progress goes to stderr and results to stdout.
 
+mod answers;
 mod arguments;
 mod binaries;
+mod breakage;
 mod commands;
 mod deployment;
 mod examine;
@@ -9,6 +11,7 @@ mod folder;
 mod follow;
 mod local;
 mod local_files;
+mod lookups;
 mod output;
 mod outputs;
 mod page;
@@ -30,7 +33,7 @@ use nightshift_core::command::LOCAL_ENVIRONMENT;
 use nightshift_core::failure::{Failure, Kind};
 use nightshift_project::problem::Problems;
 
-use crate::arguments::{Arguments, Command, Global};
+use crate::arguments::{Arguments, Command, Global, ImportCommand};
 use crate::usage::Usage;
 
 #[tokio::main]
@@ -57,8 +60,8 @@ async fn main() -> ExitCode {
 
 async fn dispatch(global: &Global, command: Command) -> anyhow::Result<ExitCode> {
     use commands::{
-        check, deploy, dialect, discover, doctor, egress, extract, history, init, locks, plan, report, restore, run,
-        sql, status, verify,
+        catalog, check, deploy, dialect, discover, doctor, egress, extract, history, import, init, locks, plan, prune,
+        report, restore, run, show, sql, status, test, verify,
     };
     match command {
         Command::Run { options, consent } => return run::run(global, options, consent).await,
@@ -82,7 +85,12 @@ async fn dispatch(global: &Global, command: Command) -> anyhow::Result<ExitCode>
             clap_complete::generate(shell, &mut Arguments::command(), "nightshift", &mut script);
             output::line(String::from_utf8_lossy(&script));
         }
-        Command::Check => check::check(global)?,
+        Command::Import(ImportCommand::Dbt { folder }) => import::dbt(global, &folder)?,
+        Command::Check => check::check(global).await?,
+        Command::Show { name, limit } => show::show(global, &name, limit).await?,
+        Command::Test(selection) => return test::test(global, selection).await,
+        Command::Prune { yes } => return prune::prune(global, yes).await,
+        Command::Catalog { to } => catalog::catalog(global, &to).await?,
         Command::Extract { table, to, input } => extract::extract(global, &table, &to, input.as_deref()).await?,
         Command::Local(command) => commands::local::local(global, command).await?,
         Command::Deploy(options) => deploy::deploy(global, options).await?,

@@ -32,6 +32,7 @@ pub struct Report {
     pub ended: Option<Timestamp>,
     pub execution: String,
     pub tables: Vec<TableReport>,
+    pub checks: Vec<TableReport>,
     pub upkeep: Vec<TableReport>,
     pub exports: Vec<TableReport>,
     pub crawl: Option<TableReport>,
@@ -189,16 +190,19 @@ impl Report {
                     (outcome.status, outcome.reason, outcome.failure) = (status, Some(reason), failure);
                 }
                 let report = |mut task: nightshift_core::run::plan::Task| {
-                    task.inputs.retain(|input| task.work != Work::Upkeep || *input != task.subject.table);
+                    task.inputs.retain(|input| {
+                        !matches!(task.work, Work::Upkeep | Work::Check(_)) || *input != task.subject.table
+                    });
                     Some(TableReport::new(outcomes.remove(&task.subject)?, task.inputs))
                 };
                 plan.tasks.into_iter().filter_map(report).collect()
             }
             None => outcomes.into_values().map(|outcome| TableReport::new(outcome, Vec::new())).collect(),
         };
-        let [upkeep, exports, mut crawl] = [SideTask::Upkeep, SideTask::Export, SideTask::Crawl].map(|side_task| {
-            all.extract_if(.., |report| report.subject.side_task == Some(side_task)).collect::<Vec<_>>()
-        });
+        let [checks, upkeep, exports, mut crawl] =
+            [SideTask::Checks, SideTask::Upkeep, SideTask::Export, SideTask::Crawl].map(|side_task| {
+                all.extract_if(.., |report| report.subject.side_task == Some(side_task)).collect::<Vec<_>>()
+            });
         let (kind, RunRecord { run, at, started, ended, .. }) = (record.kind(), record);
         let (crawl, cost) = (crawl.pop(), stack.project.prices.cost(usage, glue));
         Ok(Self {
@@ -211,6 +215,7 @@ impl Report {
             ended,
             execution,
             tables: all,
+            checks,
             upkeep,
             exports,
             crawl,
@@ -219,9 +224,9 @@ impl Report {
         })
     }
 
-    /// The tables, and then their upkeep and exports.
+    /// The tables, and then their checks, upkeep and exports.
     pub fn all(&self) -> impl Iterator<Item = &TableReport> {
-        self.tables.iter().chain(&self.upkeep).chain(&self.exports).chain(&self.crawl)
+        self.tables.iter().chain(&self.checks).chain(&self.upkeep).chain(&self.exports).chain(&self.crawl)
     }
 
     pub fn total(&self) -> Counts {

@@ -82,7 +82,7 @@ pub struct Stack {
 
 impl Stack {
     pub async fn open(global: &Global) -> anyhow::Result<Self> {
-        let project = crate::folder::settings(&global.project)?;
+        let project = crate::folder::settings(global)?;
         let (environment, local, config, outputs, warehouse) = match Remote::chosen(global, &project).await? {
             Some(remote) => {
                 let (outputs, settings) = (remote.outputs().await?, remote.settings.warehouse.clone());
@@ -126,7 +126,7 @@ impl Stack {
     /// On AWS, what `deploy` published. On a laptop, the folder as it now is.
     pub async fn current_project(&self, global: &Global) -> anyhow::Result<Project> {
         if self.local.is_some() {
-            return Ok(Folder::open(&global.project)?.project);
+            return Ok(Folder::open(global)?.project);
         }
         let name = &self.project.name;
         Ok(projects::load(&self.bucket, name, &projects::current_hash(&self.bucket, name).await?).await?)

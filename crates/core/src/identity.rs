@@ -9,9 +9,10 @@ use serde_json::{Value, json};
 use siphasher::sip::SipHasher13;
 
 use crate::name::{Ident, TableName};
-use crate::spec::checks::Check;
+use crate::spec::checks::{Check, SourceChecks};
 use crate::spec::columns::{ColumnSpec, Columns, Unread};
-use crate::spec::derived::{Body, DerivedSpec, Export};
+use crate::spec::derived::{Body, DerivedSpec, Export, History, Incremental, Lookup};
+use crate::spec::description::Description;
 use crate::spec::files::{ColumnReading, LatestBy, Reading, RemovedFiles};
 use crate::spec::grantee::Grantee;
 use crate::spec::kind::SourceKind;
@@ -56,6 +57,8 @@ pub fn of_load(spec: &LoadSpec) -> String {
     let choosing = spec.kind.files().map(|files| (&files.latest_by, files.removed_files));
     let choosing = choosing.filter(|stated| *stated != (&LatestBy::Unstated, RemovedFiles::Unstated));
     inputs.extend(choosing.map(|stated| json!(["files", stated])));
+    inputs.extend(spec.loaded_at.then(|| json!("loaded_at")));
+    inputs.extend(spec.history.iter().map(|history| json!(["history", history.untracked])));
     fingerprint(&inputs)
 }
 
@@ -70,19 +73,66 @@ pub fn of_grants(grants: &[Grantee]) -> String {
 
 /// A model or a mart, with the definitions of the views that it reads.
 pub fn of_definition(spec: &DerivedSpec, views: &[&String]) -> String {
-    let DerivedSpec { table, file, body, layout: storage, inputs, is_volatile, checks, grants, export: _ } = spec;
-    let body = match body {
-        Body::View(query) => json!({"view": query}),
-        Body::Table(query) => json!({"table": query}),
-        Body::Rollup(spec) => json!({"rollup": rollup(spec)}),
-    };
-    let check = |Check { rule, name, warns }: &Check| json!({"rule": rule, "name": name, "warns": warns});
-    let own = json!({
-        "table": table, "file": file, "body": body, "layout": layout(storage), "inputs": inputs,
+    #[rustfmt::skip]
+    let DerivedSpec {
+        table, file, body: stated, layout: storage, inputs, is_volatile, checks, grants,
+        export: _, checked_against: _, description: _,
+    } = spec;
+    let mut own = json!({
+        "table": table, "file": file, "body": body(stated), "layout": layout(storage), "inputs": inputs,
         "is_volatile": is_volatile, "checks": checks.iter().map(check).collect::<Value>(), "grants": grants,
         "export": null,
     });
+    if let Body::Incremental(incremental) = stated {
+        own["keeps_rows"] = incremental.keeps_rows.into();
+    }
     fingerprint(&json!([own, views]))
+}
+
+/// The part of a definition that decides the rows and how they are stored, with that of the views that they come from.
+pub fn of_rows(spec: &DerivedSpec, views: &[&String]) -> String {
+    fingerprint(&json!([body(&spec.body), layout(&spec.layout), views]))
+}
+
+/// The definition of some rows, with the epochs of the tables that they come from.
+pub fn of_epoch(definition: &str, epochs: &[String]) -> String {
+    fingerprint(&json!([definition, epochs]))
+}
+
+pub fn of_description(description: &Description) -> Option<String> {
+    (!description.is_empty()).then(|| fingerprint(&json!([description.table, description.columns])))
+}
+
+pub fn of_source_checks(SourceChecks { description, checks, .. }: &SourceChecks) -> String {
+    fingerprint(&json!([of_description(description), checks.iter().map(check).collect::<Value>()]))
+}
+
+fn check(Check { rule, name, warns, filter }: &Check) -> Value {
+    let mut inputs = json!({"rule": rule, "name": name, "warns": warns});
+    if let Some(filter) = filter {
+        inputs["where"] = json!(filter);
+    }
+    inputs
+}
+
+fn body(body: &Body) -> Value {
+    match body {
+        Body::View(query) => json!({"view": query}),
+        Body::Table(query) => json!({"table": query}),
+        Body::Rollup(spec) => json!({"rollup": rollup(spec)}),
+        Body::Incremental(incremental) => {
+            let Incremental { whole, increment, key, keeps_rows: _ } = incremental.as_ref();
+            json!({"incremental": [whole, increment, key]})
+        }
+        Body::History(history) => {
+            let History { select, key, tracking, keeps_rows } = history.as_ref();
+            json!({"history": [select, key, tracking, keeps_rows]})
+        }
+        Body::Lookup(lookup) => {
+            let Lookup { text, reading: spec, types } = lookup.as_ref();
+            json!({"lookup": [text, spec.kind.files().map(|files| reading(&files.reading)), types]})
+        }
+    }
 }
 
 /// All that calls for a rollup to be made anew.

@@ -92,6 +92,11 @@ pub fn removed_rows(table: &TableName, batch: BatchId) -> String {
     format!("removed/{}/rows/{}/", table_segment(table), batch.in_order())
 }
 
+/// What one holder stages of a lookup.
+pub fn lookup(table: &TableName, token: u64) -> String {
+    format!("work/batches/_lookups/{}/{token}/", table_segment(table))
+}
+
 pub fn restore_manifests(table: &TableName, token: u64) -> String {
     format!("work/restores/{}/{token}", table_segment(table))
 }

@@ -1,33 +1,58 @@
-//! A model's or a mart's `checks:`.
+//! A table's `checks:`.
 
-use nightshift_core::name::{Ident, TableName};
+use nightshift_core::name::Ident;
 use nightshift_core::spec::checks::{Check, Rule};
+use nightshift_core::spec::query::{Fragment, Query};
 use serde::Deserialize;
 
-use crate::query::{self, Select};
-use crate::yaml::{Checker, Entries, Names, Setting, Spanned};
+use crate::known::{Known, Reads, Role, Written};
+use crate::yaml::{Checker, Entries, Names, Setting, Spanned, line};
 
 const MAX_CHECKS: usize = 200;
+/// Makes a SELECT of a condition.
+const BEFORE_FILTER: &str = "SELECT 1 WHERE ";
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct CheckYaml {
     unique: Setting<Names>,
     not_null: Setting<Names>,
     accepted_values: Setting<Entries<Vec<String>>>,
+    relationships: Setting<Entries<String>>,
+    fresh: Setting<Entries<String>>,
     min_rows: Setting<u64>,
-    max_shrink: Setting<String>,
+    pub max_shrink: Setting<String>,
     sql: Setting<String>,
+    #[serde(rename = "where")]
+    filter: Setting<String>,
     name: Option<String>,
     #[serde(default)]
     warn: bool,
 }
 
-/// The checks, and the SQL among them with its line, so that what it reads can be looked up.
-pub fn read(check: &mut Checker, table: &TableName, yaml: &[Spanned<CheckYaml>]) -> (Vec<Check>, Vec<(u64, Select)>) {
-    let (mut checks, mut selects) = (Vec::new(), Vec::new());
+/// `of` says which table they are of. Adds what they read to `reads`.
+pub fn read(
+    check: &mut Checker,
+    known: &Known,
+    of: Written,
+    yaml: &[Spanned<CheckYaml>],
+    reads: &mut Reads,
+) -> Vec<Check> {
+    let mut checks = Vec::new();
     for entry in yaml {
-        let CheckYaml { unique, not_null, accepted_values, min_rows, max_shrink, sql, name, warn } = &entry.value;
+        let CheckYaml {
+            unique,
+            not_null,
+            accepted_values,
+            relationships,
+            fresh,
+            min_rows,
+            max_shrink,
+            sql,
+            filter,
+            name,
+            warn,
+        } = &entry.value;
         let mut rules = Vec::new();
         rules.extend(unique.as_ref().map(|names| Rule::Unique(columns(check, names))));
         rules.extend(not_null.as_ref().map(|names| Rule::NotNull(columns(check, names))));
@@ -37,26 +62,62 @@ pub fn read(check: &mut Checker, table: &TableName, yaml: &[Spanned<CheckYaml>])
             }
             rules.extend(check.parse(column, &column.value).map(|column| Rule::AcceptedValues(column, values.clone())));
         }
+        for (column, parent) in relationships.iter().flat_map(|setting| &setting.value.0) {
+            let form = || format!("`{parent}` is not a column with its table and schema, such as mart.users.id");
+            let rule = parent.rsplit_once('.').filter(|(table, _)| table.contains('.')).ok_or_else(form).and_then(
+                |(table, key)| {
+                    let parent = known.table(table, of.table, reads)?;
+                    Ok(Rule::Relationship { column: column.value.parse()?, parent, parent_column: key.parse()? })
+                },
+            );
+            rules.extend(rule.map_err(|why| check.error(column, why)));
+        }
+        for (column, within) in fresh.iter().flat_map(|setting| &setting.value.0) {
+            let parsed = check.parse(column, &column.value).zip(check.parse(column, within));
+            rules.extend(parsed.map(|(column, within)| Rule::Fresh(column, within)));
+        }
         rules.extend(min_rows.as_ref().map(|rows| Rule::MinRows(rows.value)));
         rules.extend(max_shrink.as_ref().map(|share| Rule::MaxShrink(hundredths_of_percent(check, share))));
-        if let Some(sql) = sql {
-            match query::read(&sql.value, Some(table)) {
-                Ok(select) => {
-                    rules.push(Rule::Sql(select.query.clone()));
-                    selects.push((crate::yaml::line(sql), select));
-                }
-                Err(mistake) => check.error(sql, format!("the check's `sql` is wrong: {}", mistake.message)),
-            }
-        } else if rules.is_empty() {
-            check.error(entry, "a check is one of unique, not_null, accepted_values, min_rows, max_shrink and sql");
+        if sql.is_some() || max_shrink.is_some() {
+            check.misplaced("where", filter, "checks other than `sql` and `max_shrink`");
         }
-        checks.extend(rules.into_iter().map(|rule| Check { rule, name: name.clone(), warns: *warn }));
+        let is_stated =
+            sql.is_some() || [relationships, fresh].into_iter().flatten().any(|setting| !setting.value.0.is_empty());
+        if rules.is_empty() && !is_stated {
+            let kinds = "unique, not_null, accepted_values, relationships, fresh, min_rows, max_shrink and sql";
+            check.error(entry, format!("a check is one of {kinds}"));
+        }
+        let mut query = |lead: &str, setting: &Setting<String>| {
+            let setting = setting.as_ref()?;
+            let written = Written {
+                text: &format!("{lead}{}", setting.value),
+                path: check.file,
+                line: Some(line(setting)),
+                ..of
+            };
+            Some(known.read(written, Role::Check, reads, check.problems)?.0)
+        };
+        rules.extend(query("", sql).map(Rule::Sql));
+        let filter = query(BEFORE_FILTER, filter).map(condition);
+        checks.extend(rules.into_iter().map(|rule| Check {
+            rule,
+            name: name.clone(),
+            warns: *warn,
+            filter: filter.clone(),
+        }));
         if checks.len() > MAX_CHECKS {
             check.error(entry, format!("a table has at most {MAX_CHECKS} checks"));
             break;
         }
     }
-    (checks, selects)
+    checks
+}
+
+fn condition(mut select: Query) -> Query {
+    if let Some(Fragment::Text(first)) = select.0.first_mut() {
+        *first = first.trim_start_matches(BEFORE_FILTER.trim_end()).trim_start().to_owned();
+    }
+    select
 }
 
 fn columns(check: &mut Checker, names: &Spanned<Names>) -> Vec<Ident> {

@@ -26,6 +26,7 @@ pub struct ColumnYaml {
     encoding: Setting<String>,
     optional: Setting<bool>,
     unix_time: Setting<String>,
+    description: Setting<String>,
 }
 
 #[derive(Clone, Copy)]
@@ -43,6 +44,14 @@ enum Entry {
 fn treatments() -> Vec<(&'static str, Treatment)> {
     let read = Policy::ALL.map(|policy| (policy.name(), Treatment::Read(policy)));
     read.into_iter().chain([("drop", Treatment::Drop), ("retired", Treatment::Retire)]).collect()
+}
+
+pub fn descriptions(yaml: &Setting<ColumnsYaml>) -> impl Iterator<Item = (&Spanned<String>, &Setting<String>)> {
+    let entries =
+        yaml.iter().filter_map(|yaml| if let WordOr::Long(entries) = &yaml.value { Some(&entries.0) } else { None });
+    entries
+        .flatten()
+        .filter_map(|(name, form)| if let WordOr::Long(long) = form { Some((name, &long.description)) } else { None })
 }
 
 /// Also gives the settings that columns of files have of their own.

@@ -3,68 +3,26 @@
 mod checks;
 mod columns;
 mod connection;
+pub mod dbt;
 mod derived;
+mod description;
+mod environments;
 mod files;
 pub mod folder;
 mod graph;
+mod known;
+mod layers;
+mod lookup;
+mod materialized;
 pub mod problem;
 mod query;
+mod reader;
+pub mod rewrite;
 mod rollup;
 mod settings;
 mod source;
+mod template;
 pub mod writes;
 mod yaml;
 
-use jiff::tz::TimeZone;
-use nightshift_core::spec::derived::Body;
-use nightshift_core::spec::lake::LakeSpec;
-use nightshift_core::spec::load::LoadSpec;
-use nightshift_core::spec::project::Project;
-use nightshift_core::spec::source::SourceSpec;
-
-use crate::folder::Files;
-use crate::problem::Problems;
-
-pub fn parse(files: &Files) -> Result<Project, Problems> {
-    Ok(parse_with_warnings(files)?.0)
-}
-
-/// A table that takes all columns of the files under `from`, with nothing but its source's `defaults`.
-pub fn table_of_all_files(
-    files: &Files,
-    project: &Project,
-    source: &SourceSpec,
-    from: &str,
-) -> Result<LoadSpec, Problems> {
-    let mut problems = Problems::default();
-    let spec = source::of_all_files(files, project, source, from, &mut problems);
-    spec.filter(|_| !problems.has_errors()).ok_or(problems)
-}
-
-pub fn parse_with_warnings(files: &Files) -> Result<(Project, Problems), Problems> {
-    let mut problems = Problems::default();
-    let (project, grants) = settings::read(files, &mut problems).unzip();
-    let schemas = project.as_ref().map(|project| project.schemas.clone()).unwrap_or_default();
-    let (grants, zone) =
-        (grants.unwrap_or_default(), project.as_ref().and_then(|project| project.timezone.iana_name()));
-    let timezone = project.as_ref().map_or(TimeZone::UTC, |project| project.timezone.clone());
-    let sources = source::read_all(files, &schemas.original, &timezone, &mut problems);
-    let around =
-        derived::Surroundings { schemas: &schemas, sources: &sources, grants: &grants, zone: zone.unwrap_or("UTC") };
-    let derived = derived::read_all(files, &around, &mut problems);
-    let Some(project) = project.filter(|_| !problems.has_errors()) else { return Err(problems) };
-    let mut loads = sources.loads;
-    for load in &mut loads {
-        load.grants.extend(grants.original.iter().cloned());
-        load.rollups.extend(derived.iter().filter_map(|spec| match &spec.body {
-            Body::Rollup(rollup) if rollup.grain.from == load.table => {
-                Some((spec.table.clone(), rollup.columns_read()))
-            }
-            _ => None,
-        }));
-    }
-    let fills_lake = loads.iter().any(|load| load.lake || load.retain.is_some())
-        || derived.iter().any(|spec| spec.export.is_some_and(|export| export.lake));
-    let lake = project.lake.clone().or_else(|| fills_lake.then(|| LakeSpec::new(schemas.lake)));
-    Ok((Project { sources: sources.specs, loads, derived, lake, ..project }, problems))
-}
+pub use crate::reader::{parse, parse_with_warnings, table_of_all_files};

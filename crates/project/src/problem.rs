@@ -29,6 +29,10 @@ impl Problems {
         self.0.insert(problem);
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = &Problem> {
+        self.0.iter()
+    }
+
     pub fn has_errors(&self) -> bool {
         self.0.iter().any(|problem| problem.is_error)
     }

@@ -1,7 +1,7 @@
 //! Reads a model's SQL to learn its inputs. Redshift gets the text as written, never a reprint.
 
 use std::collections::HashSet;
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 use std::str::CharIndices;
 use std::sync::LazyLock;
 
@@ -16,7 +16,7 @@ use sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
 pub const MAX_SELECT_BYTES: usize = 180_000;
 const MAX_NESTING: usize = 200;
 /// A chain such as `a + b + ...` makes a tree as deep as the text is long.
-pub const PARSER_STACK_BYTES: usize = 256 << 20;
+const PARSER_STACK_BYTES: usize = 256 << 20;
 
 /// What SQL may name after a colon.
 const VALUES: [(&str, Fragment); 4] = [
@@ -43,6 +43,8 @@ pub struct Reference {
     pub line: u64,
     /// It begins with the name of another item of FROM, so it may be an array in that.
     pub may_be_nested: bool,
+    pub place: Range<Location>,
+    pub has_alias: bool,
 }
 
 pub struct Select {
@@ -52,11 +54,20 @@ pub struct Select {
     pub references: Vec<Reference>,
     /// Why the SQL could not be parsed. `references` is then every `a.b` in it.
     pub unparsed: Option<Mistake>,
+    /// A WITH clause has the name of the table that it checks.
+    pub shadows_own: bool,
 }
 
 pub struct Mistake {
     pub line: u64,
     pub message: String,
+}
+
+/// Nothing if no such thread could be had.
+pub fn on_deep_stack<T: Send>(work: impl FnOnce() -> T + Send) -> Option<T> {
+    std::thread::scope(|scope| {
+        std::thread::Builder::new().stack_size(PARSER_STACK_BYTES).spawn_scoped(scope, work).ok()?.join().ok()
+    })
 }
 
 /// A check's SQL names its `own` table, which is not one of its references.
@@ -71,7 +82,7 @@ pub fn read(text: &str, own: Option<&TableName>) -> Result<Select, Mistake> {
         Err(error) => {
             let unparsed = Some(Mistake { line: error.location.line, message: error.message });
             let query = Query(vec![Fragment::Text(text.trim_end().to_owned())]);
-            return Ok(Select { query, is_volatile: true, references: Vec::new(), unparsed });
+            return Ok(Select { query, is_volatile: true, references: Vec::new(), unparsed, shadows_own: false });
         }
     };
     let words: Vec<_> = tokens.into_iter().filter(|token| !matches!(token.token, Token::Whitespace(_))).collect();
@@ -81,13 +92,6 @@ pub fn read(text: &str, own: Option<&TableName>) -> Result<Select, Mistake> {
         return mistake(extra.span.start.line, "a second statement begins here, but the file holds one SELECT");
     }
     let Some(first) = select.first() else { return mistake(1, "the file is empty, but should hold one SELECT") };
-    if let Some(pair) = select.windows(2).find(|pair| pair[0].token == Token::LBrace && pair[1].token == Token::LBrace)
-    {
-        return mistake(
-            pair[0].span.start.line,
-            "there are no templates here. Name inputs in plain SQL, such as `FROM original.orders`, and the run's day as `:run_date`",
-        );
-    }
     if let Some((line, name)) = select.windows(2).find_map(unknown_value) {
         let known = VALUES.map(|(name, _)| format!("`:{name}`")).join(", ");
         return mistake(line, &format!("`:{name}` is not a value that a run gives. There are {known}"));
@@ -110,7 +114,8 @@ pub fn read(text: &str, own: Option<&TableName>) -> Result<Select, Mistake> {
                 .references
                 .retain(|reference| !matches!(reference.parts.as_slice(), [name] if tables.ctes.contains(name)));
             let is_volatile = reads_clock || tables.calls_unknown;
-            Ok(Select { query, is_volatile, references: others(tables.references), unparsed: None })
+            let shadows_own = own.is_some_and(|own| tables.ctes.contains(own.name.as_str()));
+            Ok(Select { query, is_volatile, references: others(tables.references), unparsed: None, shadows_own })
         }
         Ok(_) => {
             mistake(first.span.start.line, "the file holds one SELECT. Nightshift creates the table or view around it")
@@ -125,6 +130,7 @@ pub fn read(text: &str, own: Option<&TableName>) -> Result<Select, Mistake> {
                 is_volatile: true,
                 references: others(dotted_names(select)),
                 unparsed: Some(Mistake { line, message: message.to_owned() }),
+                shadows_own: false,
             })
         }
     }
@@ -209,19 +215,19 @@ fn reads_clock(words: &[TokenWithSpan]) -> bool {
 }
 
 /// Turns the tokenizer's lines and columns into byte offsets, in one pass over the text.
-struct Offsets<'a> {
+pub struct Offsets<'a> {
     rest: CharIndices<'a>,
     line: u64,
     column: u64,
 }
 
 impl<'a> Offsets<'a> {
-    fn new(text: &'a str) -> Self {
+    pub fn new(text: &'a str) -> Self {
         Self { rest: text.char_indices(), line: 1, column: 1 }
     }
 
     /// It never goes back.
-    fn advance_to(&mut self, place: Location) -> usize {
+    pub fn advance_to(&mut self, place: Location) -> usize {
         while (self.line, self.column) < (place.line, place.column) {
             match self.rest.next() {
                 Some((_, '\n')) => (self.line, self.column) = (self.line + 1, 1),
@@ -240,6 +246,8 @@ fn dotted_names(words: &[TokenWithSpan]) -> Vec<Reference> {
             parts: vec![schema.value.to_lowercase(), table.value.to_lowercase()],
             line: three[0].span.start.line,
             may_be_nested: false,
+            place: three[0].span.start..three[2].span.end,
+            has_alias: false,
         }),
         _ => None,
     };
@@ -293,7 +301,9 @@ impl Visitor for Tables {
                 parts.first().is_some_and(|first| self.names.contains(first)),
             );
             self.names.extend(parts.last().filter(|_| alias.is_none()).cloned());
-            self.references.push(Reference { parts, line, may_be_nested });
+            let spans = idents().next().zip(idents().next_back()).map(|(first, last)| first.span.start..last.span.end);
+            let place = spans.unwrap_or(Location::empty()..Location::empty());
+            self.references.push(Reference { parts, line, may_be_nested, place, has_alias: alias.is_some() });
         }
         if let TableFactor::Table { alias, .. } | TableFactor::Derived { alias, .. } = factor {
             self.names.extend(alias.iter().map(|alias| alias.name.value.to_lowercase()));

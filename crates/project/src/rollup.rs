@@ -1,5 +1,7 @@
 //! A mart's `rollup:`.
 
+use std::collections::BTreeMap;
+
 use nightshift_core::name::{Ident, did_you_mean};
 use nightshift_core::spec::load::{LoadSpec, Mode};
 use nightshift_core::spec::rollup::{Aggregate, Grain, IS_FINAL, Measure, PERIOD, RollupSpec};
@@ -30,7 +32,13 @@ pub struct RollupYaml {
 }
 
 impl RollupYaml {
-    pub fn read(&self, check: &mut Checker, loads: &[LoadSpec], zone: &str) -> Option<RollupSpec> {
+    pub fn read(
+        &self,
+        check: &mut Checker,
+        loads: &[LoadSpec],
+        renamed: &BTreeMap<String, Ident>,
+        zone: &str,
+    ) -> Option<RollupSpec> {
         let by = self.by.as_ref().map(|names| check.idents(names)).unwrap_or_default();
         let measures: Vec<_> =
             self.measures.value.0.iter().filter_map(|(name, formula)| measure(check, name, formula)).collect();
@@ -53,7 +61,7 @@ impl RollupYaml {
         let every = check.choice("every", &Some(self.every.clone()), &periods);
         let final_after = self.final_after.as_ref().and_then(|length| check.parse(length, &length.value));
         let time: Ident = check.parse(&self.time, &self.time.value)?;
-        let source = self.source(check, loads, &time)?;
+        let source = self.source(check, loads, renamed, &time)?;
         let spec = RollupSpec {
             grain: Grain {
                 from: source.table.clone(),
@@ -78,9 +86,20 @@ impl RollupYaml {
         Some(spec)
     }
 
-    fn source<'a>(&self, check: &mut Checker, loads: &'a [LoadSpec], time: &Ident) -> Option<&'a LoadSpec> {
+    fn source<'a>(
+        &self,
+        check: &mut Checker,
+        loads: &'a [LoadSpec],
+        renamed: &BTreeMap<String, Ident>,
+        time: &Ident,
+    ) -> Option<&'a LoadSpec> {
         let from = self.from.value.trim();
-        let Some(source) = loads.iter().find(|spec| spec.table.answers_to(from)) else {
+        let bare = from.split_once('.').filter(|_| renamed.contains_key(&from.to_lowercase())).map(|(_, name)| name);
+        let is_meant = |spec: &&LoadSpec| match bare {
+            Some(name) => spec.table.answers_to(name) && renamed[&from.to_lowercase()] == spec.table.schema,
+            None => spec.table.answers_to(from),
+        };
+        let Some(source) = loads.iter().find(is_meant) else {
             let hint = did_you_mean(from, loads.iter().map(|spec| &spec.table));
             check.error(
                 &self.from,
@@ -93,6 +112,9 @@ impl RollupYaml {
                 &self.from,
                 "a rollup would count a snapshot table's rows once for each night. Write a mart in SQL",
             );
+        }
+        if source.history.is_some() {
+            check.error(&self.from, "a rollup would count each version of a history's rows. Write a mart in SQL");
         }
         if let Some(retain) = source.retain.as_ref().filter(|retain| retain.column != *time) {
             let why = "or nothing would tell which periods retention has cut into";

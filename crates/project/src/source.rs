@@ -7,11 +7,14 @@ use nightshift_core::csv::DEFAULT_CHUNK_ROWS;
 use nightshift_core::name::{Ident, TableName};
 use nightshift_core::own_columns::SNAPSHOT_ID;
 use nightshift_core::spec::bad_values::{BadValues, ValuePolicy};
+use nightshift_core::spec::description::Description;
 use nightshift_core::spec::files::{LatestBy, RemovedFiles};
 use nightshift_core::spec::kind::SourceKind;
 use nightshift_core::spec::limits::MAX_TABLES;
-use nightshift_core::spec::load::{DeepCopy, Deletes, LoadSpec, MaxShrink, Mode, Reconcile, Relation, Retain, Start};
-use nightshift_core::spec::project::Project;
+use nightshift_core::spec::load::{
+    DeepCopy, Deletes, LoadSpec, MaxShrink, Mode, Reconcile, Relation, Retain, Start, Versioning,
+};
+use nightshift_core::spec::project::{Labels, Project};
 use nightshift_core::spec::source::{Engine, SourceSpec};
 use nightshift_core::spec::window::Window;
 use nightshift_core::time::{Length, Period};
@@ -19,14 +22,14 @@ use serde::Deserialize;
 use sqlparser::dialect::GenericDialect;
 use sqlparser::tokenizer::{Token, Tokenizer};
 
-use crate::checks::hundredths_of_percent;
+use crate::checks::{CheckYaml, hundredths_of_percent};
 use crate::columns::{self, ColumnsYaml};
 use crate::connection::{self, ConnectionYaml};
+use crate::description;
 use crate::files::FileYaml;
 use crate::folder::{File, Files};
 use crate::problem::Problems;
-use crate::settings::is_plain_name;
-use crate::yaml::{Checker, Entries, Names, Setting, Spanned, line};
+use crate::yaml::{Checker, Entries, Names, Setting, Spanned, is_plain_name, line};
 
 const DEFAULT_SLICE_ROWS: u64 = 1_000_000;
 /// For all tables together, each with its own copy of the `defaults`. Every step of a run reads them.
@@ -45,8 +48,14 @@ const DEEP_COPIES: [(&str, DeepCopy); 5] = [
     ("auto", DeepCopy::Auto),
     ("never", DeepCopy::Never),
 ];
-const MODES: [(&str, Mode); 4] =
-    [("upsert", Mode::Upsert), ("append", Mode::Append), ("snapshot", Mode::Snapshot), ("replace", Mode::Replace)];
+/// Each with whether it keeps versions.
+const MODES: [(&str, (Mode, bool)); 5] = [
+    ("upsert", (Mode::Upsert, false)),
+    ("append", (Mode::Append, false)),
+    ("snapshot", (Mode::Snapshot, false)),
+    ("replace", (Mode::Replace, false)),
+    ("history", (Mode::Upsert, true)),
+];
 const DELETES: [(&str, Deletes); 3] =
     [("ignore", Deletes::Ignore), ("mark", Deletes::Mark), ("remove", Deletes::Remove)];
 const RECONCILES: [(&str, Reconcile); 4] = [
@@ -80,58 +89,63 @@ struct SourceYaml {
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct TableYaml {
-    from: Setting<String>,
+pub struct TableYaml {
+    pub from: Setting<String>,
     #[serde(rename = "where")]
-    filter: Setting<String>,
-    mode: Setting<String>,
-    key: Setting<Names>,
-    cursor: Setting<Names>,
-    lookback: Setting<String>,
-    start: Setting<String>,
-    columns: Setting<ColumnsYaml>,
-    deletes: Setting<String>,
-    reconcile: Setting<String>,
-    bad_values: Setting<Names>,
-    allow_empty: Option<bool>,
-    max_shrink: Setting<String>,
-    distribution: Setting<String>,
-    sort: Setting<Names>,
-    chunk_rows: Setting<u64>,
-    slice_rows: Setting<u64>,
-    retain: Option<RetainYaml>,
-    deep_copy: Setting<String>,
-    lake: Option<bool>,
-    schedule: Setting<String>,
-    grants: Setting<Names>,
-    pattern: Setting<String>,
-    format: Setting<String>,
-    encoding: Setting<String>,
-    delimiter: Setting<String>,
-    header_line: Setting<u64>,
-    date_order: Setting<String>,
-    decimal_mark: Setting<String>,
-    null_values: Setting<Names>,
-    bad_rows: Setting<String>,
-    quote: Setting<String>,
-    escape: Setting<String>,
-    comment: Setting<String>,
-    footer_lines: Setting<u64>,
-    ragged_rows: Setting<bool>,
-    unix_time: Setting<String>,
-    currency: Setting<String>,
-    sheet: Setting<String>,
-    records: Setting<String>,
-    latest_by: Setting<String>,
-    removed_files: Setting<String>,
-    max_skipped: Setting<u64>,
-    split_bytes: Setting<u64>,
-    trigger: Setting<String>,
+    pub filter: Setting<String>,
+    pub mode: Setting<String>,
+    pub key: Setting<Names>,
+    pub cursor: Setting<Names>,
+    pub lookback: Setting<String>,
+    pub start: Setting<String>,
+    pub columns: Setting<ColumnsYaml>,
+    pub deletes: Setting<String>,
+    pub reconcile: Setting<String>,
+    pub bad_values: Setting<Names>,
+    pub allow_empty: Option<bool>,
+    pub max_shrink: Setting<String>,
+    pub distribution: Setting<String>,
+    pub sort: Setting<Names>,
+    pub chunk_rows: Setting<u64>,
+    pub slice_rows: Setting<u64>,
+    pub retain: Option<RetainYaml>,
+    pub deep_copy: Setting<String>,
+    pub lake: Option<bool>,
+    pub schedule: Setting<String>,
+    pub grants: Setting<Names>,
+    pub pattern: Setting<String>,
+    pub format: Setting<String>,
+    pub encoding: Setting<String>,
+    pub delimiter: Setting<String>,
+    pub header_line: Setting<u64>,
+    pub date_order: Setting<String>,
+    pub decimal_mark: Setting<String>,
+    pub null_values: Setting<Names>,
+    pub bad_rows: Setting<String>,
+    pub quote: Setting<String>,
+    pub escape: Setting<String>,
+    pub comment: Setting<String>,
+    pub footer_lines: Setting<u64>,
+    pub ragged_rows: Setting<bool>,
+    pub unix_time: Setting<String>,
+    pub currency: Setting<String>,
+    pub sheet: Setting<String>,
+    pub records: Setting<String>,
+    pub latest_by: Setting<String>,
+    pub removed_files: Setting<String>,
+    pub max_skipped: Setting<u64>,
+    pub split_bytes: Setting<u64>,
+    pub trigger: Setting<String>,
+    pub loaded_at: Option<bool>,
+    pub untracked: Setting<Names>,
+    pub description: Setting<String>,
+    pub checks: Setting<Vec<Spanned<CheckYaml>>>,
+    pub tags: Setting<Names>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct RetainYaml {
+pub struct RetainYaml {
     column: Spanned<String>,
     keep: Spanned<String>,
 }
@@ -144,8 +158,19 @@ pub struct Sources {
     pub declared: BTreeMap<TableName, String>,
     /// A file could not be read, so tables may be missing from `declared`.
     pub incomplete: bool,
+    /// By the names that `source()` knows them by.
+    pub by_source: BTreeMap<(String, String), TableName>,
+    pub notes: Vec<Notes>,
     /// The size of `loads`, as a plan stores them.
     bytes: usize,
+}
+
+/// What a table has beside the settings of its loads. Its checks can be read only once all tables are known.
+pub struct Notes {
+    pub table: TableName,
+    pub labels: Labels,
+    pub description: Description,
+    pub checks: Vec<Spanned<CheckYaml>>,
 }
 
 pub fn read_all(files: &Files, schema: &Ident, zone: &TimeZone, problems: &mut Problems) -> Sources {
@@ -171,6 +196,22 @@ pub fn of_all_files(
     let (name, own) = check.read::<Entries<TableYaml>>(&table.to_string())?.0.pop()?;
     let table = TableName::new(&project.schemas.original, &check.parse(&name, &name.value)?);
     load(&mut check, &name, table, source, &project.timezone, &own, &defaults)
+}
+
+/// The settings under which a lookup's file is read. `reading` has those that the lookup states.
+pub fn of_lookup(check: &mut Checker, table: &TableName, reading: &TableYaml) -> Option<LoadSpec> {
+    let (name, usual) = check.read::<Entries<TableYaml>>("lookup: {columns: all, format: csv}")?.0.pop()?;
+    let (secret, timezone, connection, window) = Default::default();
+    let source = SourceSpec {
+        name: "lookups".into(),
+        engine: Engine::Files,
+        secret,
+        timezone,
+        max_connections: 1,
+        connection,
+        window,
+    };
+    load(check, &name, table.clone(), &source, &TimeZone::UTC, reading, &usual)
 }
 
 fn read(check: &mut Checker, file: File, schema: &Ident, zone: &TimeZone, sources: &mut Sources) -> Option<()> {
@@ -210,6 +251,8 @@ fn read(check: &mut Checker, file: File, schema: &Ident, zone: &TimeZone, source
         );
     }
     let (defaults, prefix) = (yaml.defaults.unwrap_or_default(), yaml.prefix.unwrap_or_default());
+    check.misplaced("description", &defaults.description, "one table");
+    check.misplaced("checks", &defaults.checks, "one table");
     let mut reread = 0;
     for (name, own) in yaml.tables.unwrap_or_default().0 {
         // A mistake in what the tables share is met again for each of them, and may be as long as the file.
@@ -229,9 +272,16 @@ fn read(check: &mut Checker, file: File, schema: &Ident, zone: &TimeZone, source
             check.error(&name, format!("a project loads at most {MAX_TABLES} tables. Split it in two"));
             return None;
         }
-        let Some(spec) = load(check, &name, table, &source, zone, &own.unwrap_or_default(), &defaults) else {
-            continue;
-        };
+        sources.by_source.insert((source.name.to_lowercase(), name.value.to_lowercase()), table.clone());
+        let own = own.unwrap_or_default();
+        let Some(spec) = load(check, &name, table.clone(), &source, zone, &own, &defaults) else { continue };
+        let described = columns::descriptions(if own.columns.is_some() { &own.columns } else { &defaults.columns });
+        let description = description::read(check, &own.description, described);
+        let tags = description::tags(check, if own.tags.is_some() { &own.tags } else { &defaults.tags });
+        sources.bytes += description.columns.iter().map(|(_, text)| text.len()).sum::<usize>();
+        let (labels, checks) =
+            (Labels { file: file.path.to_owned(), tags }, own.checks.map(|checks| checks.value).unwrap_or_default());
+        sources.notes.push(Notes { table, labels, description, checks });
         sources.bytes = sources.bytes.saturating_add(serde_json::to_vec(&spec).map_or(usize::MAX, |json| json.len()));
         if sources.bytes > MAX_SETTINGS_BYTES {
             let (most, advice) =
@@ -303,9 +353,11 @@ fn load(
     };
     let is_database = source.engine.is_database();
     let has_no_key = !is_database && setting!(key).as_ref().is_none_or(|key| key.value.0.is_empty());
-    let mode =
-        check.choice("mode", setting!(mode), &MODES).unwrap_or(if has_no_key { Mode::Append } else { Mode::Upsert });
-    if has_no_key && mode == Mode::Upsert {
+    let usual_mode = if has_no_key { Mode::Append } else { Mode::Upsert };
+    let (mode, has_versions) = check.choice("mode", setting!(mode), &MODES).unwrap_or((usual_mode, false));
+    if has_versions && !is_database {
+        check.error(name, "`mode: history` applies only to a database. Load the files by `upsert`, and read them in a mart with `materialized: history`");
+    } else if has_no_key && mode == Mode::Upsert {
         check.error(name, "files have no primary key. Name their unique columns in `key:`, or use `mode: append`");
     }
     // These modes read the table whole, so defaults meant for the other tables pass them by.
@@ -327,7 +379,7 @@ fn load(
     if !has_cursor && is_database {
         check.misplaced("start", start, "a table with a `cursor`. Use `where` for any other");
     }
-    let removes_by_default = deletes.is_none() && mode == Mode::Upsert && is_database;
+    let removes_by_default = deletes.is_none() && mode == Mode::Upsert && is_database && !has_versions;
     let usual_deletes = if removes_by_default { Deletes::Remove } else { Deletes::Ignore };
     let usual_reconcile = if is_whole || !is_database { Reconcile::Never } else { Reconcile::Always };
     let mut spec = LoadSpec {
@@ -365,8 +417,25 @@ fn load(
         schedule: check.schedule(setting!(schedule)),
         grants: check.grantees(setting!(grants)),
         rollups: BTreeMap::new(),
+        loaded_at: setting!(loaded_at).unwrap_or(false),
+        history: None,
     };
     spec.retain = setting!(retain).as_ref().and_then(|yaml| retain(check, yaml, &spec));
+    if has_versions {
+        let untracked = setting!(untracked).as_ref().map(|names| check.idents(names)).unwrap_or_default();
+        spec.history = Some(Versioning { untracked });
+        // To remove a row from a history is to end its last version.
+        spec.deletes =
+            if deletes.is_some() && spec.deletes == Deletes::Ignore { Deletes::Ignore } else { Deletes::Mark };
+        if let Some(retain) = setting!(retain) {
+            check.error(
+                &retain.column,
+                "`retain` would archive current versions too, so it does not go with `mode: history`",
+            );
+        }
+    } else {
+        check.misplaced("untracked", &own.untracked, "`mode: history`");
+    }
     if setting!(columns).is_none() {
         check.error(
             name,

@@ -158,6 +158,14 @@ impl Checker<'_> {
         }
     }
 
+    /// For a name that is part of a stack's name, a secret's id or a variable's name.
+    pub fn name(&mut self, what: &str, name: &Spanned<String>, max_bytes: usize) {
+        if !is_plain_name(&name.value, max_bytes) {
+            let rule = format!("begin with a letter, and use up to {max_bytes} letters, digits, - and _");
+            self.error(name, format!("{what} names AWS resources: {rule}"));
+        }
+    }
+
     pub fn schedule(&mut self, setting: &Setting<String>) -> Option<String> {
         let setting = setting.as_ref()?;
         if !is_schedule(&setting.value) {
@@ -165,6 +173,12 @@ impl Checker<'_> {
         }
         Some(setting.value.clone())
     }
+}
+
+pub fn is_plain_name(name: &str, max_bytes: usize) -> bool {
+    name.len() <= max_bytes
+        && name.starts_with(|first: char| first.is_ascii_alphabetic())
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
 }
 
 /// Bounds what aliases expand to, and not how many there are: every table may well use one anchor.

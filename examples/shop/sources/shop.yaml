@@ -6,6 +6,7 @@ defaults:
 tables:
   orders:
     cursor: [updated_at, created_at]  # updated_at is NULL until an order changes
+    loaded_at: true                   # for the incremental mart
   order_items:
     cursor: created_at
   customers:

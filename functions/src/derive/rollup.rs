@@ -15,7 +15,8 @@ use nightshift_core::sql::table::ExistingColumn;
 use nightshift_core::sql::{Row, catalog, drop_table, number};
 use nightshift_core::state::table::Rolled;
 
-use super::{Published, check};
+use super::build::Published;
+use super::checks;
 use crate::runtime::holder::Holder;
 use crate::writing::publish::swap_in;
 
@@ -69,12 +70,12 @@ pub async fn refresh(
     let review = driver.query("review", &refresh.review()).await?;
     let [sizes, waiting] = review.as_slice() else { return Err(holder.misrouted().into()) };
     let late = number(waiting, 0)?;
-    published.late = late.saturating_sub(followed.map_or(0, |before| before.late));
-    if let Some((first, last)) = periods(waiting, 1)?.filter(|_| published.late > 0) {
+    published.counts.late = late.saturating_sub(followed.map_or(0, |before| before.late));
+    if let Some((first, last)) = periods(waiting, 1)?.filter(|_| published.counts.late > 0) {
         let (from, to) = (first.date(), rollup.grain.every.next(last.end_of_day()).date());
         published.notices.push(format!(
             "{} rows came or changed after their periods were final, and {late} now wait. {} takes them in",
-            published.late,
+            published.counts.late,
             holder.command(&format!("backfill --from {from} --to {to} --select {}", spec.table))
         ));
     }
@@ -111,7 +112,7 @@ async fn follow(
     let recounts = periods(&driver.query("find recounts", &[refresh.find_recounts()]).await?.concat(), 0)?;
     driver.commit(&holder.commit("build"), refresh.build_changes(recounts)).await?;
     ensure_source_uncut(holder, refresh).await?;
-    let notices = check(holder, driver, spec, Some(refresh.candidate())).await?;
+    let notices = checks::before_publishing(holder, driver, spec, Some(refresh.candidate())).await?;
     driver.commit(&holder.publication(), refresh.publish_changes()).await?;
     Ok(Published { notices, ..Published::default() })
 }
@@ -150,7 +151,7 @@ async fn rebuild(
     }
     driver.commit(&holder.commit("build"), refresh.build_all(past, former.as_ref(), still_means)).await?;
     ensure_source_uncut(holder, refresh).await?;
-    let notices = check(holder, driver, spec, None).await?;
+    let notices = checks::before_publishing(holder, driver, spec, None).await?;
     let (_, warning) =
         swap_in(holder, driver, &holder.publication(), &spec.grants, refresh.clear_taken(former.as_ref())).await?;
     driver.execute("drop journal", old_journal.map(drop_table).as_slice()).await?;

@@ -82,5 +82,5 @@ async fn has_news(context: &Context, table: &TableName, spec: &FileSpec, arrival
 async fn is_summoned(context: &Context, project: &str, table: &TableName) -> Result<bool> {
     let Some(Summons { run, execution }) = context.state.summons(project, table).await? else { return Ok(false) };
     Ok(context.executions().is_running(&execution).await?
-        && context.state.outcome(project, &run, table).await?.is_none())
+        && context.state.outcome(project, &run, &(table).into()).await?.is_none())
 }

@@ -15,7 +15,7 @@ mod writer;
 use nightshift_core::failure::Result;
 use nightshift_core::ids::BatchId;
 use nightshift_core::load::keys::BatchKeys;
-use nightshift_core::load::merge::Merge;
+use nightshift_core::load::merge::{Merge, Times};
 use nightshift_core::load::plan::{LoadPlan, Situation};
 use nightshift_core::load::staging;
 use nightshift_core::load::survey::Survey;
@@ -70,7 +70,8 @@ impl<'a> Load<'a> {
             (self.progress.key_bounds(), self.holder.records.table.upkeep.archived_below.as_ref());
         let home = &self.spec.table;
         let table = if plan.stale.is_empty() { home } else { &self.tables.sanitised };
-        Merge { plan, table, home, tables: &self.tables, layout: &self.layout, key_bounds, archived_below }
+        let times = Times::new(self.holder.plan.at.timestamp(), self.holder.job.token, self.holder.job.ordinal);
+        Merge { plan, table, home, tables: &self.tables, layout: &self.layout, key_bounds, archived_below, times }
     }
 
     /// Whether the warehouse has to hear of the batch.

@@ -1,7 +1,5 @@
 //! Makes a job its table's one writer, or says why it cannot or need not be.
 
-use std::collections::BTreeMap;
-
 use nightshift_core::derive::freshness::Basis;
 use nightshift_core::failure::{Kind, Result};
 use nightshift_core::run::history::Setback;
@@ -47,12 +45,13 @@ pub async fn lock(context: &Context, job: &Job) -> Result<Job> {
                 (Work::Derive(derivation), Some(basis)) => {
                     derivation.try_pass_over(basis, &mut records.table, &plan.at)
                 }
+                (Work::Check(checks), Some(basis)) => checks.have_passed(basis, &records.table),
                 (Work::Export(exportation), _) => exportation.is_up_to_date(&records.table),
                 _ => false,
             };
             if is_up_to_date {
                 records.pass_over(&job, &task.fingerprint, context.usage(), now);
-                if basis.is_some() {
+                if matches!(task.work, Work::Derive(_)) {
                     records.table.note_run(&job, &plan);
                 }
             }
@@ -86,18 +85,17 @@ pub async fn lock(context: &Context, job: &Job) -> Result<Job> {
 
 async fn blocked(context: &Context, job: &Job, plan: &Plan, task: &Task) -> Result<Option<String>> {
     let mut outcomes = Outcomes::new();
-    for input in &task.inputs {
-        let outcome = context.state.outcome(&job.id.project, &job.id.run, input).await?;
-        outcomes.extend(outcome.map(|outcome| (input.into(), outcome)));
+    for Task { subject, .. } in plan.awaited(task) {
+        let outcome = context.state.outcome(&job.id.project, &job.id.run, subject).await?;
+        outcomes.extend(outcome.map(|outcome| (subject.clone(), outcome)));
     }
     Ok(plan.blocked(task, &outcomes))
 }
 
 async fn basis(context: &Context, task: &Task) -> Result<Option<Basis>> {
-    let Work::Derive(derivation) = &task.work else { return Ok(None) };
-    let mut states = BTreeMap::new();
-    for root in &derivation.roots {
-        states.insert(root.clone(), context.state.table(root).await?);
+    match &task.work {
+        Work::Derive(derivation) => derivation.basis(&context.state.of_tables(&derivation.roots).await?).map(Some),
+        Work::Check(checks) => Ok(Some(checks.basis(&context.state.of_tables(&checks.inputs).await?))),
+        _ => Ok(None),
     }
-    derivation.basis(&states).map(Some)
 }

@@ -63,7 +63,7 @@ async fn dispatch(holder: &Holder<'_>, driver: &mut Driver<'_>) -> Result<Job, H
             settle_build(holder, driver).await?;
             Ok(holder.complete(|_| {}).await?)
         }
-        Work::Load(_) | Work::Derive(_) | Work::Export(_) | Work::Crawl(_) => {
+        Work::Load(_) | Work::Derive(_) | Work::Check(_) | Work::Prune | Work::Export(_) | Work::Crawl(_) => {
             Ok(holder.job.then(holder.task.first_step()))
         }
     }
@@ -303,7 +303,7 @@ impl Archiver<'_> {
             for journal in self.holder.journals().into_iter().filter(|_| is_own) {
                 table.journals.entry(journal.table).or_insert(table.version);
             }
-            table.version += 1;
+            (table.version, table.rewrites) = (table.version + 1, table.rewrites + 1);
             outcome.location = Some(self.holder.context.bucket.url(&self.folder(archive)));
         }
         table.upkeep.rows = table.upkeep.rows.saturating_sub(archived);

@@ -14,7 +14,7 @@ use nightshift_core::sql::{count_rows, number, publish, singly};
 use crate::runtime::holder::Holder;
 use crate::writing::publish::{discard, swap_in};
 use crate::writing::sanitise::sanitise;
-use crate::writing::settle::open_build;
+use crate::writing::settle::{open_build, settle_build};
 
 pub async fn restore(holder: &Holder<'_>, driver: &mut Driver<'_>, restore: &Restore) -> Result<Job, Halt> {
     let (context, table) = (holder.context, &restore.into);
@@ -25,7 +25,8 @@ pub async fn restore(holder: &Holder<'_>, driver: &mut Driver<'_>, restore: &Res
         return Err(Kind::Project.because(taken).into());
     }
     holder.prepare_ledger(driver).await?;
-    open_build(holder, driver).await?;
+    settle_build(holder, driver).await?;
+    open_build(holder, None).await?;
     let lots: Vec<_> = restoration.lots().collect();
     let urls =
         archives::manifests(&context.bucket, &lots, &s3_keys::restore_manifests(table, holder.job.token)).await?;

@@ -121,7 +121,9 @@ pub async fn discard(holder: &Holder<'_>, driver: &mut Driver<'_>, cause: Halt) 
     if matches!(cause, Halt::Pending) {
         return cause;
     }
-    match driver.commit(&holder.commit("discard"), publish::clear(holder.task.table())).await {
+    let table = holder.task.table();
+    let clear = [publish::clear(table), vec![sql::drop_table(&publish::rows(table))]].concat();
+    match driver.commit(&holder.commit("discard"), clear).await {
         Err(Halt::Pending) => Halt::Pending,
         _ => cause,
     }

@@ -1,8 +1,10 @@
 //! Ends a write that an earlier holder left open. Every writer does this before its own work.
 
 use nightshift_aws::warehouse::{Driver, Halt};
+use nightshift_core::run::transitions::Records;
 use nightshift_core::state::ledger::{ABANDON, Entry};
 use nightshift_core::state::open_write::{OpenBuild, OpenWrite};
+use nightshift_core::state::table::Accumulated;
 
 use crate::runtime::holder::Holder;
 
@@ -28,19 +30,14 @@ pub async fn abandon(
 pub async fn settle_build(holder: &Holder<'_>, driver: &mut Driver<'_>) -> Result<(), Halt> {
     let Some(left) = holder.records.table.build_left_open() else { return Ok(()) };
     let is_published = abandon(holder, driver, OpenWrite::Build(left)).await?.is_some();
-    let settling = holder.change(|records| {
-        let table = &mut records.table;
-        table.version += u64::from(table.building.take_if(|open| *open == left).is_some() && is_published);
-    });
-    Ok(settling.await?)
+    Ok(holder.change(|records| records.table.settle_build(left, is_published)).await?)
 }
 
 /// Notes this holder's build as open. From here on nothing takes the table for up to date.
-pub async fn open_build(holder: &Holder<'_>, driver: &mut Driver<'_>) -> Result<(), Halt> {
-    settle_build(holder, driver).await?;
-    let opening = holder.change(|records| {
-        records.table.building = Some(OpenBuild { token: holder.job.token });
-        records.table.built.iter_mut().for_each(|built| built.stamp = None);
+pub async fn open_build(holder: &Holder<'_>, accumulating: Option<&Accumulated>) -> Result<(), Halt> {
+    let opening = holder.change(|Records { table, .. }| {
+        (table.building, table.accumulating) = (Some(OpenBuild { token: holder.job.token }), accumulating.cloned());
+        table.built.iter_mut().for_each(|built| built.stamp = None);
     });
     Ok(opening.await?)
 }

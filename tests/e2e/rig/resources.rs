@@ -62,7 +62,7 @@ impl Rig {
             "type: postgres\nmax_connections: 16\ntables:\n  t: {{from: {name}, columns: all, {table_settings}}}"
         );
         let files = [[("nightshift.yaml", settings.as_str()), ("sources/db.yaml", &source)].as_slice(), more].concat();
-        let files = Files { files: files.into_iter().map(|(path, text)| (path.to_owned(), text.to_owned())).collect() };
+        let files = Files::from_iter(files);
         block_on(nightshift_aws::projects::publish(
             &self.bucket(),
             &nightshift_project::parse(&files).unwrap(),

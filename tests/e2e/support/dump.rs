@@ -4,11 +4,11 @@ use std::path::PathBuf;
 
 use libtest_mimic::Trial;
 
-/// A gzipped SQL dump under `NIGHTSHIFT_TEST_DATA`.
+/// A file under `NIGHTSHIFT_TEST_DATA`.
 pub struct Dump(pub &'static str);
 
 impl Dump {
-    fn path(&self) -> PathBuf {
+    pub fn path(&self) -> PathBuf {
         PathBuf::from(std::env::var_os("NIGHTSHIFT_TEST_DATA").unwrap_or_default()).join(self.0)
     }
 
@@ -21,6 +21,7 @@ impl Dump {
         trials.into_iter().map(|trial| trial.with_ignored_flag(is_missing)).collect()
     }
 
+    /// Of a gzipped dump.
     pub fn sql(&self) -> String {
         std::io::read_to_string(flate2::read::GzDecoder::new(std::fs::File::open(self.path()).unwrap())).unwrap()
     }

@@ -1,5 +1,6 @@
 //! What the tests stand on: the shared stack, a project of one's own, and databases.
 
+pub mod browser;
 pub mod database;
 pub mod dump;
 pub mod inbox;

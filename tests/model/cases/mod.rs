@@ -5,10 +5,13 @@ mod both_ways;
 
 mod appending;
 mod changed_settings;
+mod checks;
 mod files;
 mod guards;
+mod incremental;
 mod lake;
 mod limits;
+mod lookups;
 mod moved_files;
 mod nested;
 mod old_runs;
@@ -17,6 +20,8 @@ mod reconciling;
 mod restores;
 mod retention;
 mod rival_files;
+mod selections;
+mod versions;
 mod wide_tables;
 mod zones;
 
@@ -43,6 +48,11 @@ pub fn trials() -> Vec<Trial> {
         retention::trials,
         wide_tables::trials,
         zones::trials,
+        checks::trials,
+        incremental::trials,
+        lookups::trials,
+        selections::trials,
+        versions::trials,
     ];
     modules.iter().flat_map(|trials| trials()).collect()
 }
@@ -75,6 +85,14 @@ fn reload(discard_history: bool) -> Value {
 fn cancel_after_commit(world: &World) {
     let mut run = world.start(json!({}));
     assert!(run.until("upsert").step_with(Aim::Naming("nightshift load"), Fault::KillAfter));
+    run.cancel();
+    world.settle();
+}
+
+/// Runs on until the build of the project's one mart has committed, and stops before anyone hears of that.
+fn cancel_after_publishing(world: &World) {
+    let mut run = world.start(json!({}));
+    assert!(run.until("derive").step_with(Aim::Naming("nightshift publish"), Fault::KillAfter));
     run.cancel();
     world.settle();
 }
@@ -128,6 +146,26 @@ impl World {
         assert_eq!(report["status"], "failed", "{report:#}");
         assert_has(&report["reason"], why);
         assert_eq!(rows(), before);
+        report
+    }
+
+    /// With the table under these settings, and the mart `m`.
+    fn set_mart(&self, settings: &str, sql: &str, yaml: &str) {
+        self.set_with(settings, &[("marts/m.sql", sql), ("marts/m.yaml", yaml)]);
+    }
+
+    fn mart(&self, columns: &str) -> String {
+        self.warehouse(&format!("SELECT {columns} FROM mart.m ORDER BY {columns}")).to_string()
+    }
+
+    /// The run fails for this reason, and `mart.m` is as it was.
+    #[track_caller]
+    fn holds_mart_back(&self, input: Value, why: &str) -> Value {
+        let rows = || self.try_warehouse("SELECT m::text FROM mart.m AS m ORDER BY 1").map(|rows| rows.to_string());
+        let (before, report) = (rows(), self.run(input));
+        assert_eq!(report["status"], "failed", "{report:#}");
+        assert_has(&report["reason"], why);
+        assert_eq!((rows(), self.leftovers()), (before, String::new()));
         report
     }
 

@@ -23,13 +23,15 @@ const PROJECT: Reasons = &[
     ("schedule concurrency time_budget", "they say when steps run, and histories order the steps themselves"),
     ("schemas", "it only names the layers"),
     ("environments grants prices", "they touch no row"),
+    ("vars external", "they only go into a mart's SQL"),
     ("lake", "it sets up the crawl, which is taken as done"),
 ];
 const SOURCE: Reasons = &[
     ("secret prefix defaults policy", "they are other ways to write what is drawn"),
     ("type=postgresql type=mariadb format=ndjson", "they are other names for what is drawn"),
     ("schedule trigger", "they start brief runs, which are drawn"),
-    ("grants connection", "they touch no row"),
+    ("grants connection description tags", "they touch no row"),
+    ("checks", "they only read a loaded table; the cases have them"),
     (
         "encoding delimiter header_line decimal_mark null_values escape=none unix_time=millis unix_time=micros",
         "they only turn a file's text into values, as the reading settings that are drawn do",
@@ -37,22 +39,35 @@ const SOURCE: Reasons = &[
     ("max_skipped", "no history skips that many"),
 ];
 const MART: Reasons = &[
-    ("materialized distribution sort grants rebuild", "they change no figure"),
-    ("checks export", "they read a built table; the end-to-end tests have them"),
+    ("materialized=view materialized=table distribution sort grants rebuild", "they change no figure"),
+    ("description columns tags", "they touch no row"),
+    ("export", "it reads a built table; the end-to-end tests have it"),
+    (
+        "unique not_null accepted_values relationships fresh min_rows max_shrink where name warn",
+        "one failing check stands for all",
+    ),
+    ("deletes=ignore", "its rows depend on every build that there has been; the cases have it"),
+    ("tracked", "it is the other way to write `untracked`"),
     ("every=hour every=week every=month", "a day stands for every period"),
     ("final_after", "the model has no final periods; the end-to-end tests of rollups have them"),
 ];
 const INPUT: Reasons = &[
     ("project scheduled cadence", "they choose the project, the run's id or its tables"),
+    ("only upstream", "they choose a run's tables"),
     ("export", "it reads a built mart"),
+    ("prune", "it drops what the project no longer has; the cases have it"),
     ("restore.into restore.run", "they choose the table and the run of a restore"),
 ];
 const COMMANDS: Reasons = &[
     ("Run Resume Backfill Reload Verify Restore Cancel", "these are drawn"),
-    ("Init Discover Check Plan Extract Status History Report Completions", "they write nothing in the stack"),
+    (
+        "Init Discover Check Plan Extract Status History Report Completions Import Show Test Catalog",
+        "they write nothing in the stack",
+    ),
     ("Local Deploy", "they make a stack and publish the project, as each edit does"),
     ("Doctor", "it writes in a scratch schema alone"),
     ("Export", "it reads a built mart"),
+    ("Prune", "it drops what the project no longer has"),
     ("Unlock", "it frees a table as `cancel` does"),
     ("Sql", "a table that someone else has changed is promised nothing"),
 ];
@@ -76,13 +91,13 @@ fn find_unknown(schema: &Value, key: &str, drawn: &str, reasons: Reasons, unknow
         let named = inner.as_object().into_iter().flatten();
         match word.as_str() {
             "properties" => named.filter(|(name, _)| !is_listed(reasons, name)).for_each(|(name, inner)| {
-                let is_drawn = [' ', '\n', '{'].iter().any(|before| drawn.contains(&format!("{before}{name}:")));
+                let is_drawn = [' ', '\n', '{', '['].iter().any(|before| drawn.contains(&format!("{before}{name}:")));
                 unknown.extend((!is_drawn).then(|| name.clone()));
                 find_unknown(inner, name, drawn, reasons, unknown);
             }),
-            // Readers and formats belong to settings that are not drawn.
+            // Schemas and formats belong to settings that are not drawn.
             "definitions" => named
-                .filter(|(name, _)| *name != "format")
+                .filter(|(name, _)| !["format", "schemas"].contains(&name.as_str()))
                 .for_each(|(_, inner)| find_unknown(inner, "", drawn, reasons, unknown)),
             "enum" => {
                 let values = inner.as_array().unwrap().iter().filter_map(Value::as_str);
@@ -105,10 +120,16 @@ fn every_setting_is_known() {
         let (path, reasons) = match entry.file_name().to_str().unwrap() {
             "project.json" => ("nightshift.yaml", PROJECT),
             "source.json" => ("sources/app.yaml", SOURCE),
-            "mart.json" => ("marts/daily.yaml", MART),
+            "mart.json" => ("marts/", MART),
+            // A lookup is built whole from its file, and has no past.
+            "lookup.json" => continue,
             other => panic!("histories write no file of the schema {other}"),
         };
-        let drawn: String = files.iter().filter(|(of, _)| *of == path).flat_map(|(_, text)| ["\n", text]).collect();
+        let drawn: String = files
+            .iter()
+            .filter(|(of, _)| of.starts_with(path) && of.ends_with("yaml"))
+            .flat_map(|(_, text)| ["\n", text])
+            .collect();
         let schema = serde_json::from_slice(&fs::read(entry.path()).unwrap()).unwrap();
         find_unknown(&schema, "", &drawn, reasons, &mut unknown);
     }

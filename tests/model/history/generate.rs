@@ -9,10 +9,10 @@ use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Span};
 
 use super::changes::{draw_change, draw_change_during_read, first_rows, weighted};
-use crate::reference::{Model, Outcome};
+use crate::reference::{FAILED_CHECK, Model, Outcome};
 use crate::script::settings::Setting::{self, *};
 use crate::script::settings::Settings;
-use crate::script::{Change, Command, Event, Pick, Request, Side, Trouble};
+use crate::script::{Change, Command, Event, Pick, Request, Side, TWO_NEW_ROWS, Trouble};
 use crate::world::Fault;
 
 const NIGHTS: std::ops::RangeInclusive<u32> = 4..=6;
@@ -207,6 +207,7 @@ impl Generator {
             Outcome::Cancelled if self.rng.u32(..3) == 0 => Some(Event::Resume { accept: false }),
             Outcome::Refused(_) if self.rng.u32(..6) == 0 => None,
             Outcome::Refused(why) => match why {
+                FAILED_CHECK => Some(Event::Change(TWO_NEW_ROWS)),
                 "a bad value" => Some(Event::Edit(vec![(BadValues, BadValues.draw(&mut self.rng))])),
                 "the cursor is no integer" => Some(Event::Edit(vec![(Cursor, "changed")])),
                 "a listed column is gone" => Some(Event::Edit(vec![(Listing, "without extra")])),
@@ -233,7 +234,7 @@ impl Generator {
             },
             _ => None,
         };
-        if matches!(remedy, Some(Event::Run(..))) && self.rng.u32(..3) > 0 {
+        if matches!(&remedy, Some(run @ Event::Run(..)) if model.allows(run)) && self.rng.u32(..3) > 0 {
             self.slots.push_front(Slot::Remedy);
         }
         remedy

@@ -4,15 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use crate::reference::rows::{FILE, MARK, MARKED, Row, SNAPSHOT, surplus};
-use crate::reference::{Model, Outcome};
+use super::versions;
+use crate::reference::rows::{FILE, MARK, MARKED, Row, SNAPSHOT, VALID_FROM, VALID_TO, surplus};
+use crate::reference::{FAILED_CHECK, Model, Outcome};
 use crate::script::settings::Setting::*;
 use crate::script::settings::Settings;
 use crate::world::{Rows, World};
 
-const COLUMNS: [&str; 16] = [
+const COLUMNS: [&str; 18] = [
     "id", "part", "made", "changed", "amount", "note", "extra", "due", FILE, MARK, SNAPSHOT, "period", "n", "total",
-    "version", "day",
+    "version", "day", VALID_FROM, VALID_TO,
 ];
 const COUNTS: [&str; 5] = ["inserted", "updated", "deleted", "removed", "archived"];
 const ROWS_SHOWN: usize = 4;
@@ -21,6 +22,7 @@ pub const FOREIGN_ROW: &str = "999";
 pub struct Seen {
     report: Value,
     pub table: Vec<Row>,
+    past: Result<[usize; 2], String>,
     restored: Vec<Row>,
     archive: Vec<Row>,
     lake: Vec<Row>,
@@ -43,6 +45,7 @@ pub enum Check {
     NotRefused,
     Failed,
     Table,
+    Versions,
     Restored,
     Archive,
     Lake,
@@ -103,7 +106,16 @@ impl Seen {
             None => Vec::new(),
         };
         let (table, restored) = (select(&format!("original.{name}")), select(&format!("original.{name}_restored")));
-        let (rollup, mart) = (select("mart.daily"), select("mart.summary"));
+        let (rollup, mart) = (select("mart.daily"), versions::with_counted_times(select("mart.summary")));
+        let (table, past) = match table
+            .iter()
+            .any(|row| row.contains_key(VALID_FROM))
+            .then(|| versions::latest(table.clone(), &settings.key()))
+        {
+            Some(Ok((latest, past))) => (latest, Ok(past)),
+            Some(Err(why)) => (table, Err(why)),
+            None => (table, Ok([0; 2])),
+        };
         leftovers.extend(world.keys("outbox/"));
         let outcomes: Vec<_> = runs.iter().flat_map(|run| world.documents(&format!("outcomes#shop#{run}"))).collect();
         let total = |count: &str| {
@@ -113,13 +125,16 @@ impl Seen {
         let counts = COUNTS.into_iter().map(|count| (count, total(count))).collect();
         let [archive, lake] =
             ["archive", "batches"].map(|kind| folder(world, &format!("lake/original_{name}_{kind}/")));
-        Self { report, table, restored, archive, lake, rollup, mart, counts, leftovers }
+        Self { report, table, past, restored, archive, lake, rollup, mart, counts, leftovers }
     }
 
     pub fn judge(&self, model: &Model) -> Result<(), Difference> {
         self.judge_status(model)?;
+        self.past.as_ref().map_err(|why| Difference { check: Check::Versions, detail: why.clone() })?;
         let foreign = [Row::from([("id", FOREIGN_ROW.into())])];
         compare(Check::Table, &self.table, if model.has_foreign_table { &foreign } else { &model.table.rows })?;
+        let past = model.table.past;
+        ensure(self.past == Ok(past), Check::Versions, || format!("{:?} old versions, for {past:?}", self.past))?;
         if let Outcome::Restored(rows) = &model.outcome {
             compare(Check::Restored, &self.restored, rows)?;
         }
@@ -131,16 +146,18 @@ impl Seen {
                 format!("all runs count {:?}, not {counts:?}", self.counts)
             })?;
         }
-        let Outcome::Succeeded { has_rollup } = model.outcome else { return Ok(()) };
+        let has_rollup = match model.outcome {
+            Outcome::Succeeded { has_rollup } => has_rollup,
+            Outcome::Refused(FAILED_CHECK) => false,
+            _ => return Ok(()),
+        };
         if has_rollup {
             let sure = |rows: &[Row]| -> Vec<_> {
                 rows.iter().filter(|row| row.get("period") > model.doubtful_until.as_ref()).cloned().collect()
             };
             compare(Check::Rollup, &sure(&self.rollup), &sure(&model.rollup()))?;
         }
-        if !model.mart.row.is_empty() {
-            compare(Check::Mart, &self.mart, std::slice::from_ref(&model.mart.row))?;
-        }
+        compare(Check::Mart, &self.mart, model.mart.rows.as_deref().unwrap_or_default())?;
         ensure(!model.is_settled || self.leftovers.is_empty(), Check::Leftovers, || self.leftovers.join(", "))
     }
 

@@ -19,6 +19,7 @@ mod project;
 mod shrink;
 mod sources;
 mod tally;
+mod versions;
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};

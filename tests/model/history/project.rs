@@ -28,15 +28,47 @@ pub fn files(settings: &Settings) -> Vec<(&'static str, String)> {
         files.push(("marts/daily.yaml", format!("rollup: {{{grain}, measures: {{n: count, total: sum(amount)}}}}")));
     }
     if settings.is_set(Mart) {
-        let day = if settings.is(Mart, "dated") { ", :run_date AS day" } else { "" };
-        let columns = format!("COUNT(*) AS n, SUM(amount) AS total, {} AS version{day}", settings[MartVersion]);
-        files.push(("marts/summary.sql", format!("SELECT {columns} FROM original.{name}")));
+        let (sql, yaml) = mart(settings);
+        files.extend([("marts/summary.sql", sql), ("marts/summary.yaml", yaml)]);
     }
     files
 }
 
+fn mart(settings: &Settings) -> (String, String) {
+    let (table, version) = (format!("original.{}", settings[Name]), format!("{} AS version", settings[MartVersion]));
+    let is_new = "_loaded_at > (SELECT MAX(_loaded_at) FROM {{ this }})";
+    let if_incremental = |sql: String| format!("{{% if is_incremental() %}} {sql} {{% endif %}}");
+    let (figures, third) = ("COUNT(*) AS n, SUM(amount) AS total", "MOD(CAST(amount AS BIGINT), 3)");
+    let (sql, yaml) = match settings[Mart] {
+        "rows" => {
+            let filter = if_incremental(format!("AND {is_new}"));
+            (
+                format!("SELECT id, part, amount, {version}, _loaded_at FROM {table} WHERE {third} > 0 {filter}"),
+                "materialized: incremental\nkey: [id, part]\n",
+            )
+        }
+        "groups" => {
+            let filter = if_incremental(format!("WHERE id IN (SELECT id FROM {table} WHERE {is_new})"));
+            let columns = format!("id, {figures}, {version}, MAX(_loaded_at) AS _loaded_at");
+            (format!("SELECT {columns} FROM {table} {filter} GROUP BY id"), "materialized: incremental\nkey: id\n")
+        }
+        "versions" => {
+            let key = format!("CAST(part AS INTEGER) AS part, COALESCE({third}, 0) AS amount");
+            let yaml = "materialized: history\nkey: [part, amount]\nuntracked: version\n";
+            (format!("SELECT {key}, {figures}, {version} FROM {table} GROUP BY 1, 2"), yaml)
+        }
+        "dated" => (format!("SELECT {figures}, {version}, :run_date AS day FROM {table}"), ""),
+        _ => (format!("SELECT {figures}, {version} FROM {table}"), ""),
+    };
+    let deletes = if settings.is_incremental() && settings.is_set(Retain) { "deletes: remove\n" } else { "" };
+    let check = "checks: [sql: 'SELECT COUNT(*) AS n FROM mart.summary HAVING MOD(COUNT(*), 5) = 3']\n";
+    (sql, [yaml, deletes, if settings.is_set(MartCheck) { check } else { "" }].concat())
+}
+
 fn table(settings: &Settings) -> Vec<(&'static str, String)> {
-    let mut keys = vec![("mode", settings[Mode].to_owned()), ("columns", columns(settings))];
+    let mode = if settings.is_set(Versions) { "history" } else { settings[Mode] };
+    let mut keys = vec![("mode", mode.to_owned()), ("columns", columns(settings))];
+    keys.extend(settings.is_set(Versions).then(|| ("untracked", "changed".into())));
     let plain = [
         ("cursor", Cursor),
         ("lookback", Lookback),
@@ -46,13 +78,15 @@ fn table(settings: &Settings) -> Vec<(&'static str, String)> {
         ("reconcile", Reconcile),
         ("deep_copy", DeepCopy),
         ("lake", Lake),
+        ("loaded_at", LoadedAt),
         ("max_shrink", MaxShrink),
         ("allow_empty", AllowEmpty),
         ("bad_rows", BadRows),
         ("latest_by", LatestBy),
         ("removed_files", RemovedFiles),
     ];
-    let is_foreign = |of: Setting| of == BadRows && !settings.is_files();
+    let is_foreign =
+        |of: Setting| (of == BadRows && !settings.is_files()) || (of == Deletes && settings.is_set(Versions));
     let given = plain.into_iter().filter(|&(_, of)| !["none", "default"].contains(&settings[of]) && !is_foreign(of));
     keys.extend(given.map(|(key, of)| (key, settings[of].to_owned())));
     if settings.is_files() || !(settings.is(Key, "[id, part]") && settings.is(PrimaryKey, "yes")) {

@@ -28,7 +28,9 @@ impl Model {
     pub(super) fn go_back(&mut self, side: Side) {
         let then = self.backup.take().unwrap();
         match side {
-            Side::Warehouse => self.table.rows = then.table.rows,
+            Side::Warehouse => {
+                (self.table.rows, self.table.past, self.mart.rows) = (then.table.rows, then.table.past, then.mart.rows);
+            }
             Side::State => (self.counts, self.archive.copied_at) = (then.counts, then.archive.copied_at),
         }
         self.table.refill.is_owed = true;

@@ -8,12 +8,15 @@ use jiff::civil::DateTime;
 use super::Model;
 use super::rows::{Row, is_live, stamp_in, zone};
 use super::runs::Run;
+use super::versions;
 use crate::script::settings::Setting::*;
 use crate::script::settings::Settings;
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Built {
-    pub row: Row,
+    /// Nothing until it is first published.
+    pub rows: Option<Vec<Row>>,
+    version: &'static str,
     at: Timestamp,
     started: Timestamp,
     planned: Timestamp,
@@ -52,16 +55,43 @@ impl Model {
         self.doubtful_until = self.doubtful_until.take().max(latest.map(|stamp| day(stamp, &self.settings)));
     }
 
-    /// An old run keeps to a later one's definition and time.
-    pub(super) fn build_mart(&mut self, run: &Run) {
-        let (settings, old) = (&run.settings, &self.mart);
+    /// An old run keeps to a later one's definition and time. Returns false if the mart fails its check, and so stays.
+    pub(super) fn build_mart(&mut self, run: &Run) -> bool {
+        let (settings, old, table) = (&run.settings, &self.mart, &self.table.rows);
         let at = if old.started > run.started { old.at.max(run.at) } else { run.at };
-        let mut row = figures(&self.table.rows);
-        row.insert(
-            "version",
-            if old.planned > run.planned { old.row["version"].clone() } else { settings[MartVersion].into() },
-        );
-        row.extend(settings.is(Mart, "dated").then(|| ("day", stamp_in(settings[Zone], at)[..10].to_owned())));
-        self.mart = Built { row, at, started: old.started.max(run.started), planned: old.planned.max(run.planned) };
+        let version = if old.planned > run.planned { old.version } else { settings[MartVersion] };
+        let third = |row: &Row| row.get("amount").map_or(0, |amount| amount.parse::<u64>().unwrap() % 3);
+        let only = |row: &Row, names: &[&str]| {
+            row.clone().into_iter().filter(|(name, _)| names.contains(name)).collect::<Row>()
+        };
+        let mut rows = match settings[Mart] {
+            "rows" => {
+                table.iter().filter(|row| third(row) > 0).map(|row| only(row, &["id", "part", "amount"])).collect()
+            }
+            "groups" => grouped(table, |row| only(row, &["id"])),
+            "versions" => grouped(table, |row| {
+                only(row, &["part"]).into_iter().chain([("amount", third(row).to_string())]).collect()
+            }),
+            _ => vec![figures(table)],
+        };
+        for row in &mut rows {
+            row.insert("version", version.into());
+            row.extend(settings.is(Mart, "dated").then(|| ("day", stamp_in(settings[Zone], at)[..10].to_owned())));
+        }
+        if settings.is(Mart, "versions") {
+            rows = versions::after(old.rows.as_deref().unwrap_or_default(), rows);
+        }
+        let passes = !settings.is_set(MartCheck) || rows.len() % 5 != 3;
+        if passes {
+            let (started, planned) = (old.started.max(run.started), old.planned.max(run.planned));
+            self.mart = Built { rows: Some(rows), version, at, started, planned };
+        }
+        passes
     }
+}
+
+fn grouped(rows: &[Row], key: impl Fn(&Row) -> Row) -> Vec<Row> {
+    let mut groups: BTreeMap<Row, Vec<&Row>> = BTreeMap::new();
+    rows.iter().for_each(|row| groups.entry(key(row)).or_default().push(row));
+    groups.into_iter().map(|(key, rows)| figures(rows).into_iter().chain(key).collect()).collect()
 }

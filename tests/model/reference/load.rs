@@ -104,6 +104,8 @@ impl Read {
 /// What is known of the table from its loads.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Table {
+    /// Of a history: how many versions another has followed at once, and how many after their key was gone.
+    pub past: [usize; 2],
     pub rows: Vec<Row>,
     pub shape: Option<Shape>,
     pub refill: Refill,
@@ -251,6 +253,7 @@ impl Model {
         let is_first = self.table.shape.is_none();
         let table = &mut self.table;
         table.rows = effect.rows;
+        table.past = [0, 1].map(|at| table.past[at] + effect.past[at]);
         table.rows.sort();
         table.has_history = match purpose {
             _ if keeps_history(settings) => true,

@@ -33,6 +33,8 @@ pub struct Effect {
     /// Another row could have gone in place of a removed one, as all that can be compared of them is equal.
     pub has_removed_a_twin: bool,
     pub has_set_history_back: bool,
+    /// What it adds to [`Table::past`].
+    pub past: [usize; 2],
 }
 
 /// Of a row that is held and was not read.
@@ -46,6 +48,9 @@ enum Fate {
 impl Merge<'_> {
     pub fn effect(&self, archive: &mut Archive, choices: &mut Choices) -> Result<Effect, Refusal> {
         let (settings, is_reload) = (&self.batch.settings, self.batch.purpose == Purpose::Reload);
+        if settings.is_set(Versions) && is_reload && self.difference.is_another_table() && !self.table.rows.is_empty() {
+            return Err("a reload cannot carry history");
+        }
         let (mut held, mut new) = (self.table.rows.clone(), self.read.rows.clone());
         let (mut names, identity) = (self.shape.names(), self.identity());
         if settings.is(Mode, "snapshot") {
@@ -95,6 +100,7 @@ impl Merge<'_> {
         if effect.has_set_history_back && !self.batch.discard_history {
             return Err("history would go");
         }
+        let mut revived = Vec::new();
         for (old, read) in pairs {
             let mut row = old.clone();
             row.retain(|name, _| is_kept(name));
@@ -102,6 +108,19 @@ impl Merge<'_> {
                 let taken = names.iter().filter(|name| !is_appending || self.refill.columns.contains(*name));
                 taken.for_each(|name| set(&mut row, name, read.get(name).cloned()));
                 row.remove(MARK);
+            }
+            let is_tracked = |name: &&str| *name != "changed" && !self.refill.columns.contains(*name);
+            let is_revived = settings.is_set(Versions) && is_live(&row) && !is_live(&old);
+            if is_revived
+                || (settings.is_set(Versions)
+                    && !agree(&row, &old, &names.iter().copied().filter(is_tracked).collect::<Vec<_>>()))
+            {
+                row = only_read(&row);
+                effect.past[usize::from(is_revived)] += 1;
+            }
+            if is_revived {
+                revived.push(row);
+                continue;
             }
             let is_made_anew = is_reload && self.difference.is_another_table();
             if is_made_anew || !agree(&row, &old, &names) || is_live(&row) != is_live(&old) {
@@ -115,6 +134,7 @@ impl Merge<'_> {
             false => !keeps_versions,
         };
         effect.inserted = archive.admit(new, self.batch, &names, replaces, choices);
+        effect.inserted.extend(revived);
         effect.rows.extend(effect.inserted.clone());
 
         for mut row in held {

@@ -17,6 +17,7 @@ pub mod rows;
 mod runs;
 mod shape;
 pub mod source;
+mod versions;
 
 use std::collections::BTreeMap;
 
@@ -44,6 +45,9 @@ const REMOVED_ROWS_STAY: SignedDuration = SignedDuration::from_hours(29 * 24);
 
 /// The run, the time and, unless that is open, the rows and their shape, of a batch that removed any.
 type Removal = (usize, Timestamp, Option<(Vec<Row>, Shape)>);
+
+/// The one refusal that comes after the load.
+pub const FAILED_CHECK: Refusal = "the mart fails its check";
 
 /// Why a load must not go in.
 pub type Refusal = &'static str;
@@ -143,6 +147,8 @@ impl Model {
             (!matches!(request.command, Command::Backfill(_)) || self.settings.is_set(Cursor))
                 && !(request.accept && (self.has_foreign_table || changes_kind))
                 && !self.awaits_types()
+                // The model has no old versions to give up.
+                && !(self.settings.is_set(Versions) && request.command == Command::Reload && request.discard_history)
         };
         match event {
             Event::Change(change) => self.allows_change(*change),
@@ -159,7 +165,10 @@ impl Model {
                     || self.table.shape.as_ref().is_some_and(|shape| stores_super(&shape.settings));
                 // Whether `"*"` then has a text column of that name depends on which files are left.
                 let is_unsettled = had_super && edited.is_files() && edited.is(Listing, "all");
+                let ends_versions = edited.is_set(Versions)
+                    && [Type, Origin, Key, Id].iter().any(|&setting| edited[setting] != self.settings[setting]);
                 edited != self.settings
+                    && !ends_versions
                     && !strands
                     && !is_unsettled
                     && edited.clash().is_none()

@@ -12,6 +12,8 @@ pub type Row = BTreeMap<&'static str, String>;
 pub const FILE: &str = "_file";
 pub const MARK: &str = "_deleted_at";
 pub const SNAPSHOT: &str = "snapshot_id";
+pub const VALID_FROM: &str = "_valid_from";
+pub const VALID_TO: &str = "_valid_to";
 /// Stands for the time in [`MARK`], which is by the warehouse's clock.
 pub const MARKED: &str = "marked";
 

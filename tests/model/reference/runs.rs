@@ -6,7 +6,7 @@ use super::choices::Choices;
 use super::load::{Batch, Purpose};
 use super::reading::{Window, edge};
 use super::source::Source;
-use super::{Model, Outcome, Refusal};
+use super::{FAILED_CHECK, Model, Outcome, Refusal};
 use crate::script::settings::Setting::*;
 use crate::script::settings::Settings;
 use crate::script::{Command, Request};
@@ -170,17 +170,18 @@ impl Model {
             self.upkeep(&settings, run.at);
         }
         let derives = run.request.command != Command::Verify;
-        if derives && builds {
-            self.build_mart(&run);
-        }
+        let fails_check = derives && builds && !self.build_mart(&run);
         if !settings.is_set(Rollup) || !run.settings.is_set(Rollup) {
             self.doubt_archived_periods();
         }
         if pass.cancelled_at.is_some() {
             return Outcome::Cancelled;
         }
-        self.runs[number].has_succeeded = true;
         self.is_settled |= is_night && has_loaded;
+        if fails_check {
+            return Outcome::Refused(FAILED_CHECK);
+        }
+        self.runs[number].has_succeeded = true;
         Outcome::Succeeded {
             has_rollup: derives && has_loaded && run.settings.is_set(Rollup) && settings == self.settings,
         }

@@ -56,10 +56,15 @@ settings! {
     LatestBy: ["none", "none", "upload", "upload", "name", "made"],
     RemovedFiles: ["none", "none", "keep", "remove"],
     Rollup: ["none", "none", "day"],
+    LoadedAt: ["false", "false", "true"],
     /// A number in the mart's SQL, which tells one definition from another.
     MartVersion: ["1", "2"],
-    /// This and those below stay as a history begins.
-    Mart: ["none", "none", "none", "plain", "dated"],
+    /// This and those below stay as a history begins. `rows` and `groups` are incremental, and `versions` is a history.
+    Mart: ["none", "none", "none", "plain", "dated", "rows", "rows", "groups", "versions"],
+    /// The mart has a check that fails for some numbers of rows.
+    MartCheck: ["none", "none", "some"],
+    /// The table has `mode: history`, in place of an upsert that marks.
+    Versions: ["no", "no", "no", "no", "no", "yes"],
     Name: ["t", "t", "t", "t", "t", "s"],
     /// A dump has tabs, escapes, a comment, a footer and rows of several lengths. Events are compressed JSON with a
     /// Unix time and a nested value. Spark's CSV has `part` in its folders' names.
@@ -150,6 +155,10 @@ impl Settings {
         names(self[BadValues]).contains(&policy)
     }
 
+    pub fn is_incremental(&self) -> bool {
+        self.is(Mart, "rows") || self.is(Mart, "groups")
+    }
+
     pub fn reads_extra(&self) -> bool {
         self.is(Listing, "all") || self.lists_extra()
     }
@@ -208,15 +217,23 @@ impl Settings {
     pub fn clash(&self) -> Option<Vec<Setting>> {
         let (is_keyless, is_whole) = (self.is(Key, "[]"), self.is(Mode, "replace") || self.is(Mode, "snapshot"));
         let foreign: &[_] = if self.is_files() {
-            &[Cursor, Where, Deletes, Reconcile, Lookback, Start, Hours]
+            &[Versions, Cursor, Where, Deletes, Reconcile, Lookback, Start, Hours]
         } else {
             &[Pattern, DateOrder, BadRows, LatestBy, RemovedFiles]
         };
         if let Some(&setting) = foreign.iter().find(|&&setting| self.is_set(setting)) {
             return Some(vec![Type, setting]);
         }
+        if self.is_set(Versions) {
+            let needed = [(Mode, "upsert"), (Deletes, "mark"), (Retain, "none"), (Rollup, "none"), (Mart, "none")];
+            if let Some((setting, _)) = needed.into_iter().find(|(setting, value)| !self.is(*setting, value)) {
+                return Some(if setting == Mode { vec![Versions, Mode] } else { vec![setting] });
+            }
+        }
         let (by_changed, reads_times) = (self.is(Retain, "changed 5d"), self.is_set(Rollup) || self.is_set(Retain));
-        let rules: [(bool, &[Setting]); 15] = [
+        let rules: [(bool, &[Setting]); 17] = [
+            (self.is_incremental() && !self.is_set(LoadedAt), &[LoadedAt]),
+            (self.is_set(MartCheck) && !self.is_set(Mart), &[MartCheck]),
             (is_keyless && self.is_set(LatestBy), &[Key, LatestBy]),
             (is_whole && self.is_set(RemovedFiles), &[Mode, RemovedFiles]),
             (is_whole && self.is_set(Cursor), &[Mode, Cursor]),

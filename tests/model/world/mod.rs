@@ -108,7 +108,7 @@ impl World {
 
     pub fn try_publish(&self, files: &[(&str, &str)]) -> Result<(), String> {
         let all = [DEFAULT_PROJECT].into_iter().chain(files.iter().copied());
-        let all = Files { files: all.map(|(path, text)| (path.to_owned(), text.to_owned())).collect() };
+        let all = Files::from_iter(all);
         let (project, lane) = (nightshift_project::parse(&all).map_err(|problems| problems.to_string())?, self.lane());
         lane.runtime.block_on(nightshift_aws::projects::publish(&self.services.bucket, &project, &all)).unwrap();
         self.project.replace(project.name.clone());

@@ -32,7 +32,7 @@ use crate::usage::Usage;
 use crate::{output, tools};
 
 pub async fn deploy(global: &Global, options: DeployOptions) -> anyhow::Result<()> {
-    let folder = Folder::open(&global.project)?;
+    let folder = Folder::open(global)?;
     let binaries = Binaries::find(options.functions.clone())?;
     let outputs = match Remote::chosen(global, &folder.project).await? {
         Some(remote) => match deploy_remote(global, &remote, &folder, binaries, &options).await? {
@@ -97,7 +97,9 @@ async fn deploy_remote(
     // SAM's own question cannot be used: its exit status does not tell a no from a yes.
     if options.dry_run || (!options.yes && std::io::stdin().is_terminal()) {
         run_sam(&mut deployment, "--no-execute-changeset")?;
-        if options.dry_run || !is_confirmed(&remote.stack_name)? {
+        if options.dry_run
+            || !output::confirm(&format!("Make these changes to {}, and publish the project?", remote.stack_name))?
+        {
             return Ok(None);
         }
     }
@@ -190,12 +192,6 @@ async fn clear_failed_creation(remote: &Remote<'_>, is_dry_run: bool) -> anyhow:
 fn source_secrets(remote: &Remote, project: &Project) -> impl Iterator<Item = String> {
     let with_secret = project.databases().filter(|source| source.has_secret(remote.name));
     with_secret.map(|source| source.secret_id(&project.name, remote.name))
-}
-
-fn is_confirmed(stack: &str) -> std::io::Result<bool> {
-    eprint!("Make these changes to {stack}, and publish the project? [y/N] ");
-    let answer = std::io::stdin().lines().next().transpose()?.unwrap_or_default();
-    Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
 }
 
 async fn parameters(

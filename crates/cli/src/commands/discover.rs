@@ -19,7 +19,7 @@ use crate::stack::Stack;
 use crate::usage::Usage;
 
 pub async fn discover(global: &Global, name: &str, from: Option<String>, input: Option<&Path>) -> anyhow::Result<()> {
-    let folder = Folder::open(&global.project)?;
+    let folder = Folder::open(global)?;
     let sources = &folder.project.sources;
     let spec = sources.iter().find(|source| source.name == name).ok_or_else(|| {
         let hint = did_you_mean(name, sources.iter().map(|source| &source.name));

@@ -36,7 +36,7 @@ impl Egress {
 }
 
 pub async fn egress(global: &Global) -> anyhow::Result<()> {
-    let folder = Folder::open(&global.project)?;
+    let folder = Folder::open(global)?;
     let has_stack = global.env.is_some() || LocalStack::running(global).is_ok();
     let states = if has_stack { Stack::open(global).await?.state.tables().await? } else { BTreeMap::new() };
     if !has_stack {

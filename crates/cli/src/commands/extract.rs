@@ -23,7 +23,7 @@ const CHUNKS_AT_ONCE: usize = 3;
 const HASH_KEY_VARIABLE: &str = "NIGHTSHIFT_HASH_KEY";
 
 pub async fn extract(global: &Global, table: &str, to: &Path, input: Option<&Path>) -> anyhow::Result<()> {
-    let folder = Folder::open(&global.project)?;
+    let folder = Folder::open(global)?;
     let table = folder.project.find(table)?;
     let spec = folder.project.loads.iter().find(|spec| spec.table == *table);
     let spec = spec.ok_or_else(|| Usage(format!("{table} is not read from a source")))?;

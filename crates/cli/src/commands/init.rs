@@ -60,6 +60,7 @@ fn schema_line(path: &Path) -> String {
     let schema = match path.parent().and_then(Path::to_str) {
         _ if path.extension().is_none_or(|extension| extension != "yaml") => return String::new(),
         Some("sources") => "../.schemas/source.json",
+        Some("lookups") => "../.schemas/lookup.json",
         Some("models" | "marts") => "../.schemas/mart.json",
         _ => ".schemas/project.json",
     };

@@ -18,7 +18,7 @@ pub async fn local(global: &Global, command: LocalCommand) -> anyhow::Result<()>
         LocalCommand::Up => {
             let stack = lifecycle::up(global, Binaries::find(None)?).await?;
             // A project that is missing or half written is no reason to hold the stack back.
-            if let Ok(folder) = Folder::open(&global.project) {
+            if let Ok(folder) = Folder::open(global) {
                 stack.publish(&folder).await?;
             }
             eprintln!("The local stack is up. `nightshift local env` prints its settings.");
@@ -34,7 +34,7 @@ pub async fn local(global: &Global, command: LocalCommand) -> anyhow::Result<()>
         LocalCommand::Feed { source, file } => {
             let sql =
                 std::fs::read_to_string(&file).with_context(|| Usage(format!("cannot read {}", file.display())))?;
-            LocalStack::running(global)?.feed(&Folder::open(&global.project)?, &source, &sql).await?;
+            LocalStack::running(global)?.feed(&Folder::open(global)?, &source, &sql).await?;
             eprintln!("Ran {} in the local source `{source}`.", file.display());
         }
         LocalCommand::Standin { state } => standin::serve_standin(&state).await?,

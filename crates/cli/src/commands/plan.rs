@@ -2,8 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use nightshift_core::derive::edits::{self, Edit};
 use nightshift_core::derive::freshness::Derivation;
 use nightshift_core::derive::preview::derive;
+use nightshift_core::failure::Kind;
 use nightshift_core::load::preview::{self, Places};
 use nightshift_core::load::survey::Survey;
 use nightshift_core::name::{TableName, listed};
@@ -19,6 +21,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::arguments::{Global, PlanOptions, RunOptions};
+use crate::breakage::{self, Coming};
 use crate::stack::Stack;
 use crate::{examine, output};
 
@@ -40,25 +43,34 @@ struct Planner<'a> {
     examinations: BTreeMap<String, Examination>,
     /// The derived tables that are built whatever the loads bring.
     certain: BTreeSet<TableName>,
+    edits: BTreeMap<TableName, Edit>,
+    coming: Coming,
+    /// The derived tables that would not be built.
+    broken: BTreeSet<TableName>,
 }
 
 pub async fn plan(global: &Global, options: PlanOptions) -> anyhow::Result<()> {
     let stack = Stack::open(global).await?;
     let project = stack.current_project(global).await?;
-    let RunOptions { at, select } = options.run;
-    let input = RunInput { at, select, ..RunInput::default() };
+    let RunOptions { at, selection } = options.run;
+    let input = RunInput { at, ..selection.into() };
     let now = jiff::Timestamp::now();
     let plan = Plan::new(&project, &input, input.logical_time(now, &project.timezone)?, now)?;
     let states = stack.state.tables().await?;
     let examinations = examine::databases(global, &stack, &plan, &states).await?;
-    let mut planner = Planner { stack: &stack, plan: &plan, states, examinations, certain: BTreeSet::new() };
+    let (edits, (certain, coming, broken)) = (edits::of(&project, &states), Default::default());
+    let mut planner = Planner { stack: &stack, plan: &plan, states, examinations, certain, edits, coming, broken };
     let mut tasks: Vec<_> = plan.tasks.iter().collect();
     tasks.sort_by_key(|task| task.first_step() as u8);
     let mut intentions = Vec::new();
     for task in tasks {
-        let intention = planner.intend(task).await;
+        let intention = planner.intend(task).await?;
         intentions.extend(intention.map(|intention| Intention {
-            step: if matches!(task.work, Work::Load(_)) { "load" } else { task.first_step().name() },
+            step: match task.work {
+                Work::Load(_) => "load",
+                Work::Check(_) => "check",
+                _ => task.first_step().name(),
+            },
             table: if matches!(task.work, Work::Crawl(_)) { "lake".into() } else { task.table().to_string() },
             sql: if options.sql { intention.sql } else { Vec::new() },
             ..intention
@@ -85,19 +97,43 @@ fn to(action: impl Into<String>) -> Intention {
 }
 
 impl Planner<'_> {
-    async fn intend(&mut self, task: &Task) -> Option<Intention> {
+    async fn intend(&mut self, task: &Task) -> anyhow::Result<Option<Intention>> {
         let state = self.states.get(task.table()).cloned().unwrap_or_default();
-        Some(match &task.work {
-            Work::Load(spec) => self.load(spec, &state).await.unwrap_or_else(|why| to(format!("fail: {why}"))),
-            Work::Upkeep => self.upkeep(self.plan.load_of(task.table())?, &state)?,
-            Work::Derive(derivation) => self.derive(derivation, state),
+        Ok(Some(match &task.work {
+            Work::Load(spec) => {
+                let intention = self.load(spec, &state).await.unwrap_or_else(|why| to(format!("fail: {why}")));
+                self.expect_columns(spec, state);
+                intention
+            }
+            Work::Upkeep => return Ok(self.plan.load_of(task.table()).and_then(|spec| self.upkeep(spec, &state))),
+            Work::Derive(derivation) => self.derive(derivation, state).await?,
+            Work::Check(own) if own.checks.is_empty() => return Ok(None),
+            Work::Check(_) => to("run its checks"),
             Work::Export(export) if export.is_up_to_date(&state) && !self.certain.contains(task.table()) => {
                 to("export it if it is built")
             }
             Work::Export(_) => to("export it"),
             Work::Crawl(_) => to("crawl it if anything is new"),
-            Work::Restore(_) | Work::Settle => return None,
-        })
+            Work::Restore(_) | Work::Settle | Work::Prune => return Ok(None),
+        }))
+    }
+
+    /// Has what is built from the table see the columns that its load would leave.
+    fn expect_columns(&mut self, spec: &LoadSpec, state: TableState) {
+        let examined = self
+            .examinations
+            .get(&spec.source.name)
+            .and_then(|tables| tables.as_ref().ok()?.get(&spec.table)?.as_ref().ok());
+        match (examined.map(|examined| examined.survey.drift.loaded.clone()), &state.loaded) {
+            (Some(loaded), before) => {
+                if before.as_ref().is_none_or(|before| before.held() != loaded.held()) {
+                    self.coming.insert(spec.table.clone(), Some(loaded.held()));
+                }
+                self.states.insert(spec.table.clone(), TableState { loaded: Some(loaded), ..state });
+            }
+            (None, None) => drop(self.coming.insert(spec.table.clone(), None)),
+            (None, Some(_)) => {}
+        }
     }
 
     async fn load(&self, spec: &LoadSpec, state: &TableState) -> Result<Intention, String> {
@@ -153,21 +189,38 @@ impl Planner<'_> {
         Some(to(listed(actions.into_iter().flatten()))).filter(|intention| !intention.action.is_empty())
     }
 
-    fn derive(&mut self, derivation: &Derivation, mut state: TableState) -> Intention {
+    async fn derive(&mut self, derivation: &Derivation, mut state: TableState) -> anyhow::Result<Intention> {
+        let (spec, at) = (&derivation.spec, &self.plan.at);
         let of_root = |root: &TableName| (root.clone(), self.states.get(root).cloned().unwrap_or_default());
-        let basis = derivation.basis(&derivation.roots.iter().map(of_root).collect());
-        let stays = basis.is_ok_and(|basis| derivation.try_pass_over(&basis, &mut state, &self.plan.at));
-        let action = if stays && self.certain.is_disjoint(&derivation.roots) {
-            if derivation.roots.is_empty() {
-                "leave it".into()
-            } else {
-                format!("build it if {} changes", listed(&derivation.roots).replace(", ", " or "))
-            }
+        let (basis, edit) =
+            (derivation.basis(&derivation.roots.iter().map(of_root).collect()), self.edits.get(&spec.table).copied());
+        let unbuilt: Vec<_> = spec.inputs.iter().filter(|input| self.broken.contains(input)).collect();
+        let mut setback = (!unbuilt.is_empty()).then(|| format!("skip it, as it reads {}", listed(unbuilt)));
+        if setback.is_none() {
+            let is_affected = edit.is_some() || spec.inputs.iter().any(|input| self.coming.contains_key(input));
+            let failure = match &basis {
+                Err(failure) if failure.kind == Kind::Schema => Some(self.stack.explain(failure)),
+                _ if is_affected => breakage::try_out(self.stack, spec, at, &mut self.coming).await?,
+                _ => None,
+            };
+            setback = failure.map(|why| format!("fail: {why}"));
+        }
+        let goes_on = edit.is_none() && state.accumulated().is_some();
+        let verb = if goes_on { "add to" } else { "build" };
+        let stays = basis.is_ok_and(|basis| derivation.try_pass_over(&basis, &mut state, at));
+        let action = if let Some(setback) = setback {
+            self.broken.insert(spec.table.clone());
+            setback
+        } else if !stays || !self.certain.is_disjoint(&derivation.roots) {
+            self.certain.insert(spec.table.clone());
+            format!("{verb} it")
+        } else if derivation.roots.is_empty() {
+            "leave it".into()
         } else {
-            self.certain.insert(derivation.spec.table.clone());
-            "build it".into()
+            format!("{verb} it if {} changes", listed(&derivation.roots).replace(", ", " or "))
         };
-        Intention { sql: derive(&derivation.spec, &self.plan.at), ..to(action) }
+        let changes = (edit == Some(Edit::Redefined)).then(|| "its definition has changed".to_owned());
+        Ok(Intention { sql: derive(spec, at, goes_on), changes: changes.into_iter().collect(), ..to(action) })
     }
 }
 

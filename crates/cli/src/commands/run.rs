@@ -13,7 +13,7 @@ use nightshift_core::run::request::run_id;
 use nightshift_core::source::backfill::BackfillRequest;
 use nightshift_core::spec::project::Project;
 
-use crate::arguments::{Accept, BackfillOptions, Consent, Global, ReloadOptions, RunOptions};
+use crate::arguments::{Accept, BackfillOptions, Consent, Global, ReloadOptions, RunOptions, Selection};
 use crate::folder::Folder;
 use crate::follow::follow;
 use crate::output;
@@ -33,8 +33,15 @@ impl From<Consent> for RunInput {
     }
 }
 
-pub async fn run(global: &Global, RunOptions { at, select }: RunOptions, consent: Consent) -> anyhow::Result<ExitCode> {
-    start(global, RunInput { at, select, ..consent.into() }).await
+impl From<Selection> for RunInput {
+    fn from(Selection { select, only, upstream }: Selection) -> Self {
+        Self { select, only, upstream, ..Self::default() }
+    }
+}
+
+pub async fn run(global: &Global, options: RunOptions, consent: Consent) -> anyhow::Result<ExitCode> {
+    let RunOptions { at, selection: Selection { select, only, upstream } } = options;
+    start(global, RunInput { at, select, only, upstream, ..consent.into() }).await
 }
 
 pub async fn backfill(
@@ -57,7 +64,7 @@ async fn start(global: &Global, input: RunInput) -> anyhow::Result<ExitCode> {
     conclude(global, &stack, &launch(global, &stack, input).await?.1)
 }
 
-fn conclude(global: &Global, stack: &Stack, report: &Report) -> anyhow::Result<ExitCode> {
+pub fn conclude(global: &Global, stack: &Stack, report: &Report) -> anyhow::Result<ExitCode> {
     if global.json {
         output::json(serde_json::to_value(report)?);
         eprintln!("{}", report.summary(stack));
@@ -146,7 +153,7 @@ async fn redrive(stack: &Stack, record: &RunRecord) -> anyhow::Result<bool> {
 /// On AWS a run takes what `deploy` published. On a laptop it takes the folder as it now is.
 async fn publish_locally(global: &Global, stack: &Stack) -> anyhow::Result<Option<Folder>> {
     let Some(local) = &stack.local else { return Ok(None) };
-    let folder = Folder::open(&global.project)?;
+    let folder = Folder::open(global)?;
     local.publish(&folder).await?;
     Ok(Some(folder))
 }

@@ -1,7 +1,8 @@
-//! One self-contained HTML page about a run. It holds no script and loads nothing.
+//! Self-contained HTML pages, which load nothing: one about a run, and the catalog.
 //!
 //! The modules work out what stands where. All markup is in `templates/`, which escape every value.
 
+pub mod catalog;
 mod lineage;
 mod nights;
 mod timeline;
@@ -13,7 +14,10 @@ use serde::Serialize;
 use crate::output;
 use crate::run_report::{Report, TableReport};
 
-const TEMPLATES: [(&str, &str); 5] = [
+const TEMPLATES: [(&str, &str); 8] = [
+    ("catalog.html", include_str!("templates/catalog.html")),
+    ("catalog.css", include_str!("templates/catalog.css")),
+    ("search.js", include_str!("templates/search.js")),
     ("report.html", include_str!("templates/report.html")),
     ("lineage.html", include_str!("templates/lineage.html")),
     ("nights.html", include_str!("templates/nights.html")),
@@ -51,13 +55,17 @@ pub fn page(project: &Project, environment: &str, nights: &[Report]) -> anyhow::
         figures => figures,
         undone => notes(report, |table| table.reason.iter().cloned().collect()),
         timeline => timeline::timeline(report),
-        lineage => lineage::lineage(&report.tables),
+        lineage => lineage::lineage(&report.tables.iter().map(drawn).collect::<Vec<_>>()),
         nights => report.tables.iter().map(|table| nights::past(table, nights)).collect::<Vec<_>>(),
         changes => nights.iter().rev().flat_map(dated_changes).collect::<Vec<_>>(),
         remarks => notes(report, remarks),
         cost => report.cost_line(),
     };
     Ok(templates()?.get_template("report.html")?.render(values)?)
+}
+
+fn drawn(table: &TableReport) -> lineage::Table<'_> {
+    lineage::Table { name: &table.table, inputs: &table.inputs, class: table.status.name(), link: None }
 }
 
 fn templates() -> Result<Environment<'static>, minijinja::Error> {

@@ -79,5 +79,14 @@ fn merged(bench: &Bench, name: &'static str, plan: LoadPlan, claim: &'static str
 }
 
 fn merge_of<'a>(plan: &'a LoadPlan, table: &'a TableName, tables: &'a WorkTables, layout: &'a Layout) -> Merge<'a> {
-    Merge { plan, table, home: table, tables, layout, key_bounds: None, archived_below: None }
+    Merge {
+        plan,
+        table,
+        home: table,
+        tables,
+        layout,
+        key_bounds: None,
+        archived_below: None,
+        times: Default::default(),
+    }
 }

@@ -2,16 +2,16 @@
 
 use jiff::Zoned;
 
-use crate::name::{Ident, counted, listed, literal, quoted_list};
-use crate::spec::checks::{Check, Rule};
-use crate::sql::{Row, text};
+use crate::name::{TableName, counted, listed, literal, quoted_list};
+use crate::spec::checks::{CHECKED, Check, Rule};
+use crate::sql::{Row, text, versions};
 
 const SAMPLE_ROWS: usize = 5;
 
 /// The rows that are about to be published.
 pub struct Candidate<'a> {
-    /// What checks in SQL call them.
-    pub name: &'a Ident,
+    /// Checks in SQL call them by its name, without the schema.
+    pub table: &'a TableName,
     pub select: &'a str,
     /// How many the last build had.
     pub rows_before: Option<u64>,
@@ -20,7 +20,11 @@ pub struct Candidate<'a> {
 impl Candidate<'_> {
     /// Gives a count and then some of the failing rows, or nothing if the check passes.
     pub fn query(&self, check: &Check, at: &Zoned) -> String {
-        let name = self.name.sql();
+        let all = self.table.name.sql();
+        let name = match &check.filter {
+            Some(filter) => format!("(SELECT * FROM {all} WHERE {}\n) AS {all}", filter.sql(at)),
+            None => all.clone(),
+        };
         let fewer_than = |least: u64| format!("SELECT COUNT(*) AS row_count FROM {name} HAVING COUNT(*) < {least}");
         let failing = match &check.rule {
             Rule::Unique(columns) => {
@@ -42,9 +46,28 @@ impl Candidate<'_> {
                 fewer_than(before - before.saturating_mul(*share) / 10_000)
             }
             Rule::Sql(query) => query.sql(at),
+            Rule::Relationship { column, parent, parent_column } => {
+                let parent = if parent == self.table { all.clone() } else { parent.sql() };
+                format!(
+                    "SELECT {all}.{0}, COUNT(*) AS times FROM {name} LEFT JOIN {parent} AS _parent ON _parent.{1} = {all}.{0} \
+                     WHERE {all}.{0} IS NOT NULL AND _parent.{1} IS NULL GROUP BY {all}.{0}",
+                    column.sql(),
+                    parent_column.sql()
+                )
+            }
+            Rule::Fresh(column, within) => {
+                let latest = format!("MAX({})", column.sql());
+                let is_old =
+                    within.before(at).map(|since| format!(" OR {latest} < {}", versions::instant(since.timestamp())));
+                format!("SELECT {latest} AS latest FROM {name} HAVING {latest} IS NULL{}", is_old.unwrap_or_default())
+            }
+        };
+        let alias = match &check.rule {
+            Rule::Sql(query) if query.mentions(CHECKED) => format!(", {CHECKED} AS (SELECT * FROM {all})"),
+            _ => String::new(),
         };
         format!(
-            "WITH {name} AS (\n{}\n) SELECT COUNT(*) OVER () AS _failures, failing.* FROM (\n{failing}\n) AS failing LIMIT {SAMPLE_ROWS}",
+            "WITH {all} AS (\n{}\n){alias} SELECT COUNT(*) OVER () AS _failures, failing.* FROM (\n{failing}\n) AS failing LIMIT {SAMPLE_ROWS}",
             self.select
         )
     }
@@ -57,7 +80,8 @@ impl Candidate<'_> {
         Some(match check.rule {
             Rule::MinRows(_) => format!("{check}: it has {}", size()),
             Rule::MaxShrink(_) => format!("{check}: it has {}, down from {}", size(), self.rows_before.unwrap_or(0)),
-            Rule::Unique(_) | Rule::AcceptedValues(..) => {
+            Rule::Fresh(..) => format!("{check}: it has no row so recent"),
+            Rule::Unique(_) | Rule::AcceptedValues(..) | Rule::Relationship { .. } => {
                 format!("{check}: {}", counted(count, "value fails", "values fail"))
             }
             Rule::NotNull(_) => format!("{check}: {rows_fail}"),

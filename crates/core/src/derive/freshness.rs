@@ -9,6 +9,7 @@ use super::rollup::Feed;
 use crate::failure::{Kind, Result};
 use crate::identity;
 use crate::name::{Ident, TableName};
+use crate::spec::checks::{SourceChecks, go_by_time};
 use crate::spec::derived::{Body, DerivedSpec, Export};
 use crate::state::table::TableState;
 
@@ -21,12 +22,20 @@ pub struct Derivation {
     /// Covers its own settings and those views'.
     pub definition: String,
     pub is_volatile: bool,
-    /// The run names it, and so builds it whatever has changed.
+    /// The run builds it whatever has changed.
     pub is_forced: bool,
+    /// The run names it, so what the run was allowed is meant for it.
+    #[serde(default)]
+    pub is_named: bool,
+    /// The roots and the definition of its rows alone, which no check or grant bears on.
+    #[serde(default)]
+    pub row_roots: BTreeSet<TableName>,
+    #[serde(default)]
+    pub row_definition: String,
 }
 
 /// What one build is made from.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Basis {
     pub stamp: String,
     /// False if an input may have changed unseen.
@@ -35,21 +44,47 @@ pub struct Basis {
     /// See [`crate::state::Built::vanished`].
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub vanished: BTreeSet<(TableName, Ident)>,
+    /// Of its rows alone: see [`TableState::epoch`], and a stamp if their roots are settled.
+    #[serde(default)]
+    pub epoch: String,
+    #[serde(default)]
+    pub row_stamp: Option<String>,
+    /// Its rows come from several loaded tables, whose stamps are in the order of their commits only while none is
+    /// being loaded. Says whether one is.
+    #[serde(default)]
+    pub is_racing: Option<bool>,
 }
 
 impl Derivation {
     /// `views` has every view that comes before it.
     pub fn new(spec: &DerivedSpec, views: &BTreeMap<TableName, Self>, is_forced: bool) -> Self {
         let (mut roots, mut definitions, mut is_volatile) = (BTreeSet::new(), Vec::new(), spec.is_volatile);
+        let (mut row_roots, mut row_definitions) = (BTreeSet::new(), Vec::new());
         for input in &spec.inputs {
+            let gives_rows = !spec.checked_against.contains(input);
             roots.insert(input.clone());
+            row_roots.extend(gives_rows.then(|| input.clone()));
             let Some(view) = views.get(input) else { continue };
             roots.extend(view.roots.iter().cloned());
             definitions.push(&view.definition);
             is_volatile |= view.is_volatile;
+            if gives_rows {
+                row_roots.extend(view.row_roots.iter().cloned());
+                row_definitions.push(&view.row_definition);
+            }
         }
-        let definition = identity::of_definition(spec, &definitions);
-        Self { spec: spec.clone(), roots, definition, is_volatile, is_forced }
+        let (definition, row_definition) =
+            (identity::of_definition(spec, &definitions), identity::of_rows(spec, &row_definitions));
+        Self {
+            spec: spec.clone(),
+            roots,
+            definition,
+            is_volatile,
+            is_forced,
+            is_named: false,
+            row_roots,
+            row_definition,
+        }
     }
 
     /// `states` has the state of each root.
@@ -60,13 +95,22 @@ impl Derivation {
                 let source = states.get(&rollup.grain.from).cloned().unwrap_or_default();
                 Some(Feed::of(&self.spec.table, rollup, &source)?)
             }
-            Body::View(_) | Body::Table(_) => None,
+            Body::View(_) | Body::Table(_) | Body::Incremental(_) | Body::History(_) | Body::Lookup(_) => None,
         };
         let definition = feed.iter().fold(self.definition.clone(), |definition, feed| feed.defining(definition));
         let vanished = self.vanished(states)?;
         let definition =
             vanished.iter().fold(definition, |definition, (table, column)| format!("{definition} {table} {column}"));
+        let of_rows: Vec<_> = self.row_roots.iter().filter_map(|root| states.get(root)).collect();
+        let row_versions: Vec<_> = of_rows.iter().map(|state| state.settled_version()).collect();
+        let loaded: Vec<_> = of_rows.iter().filter(|state| state.loaded.is_some()).collect();
         Ok(Basis {
+            epoch: identity::of_epoch(
+                &self.row_definition,
+                &of_rows.iter().map(|state| state.epoch()).collect::<Vec<_>>(),
+            ),
+            row_stamp: (!row_versions.contains(&None)).then(|| identity::of_build(&self.row_definition, &row_versions)),
+            is_racing: (loaded.len() > 1).then(|| loaded.iter().any(|state| state.lock.is_some())),
             stamp: identity::of_build(&definition, &versions),
             is_settled: !versions.contains(&None),
             feed,
@@ -83,8 +127,9 @@ impl Derivation {
             vanished.extend(state.built.iter().flat_map(|built| built.vanished.clone()));
         }
         let names = |name: &str| match &self.spec.body {
-            Body::View(query) | Body::Table(query) => query.mentions(name),
             Body::Rollup(rollup) => rollup.columns_read().iter().any(|column| column.as_str() == name),
+            Body::Incremental(incremental) if incremental.increment.mentions(name) => true,
+            body => body.select().is_some_and(|query| query.mentions(name)),
         };
         if let Some((table, column)) = vanished.iter().find(|(_, column)| names(column.as_str())) {
             return Err(Kind::Schema.because(format!("it reads `{column}`, which the source of {table} no longer has, so new rows lack it")).remedy(format!("If that was a rename, write `{column}: {{from: NEW_NAME}}` in the table's `columns:`. Otherwise write \
@@ -93,14 +138,21 @@ impl Derivation {
         Ok(if names("*") { vanished } else { BTreeSet::new() })
     }
 
-    /// Whether there is nothing to build. A rollup's empty periods become final all the same.
+    /// Whether its rows are those that a build would give.
+    pub fn is_built(&self, basis: &Basis, state: &TableState) -> bool {
+        let may_stay = basis.is_settled && !self.is_volatile && !self.is_forced && state.prepared;
+        may_stay && state.built.as_ref().is_some_and(|built| built.stamp.as_ref() == Some(&basis.stamp))
+    }
+
+    /// Whether there is nothing to do. A rollup's empty periods become final all the same.
     pub fn try_pass_over(&self, basis: &Basis, state: &mut TableState, at: &Zoned) -> bool {
-        let may_stay =
-            basis.is_settled && !self.is_volatile && !self.is_forced && state.prepared && state.lock.is_none();
-        let Some(built) = state.built.as_mut().filter(|built| may_stay && built.stamp.as_ref() == Some(&basis.stamp))
-        else {
+        let may_stay = self.is_built(basis, state) && state.lock.is_none() && !go_by_time(&self.spec.checks);
+        let described = identity::of_description(&self.spec.description);
+        let Some(built) = state.built.as_mut().filter(|built| may_stay && built.described == described) else {
             return false;
         };
+        // Release 1 did not keep it.
+        built.definition.get_or_insert_with(|| self.row_definition.clone());
         // Its stamp covers its grants, and release 1 kept no list of them.
         state.grantees.clone_from(&self.spec.grants);
         if let Some(rolled) = &mut built.rolled {
@@ -111,6 +163,20 @@ impl Derivation {
             rolled.final_before = final_before;
         }
         true
+    }
+}
+
+impl SourceChecks {
+    /// `states` has the state of each input.
+    pub fn basis(&self, states: &BTreeMap<TableName, TableState>) -> Basis {
+        let versions: Vec<_> = states.values().map(TableState::settled_version).collect();
+        let stamp = identity::of_build(&identity::of_source_checks(self), &versions);
+        Basis { stamp, is_settled: !versions.contains(&None), ..Basis::default() }
+    }
+
+    pub fn have_passed(&self, basis: &Basis, state: &TableState) -> bool {
+        let may_fail_now = self.is_volatile || go_by_time(&self.checks) || !basis.is_settled;
+        !may_fail_now && state.checked.as_ref() == Some(&basis.stamp)
     }
 }
 

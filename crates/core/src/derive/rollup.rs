@@ -128,7 +128,7 @@ pub fn past_would_be_lost(wanted: &DerivedSpec, archived: &TableName) -> Failure
     let (cannot, changed) = match &wanted.body {
         Body::Rollup(rollup) if rollup.grain.from == *archived => ("be regrouped".to_owned(), "the changed rollup"),
         Body::Rollup(rollup) => (format!("be counted again from {}", rollup.grain.from), "the changed rollup"),
-        Body::Table(_) | Body::View(_) => ("be selected again".to_owned(), "the SQL"),
+        _ => ("be selected again".to_owned(), "the SQL"),
     };
     Kind::Project
         .because(format!(

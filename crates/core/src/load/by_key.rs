@@ -2,11 +2,11 @@
 
 use super::figures::Figures;
 use super::merge::{Merge, null};
-use super::plan::{Destination, Updates};
+use super::plan::{Destination, Stamping, Updates};
 use super::rows::TargetRows;
-use super::work::{CHANGE, Change, IS_HISTORY, IS_IGNORED, LEAVES};
+use super::work::{CHANGE, Change, IS_HISTORY, IS_IGNORED, IS_VERSION, LEAVES};
 use crate::name::{TableName, listed, quoted_list};
-use crate::own_columns::{DELETED_AT, FILE_COLUMN, POSITION_COLUMN};
+use crate::own_columns::{DELETED_AT, FILE_COLUMN, LOADED_AT, POSITION_COLUMN, VALID_TO};
 use crate::sql::{flag, is_same, same_key};
 use crate::state::archive::Cutoff;
 use crate::types::Typed;
@@ -47,11 +47,12 @@ impl ByKey<'_> {
         };
         let flagged = format!(
             "SELECT {values}, {} AS {IS_NEW}, {is_stale} AS {IS_STALE}, {} AS {IS_OTHER}, {} AS {MAY_UPDATE}, \
-             {} AS {IS_HISTORY} FROM {} AS s LEFT JOIN {} AS t ON {}{}",
+             {} AS {IS_HISTORY}{} FROM {} AS s LEFT JOIN {} AS t ON {}{}",
             flag(&is_new),
             differs(&fixed, false),
             flag(&self.may_update()),
             self.sets_history_back(),
+            self.version_flag(&is_new),
             self.merge.tables.rows.sql(),
             self.stored(),
             same_key("s", "t", self.key),
@@ -79,7 +80,11 @@ impl ByKey<'_> {
         let also: String = [&tables.rows].into_iter().chain(key_list).map(is_absent).collect();
         let doubled = self.doubled_keys().map(|doubled| {
             let is_doubled = self.is_in(&doubled, &table.sql(), "");
-            format!("SELECT *, 1 AS {LEAVES}, 0 AS {IS_HISTORY} FROM {} WHERE {is_doubled}", table.sql())
+            format!(
+                "SELECT *, 1 AS {LEAVES}, 0 AS {IS_HISTORY} FROM {} WHERE {is_doubled}{}",
+                table.sql(),
+                self.and_current()
+            )
         });
         let parts: Vec<_> = self.merge.gone_among(&table.sql(), &also).into_iter().chain(doubled).collect();
         (!parts.is_empty()).then(|| parts.join(" UNION ALL "))
@@ -113,30 +118,68 @@ impl ByKey<'_> {
 
     pub fn apply(&self, target: &TableName, figures: &Figures) -> Vec<String> {
         let (Merge { plan, tables, .. }, name) = (self.merge, target.sql());
-        let is_gone = |leaves: u8| self.is_in(&tables.gone.sql(), &name, &format!(" AND {OTHER}.{LEAVES} = {leaves}"));
+        let is_gone = |leaves: u8| {
+            self.is_in(&tables.gone.sql(), &name, &format!(" AND {OTHER}.{LEAVES} = {leaves}")) + &self.and_current()
+        };
+        let stamp = (plan.stamping != Stamping::None).then(|| format!("{LOADED_AT} = {}", self.merge.stamp()));
+        let mark = match plan.versioning {
+            Some(_) => format!("{VALID_TO} = {}", self.merge.version_time(figures)),
+            None => format!("{DELETED_AT} = GETDATE() AT TIME ZONE 'UTC'"),
+        };
+        let mark = listed([&mark].into_iter().chain(&stamp));
         let mut statements = Vec::new();
         if figures.removed > 0 {
             statements.push(format!("DELETE FROM {name} WHERE {}", is_gone(1)));
         }
         if figures.marked > 0 {
-            statements
-                .push(format!("UPDATE {name} SET {DELETED_AT} = GETDATE() AT TIME ZONE 'UTC' WHERE {}", is_gone(0)));
+            statements.push(format!("UPDATE {name} SET {mark} WHERE {}", is_gone(0)));
+        }
+        let update = |assignments: &str, among: &str| {
+            format!(
+                "UPDATE {name} SET {assignments} FROM {} AS {OTHER} WHERE {OTHER}.{among} AND {}{}{}",
+                tables.changes.sql(),
+                same_key(&name, OTHER, self.key),
+                self.bounds(&name),
+                self.and_current(),
+            )
+        };
+        // What ends here is no longer current, and so is left as it was by the update below.
+        if figures.versions > 0 {
+            statements.push(update(&mark, &format!("{IS_VERSION} = 1")));
         }
         let written = self.written();
         let assignments = written.iter().map(|(column, _)| format!("{0} = {OTHER}.{0}", column.sql()));
-        let assignments = listed(assignments.chain(plan.has_marks.then(|| format!("{DELETED_AT} = NULL"))));
+        let unmark = plan.has_marks.then(|| format!("{DELETED_AT} = NULL"));
+        let assignments = listed(assignments.chain(unmark).chain(stamp));
         // UPDATE, unlike DELETE and INSERT, keeps the values of columns that are no longer read.
-        if figures.updated > 0 && !assignments.is_empty() {
-            statements.push(format!(
-                "UPDATE {name} SET {assignments} FROM {} AS {OTHER} WHERE {OTHER}.{} AND {}{}",
-                tables.changes.sql(),
-                Change::is_any(&[Change::Update]),
-                same_key(&name, OTHER, self.key),
-                self.bounds(&name),
+        if figures.updated > figures.versions && !assignments.is_empty() {
+            statements.push(update(&assignments, &Change::is_any(&[Change::Update])));
+        }
+        if figures.versions > 0 {
+            statements.push(self.merge.insert(
+                target,
+                &format!("{} WHERE {IS_VERSION} = 1", tables.changes.sql()),
+                figures,
             ));
         }
         statements.extend(self.merge.insert_added(target, figures));
         statements
+    }
+
+    /// Old versions are neither compared nor changed.
+    fn and_current(&self) -> String {
+        if self.merge.adds_versions() { format!(" AND {VALID_TO} IS NULL") } else { String::new() }
+    }
+
+    /// A column that is filled for the first time says nothing of when the source changed it.
+    fn version_flag(&self, is_new: &str) -> String {
+        let plan = self.merge.plan;
+        let Some(versioning) = plan.versioning.as_ref().filter(|_| self.merge.adds_versions()) else {
+            return String::new();
+        };
+        let is_tracked = |(name, _): &&Typed| !versioning.untracked.contains(name) && !plan.refilled.contains(name);
+        let differs = differs(&self.values().filter(is_tracked).collect::<Vec<_>>(), false);
+        format!(", CASE WHEN {is_new} THEN 0 ELSE {differs} END AS {IS_VERSION}")
     }
 
     /// The versions that the batch replaces, in the table and in the archive.
@@ -203,9 +246,12 @@ impl ByKey<'_> {
         }
         let lacking = plan.columns.iter().filter(|(name, _)| !plan.holds(name.as_str()));
         let lacking: String = lacking.map(|(name, kind)| format!(", {}", null(name, kind))).collect();
-        let table = table.sql();
+        let (table, current) = (table.sql(), self.and_current());
         match self.doubled_keys() {
-            Some(doubled) => format!("(SELECT *{lacking} FROM {table} WHERE NOT {})", self.is_in(&doubled, &table, "")),
+            Some(doubled) => {
+                format!("(SELECT *{lacking} FROM {table} WHERE NOT {}{current})", self.is_in(&doubled, &table, ""))
+            }
+            None if !current.is_empty() => format!("(SELECT *{lacking} FROM {table} WHERE 1 = 1{current})"),
             None if lacking.is_empty() => table,
             None => format!("(SELECT *{lacking} FROM {table})"),
         }
@@ -215,7 +261,7 @@ impl ByKey<'_> {
     fn doubled_keys(&self) -> Option<String> {
         let Merge { plan, table, tables, .. } = self.merge;
         let (names, table) = (quoted_list(self.key.iter().map(|(name, _)| name)), table.sql());
-        let is_read = self.is_in(&tables.rows.sql(), &table, "");
+        let is_read = self.is_in(&tables.rows.sql(), &table, "") + &self.and_current();
         (self.mends_doubles && !plan.held.is_empty())
             .then(|| format!("(SELECT {names} FROM {table} WHERE {is_read} GROUP BY {names} HAVING COUNT(*) > 1)"))
     }

@@ -5,10 +5,11 @@
 
 use super::figures::Figures;
 use super::merge::{Merge, null};
-use super::plan::Destination;
+use super::plan::{Destination, Stamping};
 use super::rows::TargetRows;
 use super::work::{CHANGE, Change, IS_HISTORY, LEAVES};
 use crate::name::{Ident, TableName, listed};
+use crate::own_columns::LOADED_AT;
 use crate::sql::table::ExistingColumn;
 use crate::sql::{drop_table, exactly, flag, is_same};
 use crate::state::archive::Cutoff;
@@ -152,14 +153,23 @@ impl ByValue<'_> {
         }
         let (apart, is_stored) = (self.apart(), format!("{SIDE} = -1"));
         let mut columns: Vec<(&Ident, String)> = plan.columns.iter().map(|(name, _)| (name, name.sql())).collect();
+        let (loaded_at, mut last_stamp) = (Ident::fixed(LOADED_AT), "NULL".to_owned());
         for Apart { column, own, partners } in &apart {
             let when_read = if self.pairs() { partners } else { own };
+            if column.name == loaded_at && plan.stamping != Stamping::None {
+                last_stamp = format!("CASE WHEN {is_stored} THEN {own} ELSE {when_read} END");
+                continue;
+            }
             match columns.iter_mut().find(|(name, _)| **name == column.name) {
                 Some((_, value)) => *value = format!("CASE WHEN {is_stored} THEN {own} ELSE {value} END"),
                 // A reload drops the columns that the project no longer names.
                 None if plan.destination == Destination::Copy && !plan.carried.contains(column) => {}
                 None => columns.push((&column.name, format!("CASE WHEN {is_stored} THEN {own} ELSE {when_read} END"))),
             }
+        }
+        if plan.stamping != Stamping::None {
+            let is_written = Change::is_any(&Change::WRITTEN);
+            columns.push((&loaded_at, format!("CASE WHEN {is_written} THEN {} ELSE {last_stamp} END", self.0.stamp())));
         }
         let matched: &[_] = if self.pairs() { &[Change::Same, Change::Update] } else { &[Change::Held] };
         let rows = self.0.changes_of(&[matched, &Change::ADDED, &[Change::Kept]].concat());

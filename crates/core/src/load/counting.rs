@@ -4,14 +4,14 @@ use super::figures::Figures;
 use super::merge::Merge;
 use super::plan::{Destination, Matching};
 use super::staging::count_clashes;
-use super::work::{Change, IS_HISTORY, IS_IGNORED, LEAVES, exact_file, exact_key};
+use super::work::{Change, IS_HISTORY, IS_IGNORED, IS_VERSION, LEAVES, exact_file, exact_key};
 use crate::failure::Result;
 use crate::name::listed;
-use crate::own_columns::{DELETED_AT, FILE_COLUMN, SNAPSHOT_ID};
+use crate::own_columns::{FILE_COLUMN, SNAPSHOT_ID};
 use crate::reconcile::Reconciled;
 use crate::source::batch::BatchKind;
 use crate::source::shape::Shape;
-use crate::sql::{Row, count_rows, cursor_value, flag, number};
+use crate::sql::{Row, count_rows, cursor_value, flag, number, versions};
 
 impl Merge<'_> {
     /// One row: how many rows COPY loaded, and how many keys Redshift would confuse.
@@ -36,7 +36,7 @@ impl Merge<'_> {
         let (plan, tables) = (self.plan, self.tables);
         let count = |condition: &str| format!("COUNT(CASE WHEN {condition} THEN 1 END)");
         let count_if = |applies: bool, condition: &str| if applies { count(condition) } else { count("1 = 0") };
-        let is_live = if plan.holds(DELETED_AT) { format!("{DELETED_AT} IS NULL") } else { "1 = 1".into() };
+        let is_live = plan.live().sql(tables);
         let is_of_snapshot = format!("{SNAPSHOT_ID} = {}", plan.snapshot_id.unwrap_or_default());
         let emptied = listed(plan.guards.emptied_files.iter().map(|key| exact_key(key)));
         let late = ["MIN", "MAX"].map(|end| match self.archive_cutoff() {
@@ -89,6 +89,13 @@ impl Merge<'_> {
             (self.unlisted(), vec!["COUNT(*)".into()]),
             (self.archive_cutoff().map(|_| self.changes()), late.into()),
         ];
+        let of_history = self.adds_versions().then(|| {
+            [
+                (Some(self.changes()), vec![count(&format!("{IS_VERSION} = 1"))]),
+                (Some(self.table.sql()), vec![versions::latest()]),
+            ]
+        });
+        let groups = groups.into_iter().chain(of_history.into_iter().flatten());
         let group = |(at, (from, figures)): (usize, (Option<String>, Vec<String>))| {
             let named = figures
                 .iter()
@@ -97,7 +104,7 @@ impl Merge<'_> {
             let from = from.as_ref().map_or_else(String::new, |from| format!(" FROM {from}"));
             format!("(SELECT {}{from}) AS group_{at}", listed(named))
         };
-        format!("SELECT * FROM {}", groups.into_iter().enumerate().map(group).collect::<Vec<_>>().join(" CROSS JOIN "))
+        format!("SELECT * FROM {}", groups.enumerate().map(group).collect::<Vec<_>>().join(" CROSS JOIN "))
     }
 
     pub fn read_figures(&self, rows: &[Row]) -> Result<Figures> {
@@ -120,12 +127,18 @@ impl Merge<'_> {
             emptied: 0,
             unlisted: 0,
             late: None,
+            versions: 0,
+            latest_version: None,
         };
         figures.history += next()?;
         (figures.emptied, figures.unlisted) = (next()?, next()?);
         if let Some(cutoff) = self.archive_cutoff() {
             let end = |at| cursor_value(rows, position.start + at, cutoff.value.column_type());
             figures.late = end(0)?.zip(end(1)?);
+        }
+        if self.adds_versions() {
+            figures.versions = number(rows, position.start + 2)?;
+            figures.latest_version = versions::read_latest(rows, position.start + 3)?;
         }
         if self.plan.by_cursor.is_some() {
             figures.reconciled.extra = figures.removed + figures.marked;

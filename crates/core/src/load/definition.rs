@@ -1,9 +1,9 @@
 //! The table that a load needs, and how an existing one is altered to fit it.
 
-use super::plan::LoadPlan;
+use super::plan::{LoadPlan, Stamping};
 use crate::failure::Result;
 use crate::name::{Ident, TableName};
-use crate::own_columns::{DELETED_AT, SNAPSHOT_ID};
+use crate::own_columns::{DELETED_AT, LOADED_AT, SNAPSHOT_ID, VALID_FROM, VALID_TO};
 use crate::source::drift::widest;
 use crate::source::shape::Shape;
 use crate::spec::layout::{Distribution, Layout};
@@ -27,9 +27,12 @@ impl Definition {
             columns.push((Ident::fixed(SNAPSHOT_ID), ColumnType::BigInt.to_string()));
             key.extend((!key.is_empty()).then(|| Ident::fixed(SNAPSHOT_ID)));
         }
-        if plan.has_marks {
-            columns.push((Ident::fixed(DELETED_AT), ColumnType::Timestamptz.to_string()));
+        let versions = [VALID_FROM, VALID_TO].map(|name| (name, plan.versioning.is_some()));
+        let times = [(DELETED_AT, plan.has_marks), (LOADED_AT, plan.stamping != Stamping::None)];
+        for (name, _) in times.into_iter().chain(versions).filter(|(_, has)| *has) {
+            columns.push((Ident::fixed(name), ColumnType::Timestamptz.to_string()));
         }
+        key.extend(plan.versioning.as_ref().map(|_| Ident::fixed(VALID_FROM)));
         Self { columns, key, layout: shape.layout.clone() }
     }
 

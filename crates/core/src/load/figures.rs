@@ -1,5 +1,6 @@
 //! What the warehouse counts of a batch's difference from its table.
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::cursor::CursorValue;
@@ -31,6 +32,11 @@ pub struct Figures {
     pub unlisted: u64,
     /// The lowest and the highest retention value of the new rows that an archive may have.
     pub late: Option<(CursorValue, CursorValue)>,
+    /// In a history: the updates that make a new version, and the latest time that any version has.
+    #[serde(default)]
+    pub versions: u64,
+    #[serde(default)]
+    pub latest_version: Option<Timestamp>,
 }
 
 /// What the copy step leaves for the one that commits.

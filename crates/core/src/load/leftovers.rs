@@ -12,7 +12,9 @@ impl OpenWrite<'_> {
         let own = match self {
             Self::Batch(batch) => vec![WorkTables::new(staging, table, batch.id).drop_all()],
             Self::Upkeep(_) => vec![drop_table(&crate::retention::upkeep::read_back_table(table))],
-            Self::Build(_) => restore::work_tables(table).iter().map(drop_table).collect(),
+            Self::Build(_) => {
+                restore::work_tables(table).iter().chain([&publish::rows(table)]).map(drop_table).collect()
+            }
         };
         [own, publish::clear(table)].concat()
     }

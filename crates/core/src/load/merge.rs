@@ -1,20 +1,22 @@
 //! The SQL of a load plan: first the difference, beside the table, and then the commit that applies it.
 
+use jiff::Timestamp;
+
 use super::by_key::ByKey;
 use super::by_value::ByValue;
 use super::figures::Figures;
 use super::journal::{self, Journal};
-use super::plan::{Destination, LoadPlan, Matching};
+use super::plan::{Destination, LoadPlan, Matching, Stamping};
 use super::rows::TargetRows;
 use super::work::{CHANGE, Change, IS_HISTORY, LEAVES, WorkTables};
 use crate::cursor::CursorValue;
 use crate::name::{Ident, TableName, listed, quoted_list};
-use crate::own_columns::{DELETED_AT, FILE_COLUMN, SNAPSHOT_ID};
+use crate::own_columns::{DELETED_AT, FILE_COLUMN, LOADED_AT, SNAPSHOT_ID, VALID_FROM, VALID_TO};
 use crate::spec::derived::ExportFormat;
 use crate::spec::layout::Layout;
 use crate::sql::table::{ExistingColumn, attributes};
 use crate::sql::unload::{Unload, Unloader};
-use crate::sql::{count_rows, flag, publish};
+use crate::sql::{count_rows, flag, publish, versions};
 use crate::state::archive::Cutoff;
 use crate::state::ledger::{Commit, Figure};
 use crate::types::Typed;
@@ -32,6 +34,23 @@ pub struct Merge<'a> {
     pub key_bounds: Option<(CursorValue, CursorValue)>,
     /// Rows below it may be in an archive.
     pub archived_below: Option<&'a Cutoff>,
+    pub times: Times,
+}
+
+/// The same in every attempt at one commit.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Times {
+    /// The run's logical time.
+    pub at: Timestamp,
+    pub loaded_at: Timestamp,
+}
+
+impl Times {
+    /// A token is the time of its lock in milliseconds. Commits go in by token and then by batch, so this only rises.
+    pub fn new(at: Timestamp, token: u64, batches_closed: u64) -> Self {
+        let microseconds = i64::try_from(token.saturating_mul(1000).saturating_add(batches_closed));
+        Self { at, loaded_at: microseconds.ok().and_then(|time| Timestamp::from_microsecond(time).ok()).unwrap_or(at) }
+    }
 }
 
 enum Matcher<'a> {
@@ -87,7 +106,7 @@ impl<'a> Merge<'a> {
             statements.extend(journals.iter().map(|journal| self.note(journal, figures)));
         }
         statements.extend(match self.matcher() {
-            _ if is_anew => vec![self.insert(&target, &Change::WRITTEN)],
+            _ if is_anew => vec![self.insert(&target, &self.changes_of(&Change::WRITTEN), figures)],
             Matcher::None => {
                 let among = self.plan.absent.as_ref().filter(|_| figures.removed > 0);
                 let delete =
@@ -97,6 +116,13 @@ impl<'a> Merge<'a> {
             Matcher::Key(by_key) => by_key.apply(&target, figures),
             Matcher::Value(by_value) => by_value.apply(&target, figures),
         });
+        if self.plan.stamping == Stamping::Lacking {
+            statements.push(format!(
+                "UPDATE {} SET {LOADED_AT} = {} WHERE {LOADED_AT} IS NULL",
+                target.sql(),
+                self.stamp()
+            ));
+        }
         if !self.plan.emptied.is_empty() {
             let each =
                 |form: &str| self.plan.emptied.iter().map(|name| format!("{} {form}", name.sql())).collect::<Vec<_>>();
@@ -112,8 +138,8 @@ impl<'a> Merge<'a> {
 
     /// Ends the commit: rows before + inserted - removed = rows after.
     pub fn account(&self, figures: &Figures, commit: &Commit) -> String {
-        let adds_up =
-            format!("({}) = {} + {} - {}", count_rows(self.home), figures.held, figures.inserted, figures.removed);
+        let added = figures.inserted + figures.versions;
+        let adds_up = format!("({}) = {} + {added} - {}", count_rows(self.home), figures.held, figures.removed);
         let recorded = [
             (Figure::Rows, figures.expired),
             (Figure::Inserted, figures.inserted),
@@ -128,9 +154,11 @@ impl<'a> Merge<'a> {
     pub fn copy_rows(&self) -> Option<String> {
         let plan = self.plan;
         let added = [plan.has_marks.then_some(DELETED_AT), plan.snapshot_id.map(|_| SNAPSHOT_ID)];
+        let added = added.into_iter().chain([(plan.stamping != Stamping::None).then_some(LOADED_AT)]);
+        let added = added.chain([VALID_FROM, VALID_TO].map(|name| plan.versioning.as_ref().map(|_| name)));
         let kept =
             plan.columns.iter().map(|(name, _)| name).chain(plan.carried.iter().map(|column| &column.name)).cloned();
-        let kept = kept.chain(added.into_iter().flatten().map(Ident::fixed));
+        let kept = kept.chain(added.flatten().map(Ident::fixed));
         let names = quoted_list(&kept.filter(|name| plan.holds(name.as_str())).collect::<Vec<_>>());
         (plan.destination == Destination::Copy)
             .then(|| format!("INSERT INTO {} ({names}) SELECT {names} FROM {}", self.target().sql(), self.table.sql()))
@@ -212,15 +240,34 @@ impl<'a> Merge<'a> {
     }
 
     pub(super) fn insert_added(&self, target: &TableName, figures: &Figures) -> Option<String> {
-        (figures.inserted > 0).then(|| self.insert(target, &Change::ADDED))
+        (figures.inserted > 0).then(|| self.insert(target, &self.changes_of(&Change::ADDED), figures))
     }
 
-    fn insert(&self, target: &TableName, changes: &[Change]) -> String {
-        let (target, names, rows) = (target.sql(), self.names(), self.changes_of(changes));
-        match self.plan.snapshot_id {
-            Some(id) => format!("INSERT INTO {target} ({names}, {SNAPSHOT_ID}) SELECT {names}, {id} FROM {rows}"),
-            None => format!("INSERT INTO {target} ({names}) SELECT {names} FROM {rows}"),
+    /// `rows` follows FROM.
+    pub(super) fn insert(&self, target: &TableName, rows: &str, figures: &Figures) -> String {
+        let added = [
+            self.plan.snapshot_id.map(|id| (SNAPSHOT_ID, id.to_string())),
+            (self.plan.stamping != Stamping::None).then(|| (LOADED_AT, self.stamp())),
+            self.plan.versioning.as_ref().map(|_| (VALID_FROM, self.version_time(figures))),
+        ];
+        let (mut names, mut values) = (self.names(), self.names());
+        for (name, value) in added.into_iter().flatten() {
+            (names, values) = (format!("{names}, {name}"), format!("{values}, {value}"));
         }
+        format!("INSERT INTO {} ({names}) SELECT {values} FROM {rows}", target.sql())
+    }
+
+    pub(super) fn stamp(&self) -> String {
+        versions::instant(self.times.loaded_at)
+    }
+
+    pub(super) fn version_time(&self, figures: &Figures) -> String {
+        versions::instant(versions::next(self.times.at, figures.latest_version))
+    }
+
+    /// Whether the batch goes on from versions that the table has.
+    pub(super) fn adds_versions(&self) -> bool {
+        self.plan.live() == TargetRows::Current && matches!(self.plan.matching, Matching::Key { .. })
     }
 
     /// Tells a rollup what came and what went. It has counted an archived row already.

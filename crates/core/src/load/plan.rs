@@ -6,7 +6,7 @@ use super::rows::TargetRows;
 use super::survey::Survey;
 use crate::failure::{Kind, Result};
 use crate::name::Ident;
-use crate::own_columns::{DELETED_AT, SNAPSHOT_ID};
+use crate::own_columns::{DELETED_AT, SNAPSHOT_ID, VALID_FROM, VALID_TO};
 use crate::reconcile::Reconciling;
 use crate::retention::removal::Reason;
 use crate::source::batch::BatchKind;
@@ -15,7 +15,7 @@ use crate::source::occasion::{Consent, Purpose};
 use crate::source::scope::Scope;
 use crate::source::slice::Part;
 use crate::spec::columns::Policy;
-use crate::spec::load::{Deletes, LoadSpec, Mode};
+use crate::spec::load::{Deletes, LoadSpec, Mode, Versioning};
 use crate::sql::sanitise::{Stale, columns_after};
 use crate::sql::table::ExistingColumn;
 use crate::types::Typed;
@@ -47,9 +47,21 @@ pub struct LoadPlan {
     pub snapshot_id: Option<i64>,
     /// Whether the table has `_deleted_at` afterwards.
     pub has_marks: bool,
+    pub stamping: Stamping,
+    /// For a history.
+    pub versioning: Option<Versioning>,
     /// The stored columns whose values may no longer reach S3 as they are.
     pub withheld: Vec<Ident>,
     pub guards: Guards,
+}
+
+/// Which rows are given a `_loaded_at`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Stamping {
+    None,
+    Written,
+    /// Also the stored ones that have none, as the column may be new.
+    Lacking,
 }
 
 /// How a row that was read is known among the stored ones.
@@ -126,6 +138,8 @@ impl LoadPlan {
             by_cursor: None,
             destination: Destination::Table,
             snapshot_id: None,
+            stamping: Stamping::None,
+            versioning: None,
             withheld: Vec::new(),
             guards: Guards::default(),
         }
@@ -147,6 +161,12 @@ impl LoadPlan {
         plan.refilled = plan.columns.iter().filter(|column| situation.is_refilled(column)).map(name_of).collect();
         plan.snapshot_id = (spec.mode == Mode::Snapshot).then_some(survey.snapshot_id);
         plan.has_marks = loaded.has_marks() || (plan.has_marks && plan.destination == Destination::Table);
+        plan.stamping = match loaded.has_loaded_at {
+            false => Stamping::None,
+            true if survey.drift.alters_table && !held.is_empty() => Stamping::Lacking,
+            true => Stamping::Written,
+        };
+        plan.versioning.clone_from(&spec.history);
         plan.matching = situation.matching(&plan, key);
         plan.precedence = Precedence::of(spec, shape)?;
         plan.stands_for = situation.stands_for(&plan);
@@ -174,6 +194,15 @@ impl LoadPlan {
 
     pub fn holds(&self, name: &str) -> bool {
         self.held.iter().any(|column| column.name.as_str() == name)
+    }
+
+    /// The stored rows that stand for a row of the source.
+    pub(super) fn live(&self) -> TargetRows {
+        match self.versioning {
+            Some(_) if self.holds(VALID_TO) => TargetRows::Current,
+            _ if self.holds(DELETED_AT) => TargetRows::Unmarked,
+            _ => TargetRows::All,
+        }
     }
 
     /// Whether a column's stored values can stand beside the batch's.
@@ -217,7 +246,8 @@ impl Situation<'_> {
     fn destination(&self, plan: &LoadPlan) -> Destination {
         let drift = &self.survey.drift;
         let lacks_key = drift.loaded.key.iter().any(|name| !plan.holds(name.as_str()))
-            || (self.spec.mode == Mode::Snapshot && !plan.holds(SNAPSHOT_ID));
+            || (self.spec.mode == Mode::Snapshot && !plan.holds(SNAPSHOT_ID))
+            || self.holds_versions(plan) != self.spec.history.is_some();
         let is_too_narrow = |(name, new): &Typed| {
             self.held.iter().any(|old| old.name == *name && !old.kind().is_some_and(|old| new.holds(old)))
         };
@@ -228,6 +258,17 @@ impl Situation<'_> {
             true if !(self.held.is_empty() || lacks_key || starts_afresh) => Destination::Copy,
             _ => Destination::Anew,
         }
+    }
+
+    /// By the table's own columns, since its state may be lost.
+    fn holds_versions(&self, plan: &LoadPlan) -> bool {
+        let is_of_source = |name| {
+            self.before
+                .into_iter()
+                .chain([&self.survey.drift.loaded])
+                .any(|of| of.column(&Ident::fixed(name)).is_some())
+        };
+        [VALID_FROM, VALID_TO].into_iter().all(|name| plan.holds(name) && !is_of_source(name))
     }
 
     fn is_refilled(&self, column: &Typed) -> bool {
@@ -241,7 +282,9 @@ impl Situation<'_> {
         let (spec, survey) = (self.spec, self.survey);
         let was_snapshot = self.before.is_some_and(|before| before.mode == Mode::Snapshot);
         let is_first = self.held.is_empty() && self.before.is_none();
-        if spec.mode == Mode::Snapshot || was_snapshot || is_first {
+        let starts_afresh = plan.destination == Destination::Anew || self.discards_in_reload();
+        let restarts_history = starts_afresh && (spec.history.is_some() || self.holds_versions(plan));
+        if spec.mode == Mode::Snapshot || was_snapshot || is_first || restarts_history {
             return Matching::None;
         }
         let keeps_key = survey.drift.breach.as_ref().is_none_or(|breach| breach.keeps_key)
@@ -338,7 +381,7 @@ impl Situation<'_> {
             return Ok(Some(Absent { history: self.all_history(plan), ..remove(TargetRows::All, Reason::Reloaded) }));
         }
         // A tombstone is history, whatever `deletes` now says.
-        let unmarked = if plan.holds(DELETED_AT) { TargetRows::Unmarked } else { TargetRows::All };
+        let unmarked = plan.live();
         let lost = |among: TargetRows, reason| match spec.deletes {
             Deletes::Mark => Absent { removal: None, ..remove(unmarked.clone().and(among), reason) },
             Deletes::Ignore | Deletes::Remove => remove(unmarked.clone().and(among), reason),
@@ -399,9 +442,10 @@ impl Situation<'_> {
 
     fn all_history(&self, plan: &LoadPlan) -> TargetRows {
         match self.before {
+            _ if self.holds_versions(plan) => TargetRows::All,
             Some(before) if before.mode == Mode::Snapshot => TargetRows::All,
             Some(before) if before.holds_history() => self.lost_rows(),
-            Some(_) if self.spec.deletes == Deletes::Mark => TargetRows::All,
+            Some(_) if self.spec.deletes == Deletes::Mark && self.spec.history.is_none() => TargetRows::All,
             // The table's state was lost with its stack.
             None if self.is_reload() && (self.survey.drift.loaded.keeps_history() || plan.holds(SNAPSHOT_ID)) => {
                 TargetRows::All

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use super::figures::Figures;
 use super::keys::BatchKeys;
-use super::merge::Merge;
+use super::merge::{Merge, Times};
 use super::plan::{LoadPlan, Situation};
 use super::survey::Survey;
 use super::work::WorkTables;
@@ -50,8 +50,16 @@ fn statements(
     let (table, held) = (&spec.table, before.map(Loaded::held).unwrap_or_default());
     let plan = LoadPlan::of(Situation { spec, survey, before, held: &held, consent: Consent::default() })?;
     let (tables, layout) = (WorkTables::new(places.staging, table, BATCH), staging::layout(&survey.shape));
-    let merge =
-        Merge { plan: &plan, table, home: table, tables: &tables, layout: &layout, key_bounds: None, archived_below };
+    let merge = Merge {
+        plan: &plan,
+        table,
+        home: table,
+        tables: &tables,
+        layout: &layout,
+        key_bounds: None,
+        archived_below,
+        times: Times::default(),
+    };
     let copy = |part| {
         let manifest_url = format!("{}{}", places.bucket_url, BatchKeys::new(table, BATCH).manifest(part));
         let files = Files { manifest_url: &manifest_url, role: places.by.role };
@@ -83,7 +91,15 @@ fn statements(
         );
     }
     let (removed, marked) = (u64::from(removal == Some(true)), u64::from(removal == Some(false)));
-    let some = Figures { inserted: 1, updated: before.is_some().into(), removed, marked, ..Figures::default() };
+    let versions = u64::from(merge.adds_versions());
+    let some = Figures {
+        inserted: 1,
+        updated: u64::from(before.is_some()) + versions,
+        removed,
+        marked,
+        versions,
+        ..Figures::default()
+    };
     let commit = Commit::once_per_holder(table, 0, "0", LOAD, 0).ending(BATCH);
     let create = before.is_none().then(|| Definition::of(&plan, &survey.shape).create(table));
     let mut work: Vec<_> = create.into_iter().chain(merge.apply(&some, &survey.journals, &commit)).collect();

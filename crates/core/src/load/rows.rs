@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::work::WorkTables;
 use crate::cursor::CursorValue;
 use crate::name::{Ident, listed};
-use crate::own_columns::{DELETED_AT, FILE_COLUMN, SNAPSHOT_ID};
+use crate::own_columns::{DELETED_AT, FILE_COLUMN, SNAPSHOT_ID, VALID_TO};
 use crate::source::scope::Scope;
 use crate::source::shape::Shape;
 use crate::state::archive::Cutoff;
@@ -16,6 +16,8 @@ pub enum TargetRows {
     All,
     Marked,
     Unmarked,
+    /// The versions that have not ended.
+    Current,
     Snapshot(i64),
     /// From `from` up to, but without, `until`.
     Between {
@@ -77,6 +79,7 @@ impl TargetRows {
             Self::All => "1 = 1".into(),
             Self::Marked => format!("{DELETED_AT} IS NOT NULL"),
             Self::Unmarked => format!("{DELETED_AT} IS NULL"),
+            Self::Current => format!("{VALID_TO} IS NULL"),
             Self::Snapshot(id) => format!("{SNAPSHOT_ID} = {id}"),
             Self::Between { column, from, until } => {
                 let name = column.sql();

@@ -17,6 +17,8 @@ pub(super) const CHANGE: &str = "_nightshift_change";
 pub(super) const IS_IGNORED: &str = "_nightshift_is_ignored";
 /// In [`WorkTables::gone`]: 1 for a row that leaves, and 0 for one that is only marked.
 pub(super) const LEAVES: &str = "_nightshift_leaves";
+/// In [`WorkTables::changes`] of a history: 1 for an update that makes a new version.
+pub(super) const IS_VERSION: &str = "_nightshift_is_version";
 pub(super) const IS_HISTORY: &str = "_nightshift_is_history";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -12,6 +12,7 @@ use super::removal::Removal;
 use super::today::Today;
 use crate::failure::{Kind, Result};
 use crate::name::{Ident, TableName, listed, literal};
+use crate::own_columns::LOADED_AT;
 use crate::spec::columns::{Columns, Policies};
 use crate::spec::project::Project;
 use crate::sql::copy::Files;
@@ -248,7 +249,10 @@ impl Series {
         let is_in_all = |column: &&ExistingColumn| {
             self.lots.iter().all(|lot| lot.columns.iter().any(|archived| archived.name == column.name))
         };
-        let common = gathering.columns.iter().filter(is_in_all);
+        // A row that has come back from the archive is the same row, with a later stamp.
+        let is_compared =
+            |column: &&ExistingColumn| column.name.as_str() != LOADED_AT || self.key.contains(&column.name);
+        let common = gathering.columns.iter().filter(is_in_all).filter(is_compared);
         let common: Vec<_> = common.filter_map(|column| Some((column.name.clone(), column.kind()?))).collect();
         let key: Vec<_> = common.iter().filter(|(name, _)| self.key.contains(name)).cloned().collect();
         if !key.is_empty() && key.len() == self.key.len() {

@@ -102,6 +102,7 @@ impl RunRecord {
             RunInput { verify: Some(_), .. } => "verify",
             RunInput { export: true, .. } => "export",
             RunInput { restore: Some(_), .. } => "restore",
+            RunInput { prune: true, .. } => "prune",
             RunInput { arrival: true, .. } => "arrival",
             RunInput { scheduled: true, .. } => "scheduled",
             _ => "run",
@@ -197,6 +198,8 @@ pub enum SideTask {
     Upkeep,
     Export,
     Crawl,
+    /// Of a source table, with its comments.
+    Checks,
 }
 
 /// What an outcome is about. A table's side tasks succeed or fail apart from the table itself.
@@ -219,6 +222,7 @@ impl Display for Subject {
             None => write!(f, "{}", self.table),
             Some(SideTask::Upkeep) => write!(f, "upkeep of {}", self.table),
             Some(SideTask::Export) => write!(f, "export of {}", self.table),
+            Some(SideTask::Checks) => write!(f, "checks of {}", self.table),
             Some(SideTask::Crawl) => write!(f, "crawl of the lake"),
         }
     }

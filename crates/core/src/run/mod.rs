@@ -10,4 +10,6 @@ pub mod payload;
 pub mod plan;
 pub mod request;
 pub mod schedule;
+pub mod selection;
+mod tasks;
 pub mod transitions;

@@ -33,10 +33,11 @@ impl Plan {
             match (&mut task.work, newer.map(|newer| &newer.work)) {
                 (Work::Load(spec), Some(Work::Load(newer))) => spec.clone_from(newer),
                 (Work::Derive(own), Some(Work::Derive(newer))) => {
-                    let is_forced = own.is_forced;
+                    let asked = (own.is_forced, own.is_named);
                     own.clone_from(newer);
-                    own.is_forced = is_forced;
+                    (own.is_forced, own.is_named) = asked;
                 }
+                (Work::Check(own), Some(Work::Check(newer))) => own.clone_from(newer),
                 (Work::Export(own), Some(Work::Export(newer))) => own.export = newer.export,
                 _ => {}
             }

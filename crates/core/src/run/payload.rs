@@ -37,6 +37,14 @@ pub struct RunInput {
     pub scheduled: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub select: Vec<String>,
+    /// Without what depends on the selected tables; with what they depend on.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub only: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub upstream: bool,
+    /// Drop the selected models and marts, which the project no longer has.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub prune: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub backfill: Option<BackfillRequest>,
     /// Read the selected tables anew.

@@ -8,23 +8,22 @@ use serde::{Deserialize, Serialize};
 
 use super::history::{Outcome, SideTask, Status, Subject};
 use super::payload::{RunInput, Stage, Step};
-use super::request::unverifiable;
+use super::tasks::{prune_task, restore_task, tasks};
 use crate::command::command;
 use crate::derive::freshness::{Derivation, Exportation};
 use crate::failure::Explanation;
 use crate::failure::{Kind, Result};
-use crate::identity;
 use crate::name::{Ident, TableName, listed};
 use crate::retention::due::Due;
 use crate::retention::restore::Restore;
 use crate::run::history::Setback;
 use crate::source::backfill::Backfill;
+use crate::spec::checks::SourceChecks;
 use crate::spec::derived::Body;
 use crate::spec::lake::LakeSpec;
 use crate::spec::load::LoadSpec;
 use crate::spec::project::{Concurrency, Project};
 use crate::state::table::TableState;
-use crate::stored::fingerprint;
 use crate::verify::VerifyRequest;
 
 pub const MAX_ITEM_BYTES: usize = 30;
@@ -48,6 +47,9 @@ pub enum Work {
     Restore(Box<Restore>),
     /// Ends the open writes of a table that has left the project.
     Settle,
+    Check(Box<SourceChecks>),
+    /// Drops a model or a mart that has left the project.
+    Prune,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -69,7 +71,7 @@ impl Task {
         match self.work {
             Work::Load(_) => Step::Survey,
             Work::Upkeep | Work::Restore(_) | Work::Settle => Step::Upkeep,
-            Work::Derive(_) => Step::Derive,
+            Work::Derive(_) | Work::Check(_) | Work::Prune => Step::Derive,
             Work::Export(_) => Step::Export,
             Work::Crawl(_) => Step::Crawl,
         }
@@ -116,6 +118,7 @@ impl Plan {
         let named = request.named(project)?;
         let tasks = match request.restore.as_ref().zip(named.iter().flatten().next()) {
             Some((asked, table)) => vec![restore_task(Restore::new(asked, project, table)?)],
+            None if request.prune => named.iter().flatten().map(prune_task).collect(),
             None => tasks(project, request, named.as_ref()),
         };
         if tasks.is_empty() && backfill.is_some() {
@@ -187,11 +190,12 @@ impl Plan {
         if let Work::Load(spec) = &self.covers(table)?.work { Some(spec) } else { None }
     }
 
-    /// The loads that are not done, largest first.
+    /// The loads that are not done, largest first, and then their checks.
     pub fn load_stage(&self, outcomes: &Outcomes, bytes: &BTreeMap<TableName, u64>) -> Stage {
         let mut loads: Vec<_> = self.undone(outcomes).filter(|(_, task)| matches!(task.work, Work::Load(_))).collect();
         loads.sort_by_key(|(_, task)| std::cmp::Reverse(bytes.get(task.table())));
-        stage(self.concurrency.load, [loads])
+        let checks = self.undone(outcomes).filter(|(_, task)| matches!(task.work, Work::Check(_)));
+        stage(self.concurrency.load, [loads, checks.collect()])
     }
 
     /// Rollups come first, so that retention takes no row that they have not counted.
@@ -227,7 +231,7 @@ impl Plan {
                     waves.resize_with(waves.len().max(wave + 1), Vec::new);
                     waves[wave].push((position, task));
                 }
-                Work::Export(_) => last_waves[0].push((position, task)),
+                Work::Export(_) | Work::Prune => last_waves[0].push((position, task)),
                 Work::Crawl(_) => last_waves[1].push((position, task)),
                 _ => {}
             }
@@ -245,12 +249,31 @@ impl Plan {
         self.tasks.iter().enumerate().filter(|(_, task)| !task.is_done(outcomes))
     }
 
+    /// The tasks of this run that have to be done first.
+    pub fn awaited<'a>(&'a self, task: &'a Task) -> impl Iterator<Item = &'a Task> {
+        self.tasks.iter().filter(move |other| {
+            let is_awaited = match &other.work {
+                Work::Check(of_source) => matches!(task.work, Work::Derive(_)) && !of_source.checks.is_empty(),
+                _ => other.subject.side_task.is_none(),
+            };
+            is_awaited && task.inputs.contains(other.table())
+        })
+    }
+
     /// Why a task cannot start, if one of its inputs in this run is not done.
     pub fn blocked(&self, task: &Task, outcomes: &Outcomes) -> Option<String> {
-        let is_undone = |input: &&TableName| self.covers(input).is_some_and(|input| !input.is_done(outcomes));
-        let missing: Vec<_> = task.inputs.iter().filter(is_undone).collect();
+        let undone = self.awaited(task).filter(|input| !input.is_done(outcomes));
+        let (unchecked, missing): (Vec<_>, Vec<_>) = undone.partition(|input| matches!(input.work, Work::Check(_)));
+        let [unchecked, mut missing] =
+            [unchecked, missing].map(|tasks| tasks.into_iter().map(Task::table).collect::<Vec<_>>());
+        missing.sort();
+        if missing.is_empty() && !unchecked.is_empty() {
+            return Some(format!("it reads {}, which did not pass its checks", listed(unchecked)));
+        }
         let needs = match task.work {
-            Work::Upkeep if missing.contains(&task.table()) => return Some("its load did not succeed".into()),
+            Work::Upkeep | Work::Check(_) if missing.contains(&task.table()) => {
+                return Some("its load did not succeed".into());
+            }
             Work::Upkeep => "its rows are counted in",
             _ => "it reads",
         };
@@ -288,83 +311,6 @@ fn stage<'a>(concurrency: u32, waves: impl IntoIterator<Item = Vec<(usize, &'a T
     let items =
         |wave: Vec<(usize, &Task)>| wave.into_iter().map(|(position, task)| item(position, task.table())).collect();
     Stage { concurrency, waves: waves.into_iter().filter(|wave| !wave.is_empty()).map(items).collect() }
-}
-
-fn restore_task(restore: Restore) -> Task {
-    let (subject, fingerprint) = ((&restore.into).into(), fingerprint(&restore));
-    Task { subject, work: Work::Restore(Box::new(restore)), inputs: Vec::new(), fingerprint }
-}
-
-fn tasks(project: &Project, request: &RunInput, named: Option<&BTreeSet<TableName>>) -> Vec<Task> {
-    let is_named = |table: &TableName| named.is_some_and(|named| named.contains(table));
-    let is_chosen = |table: &TableName| named.is_none() || is_named(table);
-    let is_backfill = request.backfill.is_some();
-    let is_plain = !(is_backfill || request.reload || request.export || request.verify.is_some());
-    let task = |table: &TableName, side_task, work, inputs, fingerprint| Task {
-        subject: Subject { table: table.clone(), side_task },
-        work,
-        inputs,
-        fingerprint,
-    };
-    let (mut tasks, mut covered, mut views) = (Vec::new(), BTreeMap::new(), BTreeMap::new());
-    for spec in project.loads.iter().filter(|spec| is_chosen(&spec.table)) {
-        if (is_backfill && spec.cursor.is_empty()) || (request.verify.is_some() && unverifiable(spec).is_some()) {
-            continue;
-        }
-        tasks.push(task(&spec.table, None, Work::Load(Box::new(spec.clone())), Vec::new(), identity::of_load(spec)));
-        if request.verify.is_none_or(|verify| verify.repair) {
-            covered.insert(&spec.table, identity::of_load(spec));
-        }
-        // A deep copy is for the night, not for every file that arrives.
-        if is_plain && !request.is_brief() {
-            // Settings that the load has refused must not decide which rows expire.
-            let rollups = spec.rollups.keys().filter(|_| spec.retain.is_some());
-            let inputs = [&spec.table].into_iter().chain(rollups).cloned().collect();
-            let settings = identity::of_upkeep(spec);
-            tasks.push(task(&spec.table, Some(SideTask::Upkeep), Work::Upkeep, inputs, settings));
-        }
-    }
-    for spec in &project.derived {
-        let is_reopened = is_backfill
-            && matches!(&spec.body, Body::Rollup(rollup) if is_chosen(&rollup.grain.from) || is_named(&spec.table));
-        // Whoever names a table may have changed it by hand. But a rollup made anew would reopen its final periods.
-        let follows_named = is_plain
-            && !request.is_brief()
-            && named.is_some()
-            && !matches!(&spec.body, Body::Rollup(rollup) if rollup.final_after.is_some());
-        let derivation = Derivation::new(spec, &views, is_named(&spec.table) || is_reopened || follows_named);
-        if matches!(spec.body, Body::View(_)) {
-            views.insert(spec.table.clone(), derivation.clone());
-        }
-        let inputs: Vec<_> = spec.inputs.iter().filter_map(|input| covered.get(input)).collect();
-        let is_covered = (is_plain && is_chosen(&spec.table)) || is_reopened || !inputs.is_empty();
-        let settings = identity::of_derive_task(&derivation.definition, &inputs);
-        if is_covered {
-            covered.insert(&spec.table, settings.clone());
-            tasks.push(task(
-                &spec.table,
-                None,
-                Work::Derive(Box::new(derivation)),
-                spec.inputs.clone(),
-                settings.clone(),
-            ));
-        }
-        if let Some(export) = spec.export.filter(|_| is_covered || (request.export && is_named(&spec.table))) {
-            let work = Work::Export(Exportation { table: spec.table.clone(), export, is_forced: request.export });
-            let inputs = vec![spec.table.clone()];
-            tasks.push(task(&spec.table, Some(SideTask::Export), work, inputs, identity::of_export(settings, export)));
-        }
-    }
-    if let Some(lake) = project.lake.as_ref().filter(|_| is_plain && named.is_none()) {
-        tasks.push(task(
-            &lake.lock_name(),
-            Some(SideTask::Crawl),
-            Work::Crawl(lake.clone()),
-            Vec::new(),
-            fingerprint(lake),
-        ));
-    }
-    tasks
 }
 
 /// A task's position, and as much of its name as an execution's name can show.

@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::payload::RunInput;
 use crate::command::command;
 use crate::failure::{Failure, Kind, Result};
-use crate::name::{TableName, did_you_mean};
+use crate::name::TableName;
 use crate::spec::derived::Body;
 use crate::spec::kind::SourceKind;
 use crate::spec::load::{LoadSpec, Mode};
@@ -24,24 +24,6 @@ pub const SCHEDULED_TIME: &str = "<aws.scheduler.scheduled-time>";
 
 /// A later time would have retention archive every row.
 const FURTHEST_AHEAD: SignedDuration = SignedDuration::from_hours(366 * 24);
-
-impl Project {
-    /// The table that a user means by `orders` or `original.orders`.
-    pub fn find(&self, name: &str) -> Result<&TableName> {
-        let mut found = self.tables().filter(|table| table.answers_to(name));
-        match (found.next(), found.next()) {
-            (Some(only), None) => Ok(only),
-            (Some(first), Some(second)) => {
-                Err(wrong(format!("`{name}` could be {first} or {second}")).remedy("Give the schema too"))
-            }
-            (None, _) => {
-                let hint =
-                    did_you_mean(name, self.tables().flat_map(|table| [table.name.to_string(), table.to_string()]));
-                Err(wrong(format!("the project has no table `{name}`.{hint}")))
-            }
-        }
-    }
-}
 
 fn wrong(message: String) -> Failure {
     Kind::Project.because(message)
@@ -59,7 +41,7 @@ pub fn unverifiable(spec: &LoadSpec) -> Option<&'static str> {
 /// Why this request cannot name this table, if it cannot.
 fn objection(project: &Project, request: &RunInput, table: &TableName) -> Option<Failure> {
     let load = project.loads.iter().find(|spec| spec.table == *table);
-    let derived = project.derived.iter().find(|spec| spec.table == *table);
+    let derived = project.derived(table);
     let is_rollup = derived.is_some_and(|spec| matches!(spec.body, Body::Rollup(_)));
     let run = command(format!("run --select {table}"));
     match load {
@@ -76,6 +58,7 @@ fn objection(project: &Project, request: &RunInput, table: &TableName) -> Option
         None if request.restore.is_some() => {
             Some(wrong(format!("{table} is not read from a source, so it has nothing to restore")))
         }
+        None if request.reload && derived.is_some_and(|spec| spec.body.accumulates()) => None,
         None if request.reload || request.verify.is_some() => {
             Some(wrong(format!("{table} is not read from a source")).remedy(format!("{run} builds it again")))
         }
@@ -111,23 +94,58 @@ impl RunInput {
 
     /// The tables that it names. Nothing if it is for the whole project.
     pub fn named(&self, project: &Project) -> Result<Option<BTreeSet<TableName>>> {
-        let kinds = [self.reload, self.backfill.is_some(), self.verify.is_some(), self.export, self.restore.is_some()];
-        if kinds.into_iter().filter(|is_asked| *is_asked).count() > 1 {
-            return Err(wrong("a run is at most one of `reload`, `backfill`, `verify`, `export` and `restore`".into()));
+        if self.kinds() > 1 {
+            let kinds = "`reload`, `backfill`, `verify`, `export`, `restore` and `prune`";
+            return Err(wrong(format!("a run is at most one of {kinds}")));
+        }
+        if (self.only || self.upstream) && self.select.is_empty() {
+            return Err(wrong("`only` and `upstream` apply to the tables in `select`, and there are none".into()));
+        }
+        if self.upstream && self.kinds() > 0 {
+            return Err(wrong("`upstream` applies to a plain run alone".into()));
+        }
+        if self.prune {
+            return self.pruned(project).map(Some);
         }
         if (self.reload || self.export) && self.select.is_empty() {
             return Err(wrong("a reload or an export names its tables in `select`".into()));
         }
-        if self.restore.is_some() && self.select.len() != 1 {
+        let mut named = BTreeSet::new();
+        for selector in &self.select {
+            named.extend(project.matching(selector)?);
+        }
+        if self.restore.is_some() && named.len() != 1 {
             return Err(wrong("a restore names one table in `select`".into()));
         }
-        let mut named = self.select.iter().map(|name| project.find(name).cloned()).collect::<Result<BTreeSet<_>>>()?;
         if let Some(failure) = named.iter().find_map(|table| objection(project, self, table)) {
             return Err(failure);
         }
         let in_cadence = project.loads.iter().filter(|spec| spec.schedule.is_some() && spec.schedule == self.cadence);
         named.extend(in_cadence.map(|spec| spec.table.clone()));
         Ok((self.cadence.is_some() || !named.is_empty()).then_some(named))
+    }
+
+    /// How many kinds of run it asks for, other than a plain one.
+    pub fn kinds(&self) -> usize {
+        let kinds = [self.backfill.is_some(), self.verify.is_some(), self.restore.is_some()];
+        kinds.into_iter().chain([self.reload, self.export, self.prune]).filter(|is_asked| *is_asked).count()
+    }
+
+    fn pruned(&self, project: &Project) -> Result<BTreeSet<TableName>> {
+        let tables: BTreeSet<TableName> =
+            self.select.iter().map(|name| name.parse().map_err(wrong)).collect::<Result<_>>()?;
+        match project.tables().find(|table| tables.contains(table)) {
+            Some(kept) => Err(wrong(format!("the project has {kept}, so it cannot be pruned"))),
+            None if tables.is_empty() => Err(wrong("a prune names its tables in `select`".into())),
+            None => Ok(tables),
+        }
+    }
+
+    /// The tables that a run which names these may cover.
+    pub fn reach(&self, project: &Project, named: &BTreeSet<TableName>) -> BTreeSet<TableName> {
+        let mut reach = if self.only { named.clone() } else { project.with_dependents(named) };
+        reach.extend(self.upstream.then(|| project.with_inputs(named)).into_iter().flatten());
+        reach
     }
 
     /// The tables that `accept` names, by themselves or by their source.

@@ -77,6 +77,14 @@ pub fn changes_table(state: &TableState, purpose: Purpose, counts: Counts, surve
     makes_anew(state, purpose) || counts.changed() > 0 || survey.is_none_or(|survey| survey.drift.alters_table)
 }
 
+/// Whether a mart that reads only the latest rows, by `_loaded_at` or else by the cursor, would miss a change.
+fn rewrites(purpose: Purpose, counts: Counts, survey: Option<&Survey>) -> bool {
+    let Some(drift) = survey.map(|survey| &survey.drift) else { return true };
+    let found = counts.reconciled.missing + counts.reconciled.changed;
+    let has_old_rows = purpose != Purpose::Changes || drift.refills || found > 0;
+    counts.deleted > 0 || drift.alters_table || (has_old_rows && !drift.loaded.has_loaded_at)
+}
+
 fn makes_anew(state: &TableState, purpose: Purpose) -> bool {
     purpose == Purpose::Reload || state.loaded.is_none()
 }
@@ -294,6 +302,7 @@ impl Records {
             table.journals = noted.map(|journal| (journal.clone(), since(journal))).collect();
         }
         table.version += u64::from(is_changed);
+        table.rewrites += u64::from(is_changed && (is_anew || rewrites(purpose, counts, closing.survey)));
         if is_changed || closing.survey.is_some_and(|survey| survey.digest_check.is_some()) {
             table.read_digest = closing.read_digest.clone();
         }

@@ -61,7 +61,7 @@ impl Drift {
         let mut drift = Self::first(spec, source, shape, &wanted);
         let Some(before) = occasion.before else {
             drift.loaded.owed = matches!(occasion.purpose, Purpose::Backfill { .. }).then(Vec::new);
-            return Ok(drift);
+            return drift.without_clash();
         };
         let is_reload = occasion.purpose == Purpose::Reload;
         drift.is_made_again =
@@ -109,7 +109,19 @@ impl Drift {
             .iter()
             .any(|column| column.is_emptied && before.column(&column.name).is_some_and(|old| !old.is_emptied));
         drift.loaded.columns.extend(unread);
-        Ok(drift)
+        drift.without_clash()
+    }
+
+    /// These names are the source's to use, as long as the table has no such column of Nightshift's.
+    fn without_clash(self) -> Result<Self> {
+        let Some(name) = self.loaded.times().into_iter().find(|name| self.loaded.column(name).is_some()) else {
+            return Ok(self);
+        };
+        Err(Kind::Project.because(format!("its settings add the column `{name}`, and it has one of that name")).remedy(
+            format!(
+                "Load that one as `NEW_NAME: {{from: {name}}}`. If it is stored already, reload the table in between"
+            ),
+        ))
     }
 
     /// Adds what `start` now asks for to the rows that the table covers. Nothing stands for all rows.
@@ -154,6 +166,8 @@ impl Drift {
             server_is_utc: source.server_is_utc,
             database: source.database.clone(),
             coverage: None,
+            has_loaded_at: spec.loaded_at,
+            has_versions: spec.history.is_some(),
         };
         let (changes, refilled) = Default::default();
         Self {
@@ -201,6 +215,7 @@ impl Drift {
         let starts_afresh = purpose == Purpose::Reload && (self.breach.is_some() || occasion.consent.discards_history);
         let is_whole_load = !purpose.is_partial();
         loaded.had_marks = before.has_marks() && !starts_afresh;
+        loaded.has_loaded_at |= before.has_loaded_at && purpose != Purpose::Reload;
         loaded.had_history = before.holds_history() && !starts_afresh && !(is_whole_load && loaded.mirrors());
         loaded.awaits_first_deletes = before.may_be_kept_for_deleted_rows();
         loaded.series = before.series + u64::from(self.breach.as_ref().is_some_and(|breach| !breach.keeps_key));
@@ -218,7 +233,7 @@ impl Drift {
 
     /// The table keeps the wider of each two types.
     fn keep_types(&mut self, before: &Loaded, wanted: &ReadSettings) {
-        self.alters_table = self.loaded.has_marks() && !before.has_marks();
+        self.alters_table = self.loaded.times().iter().any(|name| !before.times().contains(name));
         for column in &mut self.loaded.columns {
             let Some(old) = before.column(&column.name) else {
                 self.alters_table = true;

@@ -10,7 +10,7 @@ use super::database::DatabaseId;
 use super::settings::ReadSettings;
 use super::table::is_padded;
 use crate::name::Ident;
-use crate::own_columns::{DELETED_AT, FILE_COLUMN, SNAPSHOT_ID};
+use crate::own_columns::{DELETED_AT, FILE_COLUMN, LOADED_AT, SNAPSHOT_ID, VALID_FROM, VALID_TO};
 use crate::spec::columns::{Policies, Policy};
 use crate::spec::load::{Deletes, Mode};
 use crate::sql::table::ExistingColumn;
@@ -80,6 +80,12 @@ pub struct Loaded {
     /// Nothing if it has rows of any age.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub coverage: Option<Coverage>,
+    /// Once it has the column, loads keep that true until a reload leaves it out.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub has_loaded_at: bool,
+    /// `mode: history`.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub has_versions: bool,
 }
 
 impl Loaded {
@@ -102,7 +108,14 @@ impl Loaded {
     }
 
     pub fn has_marks(&self) -> bool {
-        self.had_marks || self.deletes == Deletes::Mark
+        self.had_marks || (self.deletes == Deletes::Mark && !self.has_versions)
+    }
+
+    /// Those of the columns that Nightshift adds which tell a time.
+    pub fn times(&self) -> Vec<Ident> {
+        let versions = [VALID_FROM, VALID_TO].map(|name| (name, self.has_versions));
+        let all = [(DELETED_AT, self.has_marks()), (LOADED_AT, self.has_loaded_at)].into_iter().chain(versions);
+        all.filter(|(_, has)| *has).map(|(name, _)| Ident::fixed(name)).collect()
     }
 
     pub fn is_of_files(&self) -> bool {
@@ -150,13 +163,13 @@ impl Loaded {
     pub fn held(&self) -> Vec<ExistingColumn> {
         let own = self.columns.iter().map(|column| (column.name.clone(), column.column_type));
         let snapshot = (self.mode == Mode::Snapshot).then(|| (Ident::fixed(SNAPSHOT_ID), ColumnType::BigInt));
-        let marks = self.has_marks().then(|| (Ident::fixed(DELETED_AT), ColumnType::Timestamptz));
-        own.chain(snapshot).chain(marks).map(|(name, column_type)| ExistingColumn::new(name, column_type)).collect()
+        let times = self.times().into_iter().map(|name| (name, ColumnType::Timestamptz));
+        own.chain(snapshot).chain(times).map(|(name, column_type)| ExistingColumn::new(name, column_type)).collect()
     }
 
     /// The columns that tell one of the table's rows from all others.
     pub fn row_key(&self) -> Vec<Ident> {
         let snapshot = (self.mode == Mode::Snapshot && !self.key.is_empty()).then(|| Ident::fixed(SNAPSHOT_ID));
-        self.key.iter().cloned().chain(snapshot).collect()
+        self.key.iter().cloned().chain(snapshot).chain(self.has_versions.then(|| Ident::fixed(VALID_FROM))).collect()
     }
 }

@@ -105,6 +105,10 @@ impl Shape {
                 .remedy("List it, or set `key:`")
             });
         }
+        let is_value = |name: &&Ident| self.names().any(|own| own == *name) && !self.key_names().contains(name);
+        if let Some(name) = spec.history.iter().flat_map(|history| &history.untracked).find(|name| !is_value(name)) {
+            return Err(wrong(format!("`untracked` names `{name}`, which is not a loaded column outside the key")));
+        }
         let tells_new_rows = match spec.kind {
             SourceKind::Database => !self.key.is_empty() || !self.cursor.is_empty(),
             SourceKind::Files(_) => true,

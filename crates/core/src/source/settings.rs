@@ -76,6 +76,9 @@ impl ReadSettings {
             cursor: _,
             columns: _,
             deletes: _,
+            history: _,
+            // The commit that adds the column fills it.
+            loaded_at: _,
             // Compared with the table's coverage.
             start: _,
             // Compared with what has been archived.
@@ -148,7 +151,9 @@ pub fn compare(before: &Loaded, now: &Loaded, wanted: &ReadSettings) -> Vec<Effe
         settings,
         owed,
         database,
+        has_versions,
         // The load plan goes by these, row by row.
+        has_loaded_at: _,
         deletes: _,
         had_marks: _,
         had_history: _,
@@ -180,6 +185,9 @@ pub fn compare(before: &Loaded, now: &Loaded, wanted: &ReadSettings) -> Vec<Effe
         let [old, new] =
             if *key == now.key { [before, now].map(read_from).map(listed) } else { [key, &now.key].map(listed) };
         effects.push(Effect::Refuse(format!("its key changed from ({old}) to ({new})"), Break::Key));
+    }
+    if *has_versions != now.has_versions {
+        effects.push(Effect::Refuse("its mode changed to or from `history`".into(), Break::Key));
     }
     match (*mode, now.mode) {
         (old, new) if old == new => {}

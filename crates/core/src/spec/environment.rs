@@ -2,14 +2,12 @@
 
 use serde::Deserialize;
 
-#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Environment {
     pub account: String,
     pub region: String,
     pub warehouse: Warehouse,
     pub vpc: Option<Vpc>,
-    #[serde(default)]
     pub alerts: Alerts,
     /// The ARN of a key for the bucket, the state and the logs.
     pub kms_key: Option<String>,

@@ -56,6 +56,17 @@ pub struct LoadSpec {
     pub grants: Vec<Grantee>,
     /// The rollups of this table, with the columns that each one reads.
     pub rollups: BTreeMap<TableName, BTreeSet<Ident>>,
+    #[serde(default)]
+    pub loaded_at: bool,
+    /// For `mode: history`, which is an upsert that marks deletes and keeps the rows that it replaces.
+    #[serde(default)]
+    pub history: Option<Versioning>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Versioning {
+    /// These are updated in the current version.
+    pub untracked: Vec<Ident>,
 }
 
 impl LoadSpec {

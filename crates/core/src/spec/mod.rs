@@ -5,6 +5,7 @@ pub mod checks;
 pub mod columns;
 pub mod connection;
 pub mod derived;
+pub mod description;
 pub mod environment;
 pub mod files;
 pub mod grantee;

@@ -6,6 +6,7 @@ use std::time::Duration;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
+use super::checks::SourceChecks;
 use super::derived::DerivedSpec;
 use super::environment::Environment;
 use super::lake::LakeSpec;
@@ -31,11 +32,25 @@ pub struct Project {
     pub loads: Vec<LoadSpec>,
     /// Each after its inputs.
     pub derived: Vec<DerivedSpec>,
+    /// Of the source tables that have a description or checks.
+    pub source_checks: Vec<SourceChecks>,
+    pub labels: BTreeMap<TableName, Labels>,
+}
+
+/// What a table can be selected by, beside its name.
+#[derive(Debug, Clone, Default)]
+pub struct Labels {
+    pub file: String,
+    pub tags: Vec<String>,
 }
 
 impl Project {
     pub fn databases(&self) -> impl Iterator<Item = &SourceSpec> {
         self.sources.iter().filter(|source| source.engine.is_database())
+    }
+
+    pub fn derived(&self, table: &TableName) -> Option<&DerivedSpec> {
+        self.derived.iter().find(|spec| spec.table == *table)
     }
 
     pub fn tables(&self) -> impl Iterator<Item = &TableName> {

@@ -1,5 +1,7 @@
 //! A user's SELECT, with the run's logical time put in.
 
+use std::fmt::{self, Display};
+
 use jiff::Zoned;
 use serde::{Deserialize, Serialize};
 
@@ -49,5 +51,19 @@ impl Query {
 
     pub fn uses_logical_time(&self) -> bool {
         self.0.iter().any(|fragment| !matches!(fragment, Fragment::Text(_)))
+    }
+}
+
+impl Display for Query {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().try_for_each(|fragment| {
+            f.write_str(match fragment {
+                Fragment::Text(text) => text,
+                Fragment::RunAt => ":run_at",
+                Fragment::RunTime => ":run_time",
+                Fragment::RunDate => ":run_date",
+                Fragment::SnapshotId => ":snapshot_id",
+            })
+        })
     }
 }

@@ -4,6 +4,7 @@
 //! be right either way.
 
 pub mod catalog;
+pub mod comments;
 pub mod copies;
 pub mod copy;
 pub mod grants;
@@ -11,6 +12,7 @@ pub mod publish;
 pub mod sanitise;
 pub mod table;
 pub mod unload;
+pub mod versions;
 pub mod views;
 
 use crate::cursor::CursorValue;

@@ -18,6 +18,11 @@ pub fn next(table: &TableName) -> TableName {
     table.companion(&table.schema, "next")
 }
 
+/// Where a build keeps the rows that it goes on to merge or to store.
+pub fn rows(table: &TableName) -> TableName {
+    table.companion(&table.schema, "rows")
+}
+
 pub fn prior(table: &TableName) -> TableName {
     table.companion(&table.schema, "prior")
 }
@@ -34,6 +39,10 @@ pub fn clear(table: &TableName) -> Vec<String> {
 /// The user's SQL gets lines of its own, in case it ends in a comment.
 pub fn build(table: &TableName, layout: &Layout, select: &str) -> String {
     format!("CREATE TABLE {}{} AS\n{select}\n", next(table).sql(), attributes(layout))
+}
+
+pub fn build_rows(table: &TableName, select: &str) -> Vec<String> {
+    vec![drop_table(&rows(table)), format!("CREATE TABLE {} AS\n{select}\n", rows(table).sql())]
 }
 
 pub fn count_built(table: &TableName) -> String {

@@ -51,6 +51,11 @@ pub(crate) fn claim(target: &TableName, owner: &Owner, token: u64, operation: &s
     ]
 }
 
+/// After this, a table of that name is nobody's.
+pub(crate) fn disclaim(target: &TableName) -> String {
+    format!("DELETE FROM {} WHERE {}", table_for(target).sql(), is_claim())
+}
+
 const COLUMNS: &str = "format_version, commit_id, lock_token, run_id, operation, committed_at";
 
 /// What a ledger row records beside the commit itself.

@@ -51,6 +51,38 @@ pub struct Built {
     /// The vanished columns that its `*` may have taken in.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub vanished: BTreeSet<(TableName, Ident)>,
+    /// The digests of what decided its rows, and of the description that its comments are of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub definition: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub described: Option<String>,
+    /// Its part in [`TableState::epoch`].
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub epoch: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub accumulated: Option<Accumulated>,
+}
+
+/// What the next build of an incremental mart or a history goes on from.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Accumulated {
+    pub definition: String,
+    pub key: Vec<Ident>,
+    pub holds: Holds,
+    /// Its inputs' epoch and versions. Nothing where they are in doubt.
+    pub epoch: Option<String>,
+    pub stamp: Option<String>,
+    pub run: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Holds {
+    /// What a full build would give.
+    Derivable,
+    /// Also rows that its inputs have lost.
+    KeptRows,
+    Versions,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -98,6 +130,14 @@ pub struct TableState {
     pub standing: Standing,
     /// Those whom Nightshift may have granted it to.
     pub grantees: Vec<Grantee>,
+    /// Rises when rows go, or change in a way that a mart which reads only the latest ones would miss.
+    pub rewrites: u64,
+    /// What [`Built::accumulated`] becomes if the open build is published.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub accumulating: Option<Accumulated>,
+    /// For a source table, covers the checks that it last passed and the rows that they saw.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub checked: Option<String>,
 }
 
 impl TableState {
@@ -105,6 +145,29 @@ impl TableState {
     pub fn settled_version(&self) -> Option<u64> {
         let is_building = self.built.as_ref().is_some_and(|built| built.stamp.is_none());
         (!self.has_open_write() && !is_building).then_some(self.version)
+    }
+
+    /// The same for as long as rows have only been added or updated, here and in all that this is built from.
+    pub fn epoch(&self) -> String {
+        format!("{} {}", self.rewrites, self.built.as_ref().map_or("", |built| &built.epoch))
+    }
+
+    pub fn accumulated(&self) -> Option<&Accumulated> {
+        self.built.as_ref()?.accumulated.as_ref()
+    }
+
+    /// Ends a build that an earlier holder left open.
+    pub fn settle_build(&mut self, left: OpenBuild, is_published: bool) {
+        if self.building.take_if(|open| *open == left).is_none() {
+            return;
+        }
+        let accumulated = self.accumulating.take();
+        if is_published {
+            (self.version, self.rewrites) = (self.version + 1, self.rewrites + 1);
+            if accumulated.is_some() || self.built.is_some() {
+                self.built.get_or_insert_default().accumulated = accumulated;
+            }
+        }
     }
 
     /// Of the columns that a batch of files is to fill, those that no earlier file is known to have had.
@@ -151,11 +214,12 @@ impl TableState {
 impl TableState {
     /// Someone has changed the table, so that nothing may pass it over or follow from its journals.
     pub fn note_outside_change(&mut self) {
-        self.version += 1;
+        (self.version, self.rewrites) = (self.version + 1, self.rewrites + 1);
         (self.read_digest, self.reconciliation.agreed) = (None, None);
         self.journals.clear();
         if let Some(built) = &mut self.built {
             built.stamp = None;
+            built.accumulated.iter_mut().for_each(|rows| (rows.epoch, rows.stamp) = (None, None));
             built.rolled.iter_mut().for_each(|rolled| rolled.definition.clear());
         }
     }

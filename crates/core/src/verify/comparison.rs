@@ -6,7 +6,7 @@ use super::findings::{Difference, Findings, MAX_NAMED_ROWS, NamedRow};
 use crate::cursor::CursorValue;
 use crate::failure::{Kind, Result};
 use crate::name::{Ident, TableName, listed, quoted_list};
-use crate::own_columns::DELETED_AT;
+use crate::own_columns::{DELETED_AT, VALID_TO};
 use crate::reconcile::sums::Sums;
 use crate::source::loaded::Loaded;
 use crate::source::shape::Shape;
@@ -151,11 +151,12 @@ impl Comparison<'_> {
         )
     }
 
-    /// The table without the rows that are marked as deleted, or about to be archived.
+    /// The table without old versions, and the rows that are marked as deleted or about to be archived.
     fn live(&self) -> String {
         let unmarked = self.loaded.has_marks().then(|| format!("{DELETED_AT} IS NULL"));
-        let conditions: Vec<_> =
-            unmarked.into_iter().chain(self.archived_below.iter().map(|cutoff| cutoff.is_in_date())).collect();
+        let current = self.loaded.has_versions.then(|| format!("{VALID_TO} IS NULL"));
+        let in_date = self.archived_below.map(Cutoff::is_in_date);
+        let conditions: Vec<_> = [unmarked, current, in_date].into_iter().flatten().collect();
         match conditions.as_slice() {
             [] => self.spec.table.sql(),
             _ => format!("(SELECT * FROM {} WHERE {})", self.spec.table.sql(), conditions.join(" AND ")),

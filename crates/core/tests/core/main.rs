@@ -14,7 +14,5 @@ use nightshift_project::problem::Problems;
 /// A minimal `nightshift.yaml` is there unless `files` brings its own.
 fn parse(files: &[(&str, &str)]) -> Result<Project, Problems> {
     let files = [("nightshift.yaml", "version: 1\nname: shop")].iter().chain(files);
-    nightshift_project::parse(&Files {
-        files: files.map(|(path, text)| (path.to_string(), text.to_string())).collect(),
-    })
+    nightshift_project::parse(&files.map(|(path, text)| (path.to_string(), text.to_string())).collect::<Files>())
 }

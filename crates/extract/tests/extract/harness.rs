@@ -92,7 +92,7 @@ pub fn project(engine: Engine, source: &str) -> Project {
         ("nightshift.yaml", "version: 1\nname: test".into()),
         ("sources/shop.yaml", format!("type: {engine}\n{source}")),
     ];
-    nightshift_project::parse(&Files { files: files.map(|(path, text)| (path.to_owned(), text)).into() }).unwrap()
+    nightshift_project::parse(&Files::from_iter(files)).unwrap()
 }
 
 /// The table `t`. `settings` go inside a YAML flow mapping.

@@ -31,7 +31,7 @@ pub const NULL: &str = "∅";
 /// The tables of a source's file.
 pub fn tables(source: &str) -> Vec<Table> {
     let files = [("nightshift.yaml", "version: 1\nname: test"), ("sources/logs.yaml", source)];
-    let files = Files { files: files.map(|(path, text)| (path.to_owned(), text.to_owned())).into() };
+    let files = Files::from_iter(files);
     let table = |spec: LoadSpec| {
         let (reading, store) = (spec.kind.files().unwrap().reading.clone(), Memory::default());
         Table { spec, reading, max_skipped: 1000, split_bytes: u64::MAX, seen: Vec::new(), store }

@@ -1,37 +1,10 @@
-//! Project files, and the problems found in them.
-
-#![allow(clippy::unwrap_used, reason = "in a test, a panic is the way to fail")]
+//! The settings of the project, its sources and its marts.
 
 use nightshift_core::spec::columns::Policy;
 use nightshift_core::spec::derived::Body;
 use nightshift_core::spec::load::Mode;
-use nightshift_core::spec::project::Project;
-use nightshift_project::folder::Files;
-use nightshift_project::problem::Problems;
 
-const ORDERS: (&str, &str) =
-    ("sources/shop.yaml", "type: postgres\ntables:\n  orders: {columns: all, cursor: updated_at}");
-
-/// A minimal `nightshift.yaml` is there unless `files` brings its own.
-fn read(files: &[(&str, &str)]) -> Result<(Project, Problems), Problems> {
-    let files = [("nightshift.yaml", "version: 1\nname: shop")].iter().chain(files);
-    let files = files.map(|(path, text)| (path.to_string(), text.to_string())).collect();
-    nightshift_project::parse_with_warnings(&Files { files })
-}
-
-fn parse(files: &[(&str, &str)]) -> Result<Project, Problems> {
-    Ok(read(files)?.0)
-}
-
-#[track_caller]
-fn check(files: &[(&str, &str)], expected: &[&str]) {
-    let problems = read(files).map_or_else(|problems| problems, |(_, warnings)| warnings).to_string();
-    let lines: Vec<_> = problems.lines().collect();
-    assert!(
-        lines.len() == expected.len() && lines.iter().zip(expected).all(|(line, start)| line.starts_with(start)),
-        "{problems}"
-    );
-}
+use crate::{ORDERS, check, parse, read};
 
 #[track_caller]
 fn check_table(yaml: &str, expected: &str) {
@@ -108,7 +81,7 @@ fn a_file_holds_one_select() {
         ("-- nothing", "1: error: the file is empty"),
         ("SELECT 1;\nDROP TABLE original.orders", "2: error: a second statement begins here"),
         ("DELETE FROM original.orders", "1: error: the file holds one SELECT"),
-        ("SELECT *\nFROM {{ ref('orders') }}", "2: error: there are no templates here"),
+        ("SELECT *\nFROM {{ ref('order') }}", "2: error: the project has no table `order`. Did you mean `orders`?"),
         ("SELECT 1 +\n+ FROM FROM original.orders WHERE", "2: warning: this looks like a syntax error"),
     ] {
         check(&[ORDERS, ("marts/a.sql", sql)], &[&format!("marts/a.sql:{problem}")]);
@@ -374,4 +347,48 @@ fn redshifts_own_syntax_gets_no_warning_and_keeps_its_inputs() {
         check(&files, &[]);
         assert_eq!(parse(&files).unwrap().derived[0].inputs[0].to_string(), "original.orders");
     }
+}
+
+#[test]
+fn a_kind_of_table_refuses_the_settings_of_another() {
+    for (yaml, problem) in [
+        ("materialized: incremental", "an incremental mart needs `key`"),
+        ("materialized: history\nkey: []", "a history needs `key`"),
+        ("key: id", "`key` applies only to"),
+        ("untracked: a\nmaterialized: incremental\nkey: id", "`tracked` and `untracked` apply only to"),
+        ("checks: [relationships: {a: orders}]", "`orders` is not a column with its table and schema"),
+        ("checks: [relationships: {a: original.order.id}]", "the project has no table `original.order`"),
+        ("checks: [fresh: {a: soon}]", "`soon` is not a length"),
+        ("checks: [{sql: SELECT 1, where: a > 1}]", "`where` applies only to"),
+    ] {
+        check(
+            &[ORDERS, ("marts/a.sql", "SELECT 1"), ("marts/a.yaml", yaml)],
+            &[&format!("marts/a.yaml:1: error: {problem}")],
+        );
+    }
+    check_table(
+        "columns: all\nmode: history\nretain: {column: at, keep: 1d}",
+        "6: error: `retain` would archive current versions",
+    );
+    check_table("columns: all\nuntracked: a", "5: error: `untracked` applies only to `mode: history`");
+    check_table("columns: all\nchecks: [max_shrink: 5%]", "5: error: `max_shrink` applies only to a mart's checks");
+    check(&[("lookups/a.yaml", "")], &["lookups/a.yaml:1: error: there is no a.csv"]);
+}
+
+#[test]
+fn an_incremental_mart_says_what_becomes_of_archived_rows() {
+    let files = |yaml| {
+        let source = ("sources/s.yaml", "type: postgres\ntables: {t: {columns: all, retain: {column: at, keep: 9d}}}");
+        [
+            source,
+            ("models/v.sql", "SELECT * FROM original.t"),
+            ("marts/m.sql", "SELECT * FROM model.v"),
+            ("marts/m.yaml", yaml),
+        ]
+    };
+    check(
+        &files("{materialized: incremental, key: id}"),
+        &["marts/m.sql:1: error: its rows come from original.t, whose `retain`"],
+    );
+    check(&files("{materialized: incremental, key: id, deletes: remove}"), &[]);
 }

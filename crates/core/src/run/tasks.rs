@@ -1,0 +1,100 @@
+//! The tasks that a request makes of a project.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::history::{SideTask, Subject};
+use super::payload::RunInput;
+use super::plan::{Task, Work};
+use super::request::unverifiable;
+use crate::derive::freshness::{Derivation, Exportation};
+use crate::identity;
+use crate::name::TableName;
+use crate::retention::restore::Restore;
+use crate::spec::derived::Body;
+use crate::spec::project::Project;
+use crate::stored::fingerprint;
+
+fn task(
+    table: &TableName,
+    side_task: Option<SideTask>,
+    work: Work,
+    inputs: Vec<TableName>,
+    fingerprint: String,
+) -> Task {
+    Task { subject: Subject { table: table.clone(), side_task }, work, inputs, fingerprint }
+}
+
+pub fn restore_task(restore: Restore) -> Task {
+    let (table, fingerprint) = (restore.into.clone(), fingerprint(&restore));
+    task(&table, None, Work::Restore(Box::new(restore)), Vec::new(), fingerprint)
+}
+
+pub fn prune_task(table: &TableName) -> Task {
+    task(table, None, Work::Prune, Vec::new(), "prune".into())
+}
+
+pub fn tasks(project: &Project, request: &RunInput, named: Option<&BTreeSet<TableName>>) -> Vec<Task> {
+    let is_named = |table: &TableName| named.is_some_and(|named| named.contains(table));
+    let chosen = named.map(|named| if request.upstream { project.with_inputs(named) } else { named.clone() });
+    let is_chosen = |table: &TableName| chosen.as_ref().is_none_or(|chosen| chosen.contains(table));
+    let reach = named.map(|named| request.reach(project, named));
+    let is_in_reach = |table: &TableName| reach.as_ref().is_none_or(|reach| reach.contains(table));
+    let (is_backfill, is_plain) = (request.backfill.is_some(), request.kinds() == 0);
+    let (mut tasks, mut covered, mut views) = (Vec::new(), BTreeMap::new(), BTreeMap::new());
+    for spec in project.loads.iter().filter(|spec| is_chosen(&spec.table)) {
+        if (is_backfill && spec.cursor.is_empty()) || (request.verify.is_some() && unverifiable(spec).is_some()) {
+            continue;
+        }
+        tasks.push(task(&spec.table, None, Work::Load(Box::new(spec.clone())), Vec::new(), identity::of_load(spec)));
+        if request.verify.is_none_or(|verify| verify.repair) {
+            covered.insert(&spec.table, identity::of_load(spec));
+        }
+        // Retention must take no row that a rollup has not counted.
+        let rollups: Vec<_> = spec.rollups.keys().filter(|_| spec.retain.is_some()).collect();
+        // A deep copy is for the night, not for every file that arrives.
+        if is_plain && !request.is_brief() && rollups.iter().all(|rollup| is_in_reach(rollup)) {
+            // Settings that the load has refused must not decide which rows expire.
+            let inputs = [&spec.table].into_iter().chain(rollups).cloned().collect();
+            tasks.push(task(&spec.table, Some(SideTask::Upkeep), Work::Upkeep, inputs, identity::of_upkeep(spec)));
+        }
+    }
+    for checks in project.source_checks.iter().filter(|checks| covered.contains_key(&checks.table)) {
+        let inputs: Vec<_> = checks.inputs.iter().filter_map(|input| covered.get(input)).collect();
+        let settings = identity::of_derive_task(&identity::of_source_checks(checks), &inputs);
+        let work = Work::Check(Box::new(checks.clone()));
+        tasks.push(task(&checks.table, Some(SideTask::Checks), work, checks.inputs.clone(), settings));
+    }
+    for spec in &project.derived {
+        let is_reopened = is_backfill
+            && matches!(&spec.body, Body::Rollup(rollup) if is_chosen(&rollup.grain.from) || is_named(&spec.table));
+        // Whoever names a table may have changed it by hand. But a rollup made anew would reopen its final periods.
+        let follows_named = is_plain
+            && !request.is_brief()
+            && named.is_some()
+            && !matches!(&spec.body, Body::Rollup(rollup) if rollup.final_after.is_some());
+        let mut derivation = Derivation::new(spec, &views, is_named(&spec.table) || is_reopened || follows_named);
+        derivation.is_named = is_named(&spec.table);
+        if matches!(spec.body, Body::View(_)) {
+            views.insert(spec.table.clone(), derivation.clone());
+        }
+        let inputs: Vec<_> = spec.inputs.iter().filter_map(|input| covered.get(input)).collect();
+        let is_asked_for = ((is_plain || request.reload) && is_chosen(&spec.table)) || is_reopened;
+        let is_covered = (is_asked_for || !inputs.is_empty()) && is_in_reach(&spec.table);
+        let settings = identity::of_derive_task(&derivation.definition, &inputs);
+        if is_covered {
+            covered.insert(&spec.table, settings.clone());
+            let work = Work::Derive(Box::new(derivation));
+            tasks.push(task(&spec.table, None, work, spec.inputs.clone(), settings.clone()));
+        }
+        if let Some(export) = spec.export.filter(|_| is_covered || (request.export && is_named(&spec.table))) {
+            let work = Work::Export(Exportation { table: spec.table.clone(), export, is_forced: request.export });
+            let inputs = vec![spec.table.clone()];
+            tasks.push(task(&spec.table, Some(SideTask::Export), work, inputs, identity::of_export(settings, export)));
+        }
+    }
+    if let Some(lake) = project.lake.as_ref().filter(|_| is_plain && named.is_none()) {
+        let work = Work::Crawl(lake.clone());
+        tasks.push(task(&lake.lock_name(), Some(SideTask::Crawl), work, Vec::new(), fingerprint(lake)));
+    }
+    tasks
+}

@@ -1,0 +1,1 @@
+SELECT id AS product_id, name, price FROM original.products
