@@ -113,6 +113,15 @@ impl Failure {
         Self { remedy, ..self }.reworded(str::to_owned)
     }
 
+    /// Without the sentences of its remedy that do not apply.
+    #[must_use]
+    pub fn with_remedies(self, applies: impl Fn(&str) -> bool) -> Self {
+        let kept: Vec<_> =
+            self.remedy.iter().flat_map(|remedy| remedy.split(". ")).filter(|one| applies(one)).collect();
+        let kept = kept.join(". ");
+        self.remedy(kept)
+    }
+
     #[must_use]
     pub fn reworded(self, cause: impl FnOnce(&str) -> String) -> Self {
         let room = MAX_MESSAGE_BYTES - self.remedy.as_ref().map_or(0, String::len);

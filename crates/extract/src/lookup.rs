@@ -36,7 +36,16 @@ impl Store for Text {
     }
 }
 
-pub async fn read_lookup(file: &str, Lookup { text, reading: spec, types }: &Lookup) -> Result<LookupRows> {
+/// What the reader may advise, and only a source's table takes.
+const LACKED_SETTINGS: [&str; 8] =
+    ["`bad_", "`footer_lines", "`quote", "`escape", "`ragged_rows", "`comment", "`encoding", "`currency"];
+
+pub async fn read_lookup(file: &str, lookup: &Lookup) -> Result<LookupRows> {
+    let applies = |advice: &str| !LACKED_SETTINGS.iter().any(|setting| advice.contains(setting));
+    rows(file, lookup).await.map_err(|failure| failure.with_remedies(applies))
+}
+
+async fn rows(file: &str, Lookup { text, reading: spec, types }: &Lookup) -> Result<LookupRows> {
     let reading = spec.kind.files().map(|files| files.reading.clone()).unwrap_or_default();
     let store: Arc<dyn Store> = Arc::new(Text(Bytes::copy_from_slice(text.as_bytes())));
     let objects = vec![Object { key: file.to_owned(), etag: String::new(), size: text.len() as u64 }];

@@ -11,6 +11,7 @@ use nightshift_core::spec::grantee::Grantee;
 use nightshift_core::spec::layout::{Distribution, Layout};
 use serde::de::{self, DeserializeOwned, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
+use serde_saphyr::granit_parser::{Parser, ScalarStyle};
 use serde_saphyr::{Error, MessageFormatter, UserMessageFormatter};
 
 use crate::problem::Problems;
@@ -173,6 +174,27 @@ impl Checker<'_> {
         }
         Some(setting.value.clone())
     }
+}
+
+/// For values that may be of any type. The parser would take `Y` for true, and `0089` or `12e3` for a float.
+pub fn with_codes_quoted(text: &str) -> String {
+    let is_code = |word: &str| {
+        let is_padded = word.len() > 1 && word.starts_with('0') && word.bytes().all(|byte| byte.is_ascii_digit());
+        let is_float = word.parse::<f64>().is_ok() && word.contains(char::is_alphabetic) && !word.contains('.');
+        ["y", "Y", "n", "N"].contains(&word) || is_padded || is_float
+    };
+    let (mut quoted, mut kept_from) = (String::new(), 0);
+    // The parser itself reports whatever ends this early.
+    for (event, span) in Parser::new_from_str(text).map_while(Result::ok) {
+        if let (Some((word, ScalarStyle::Plain { .. })), Some(start)) = (event.scalar(), span.start.byte_offset())
+            && is_code(word)
+            && let Some(before) = text.get(kept_from..start).filter(|_| text[start..].starts_with(word))
+        {
+            quoted.extend([before, "'", word, "'"]);
+            kept_from = start + word.len();
+        }
+    }
+    quoted + &text[kept_from..]
 }
 
 pub fn is_plain_name(name: &str, max_bytes: usize) -> bool {

@@ -79,7 +79,13 @@ pub async fn swap(
 ) -> Result<Published, Halt> {
     let notices = checks::before_publishing(holder, driver, spec, None).await?;
     let (_, warning) = swap_in(holder, driver, &holder.publication(), &spec.grants, Vec::new()).await?;
-    Ok(Published { rows: Some(rows), notices, warnings: warning.into_iter().collect(), ..Published::default() })
+    Ok(Published {
+        rows: Some(rows),
+        notices,
+        warnings: warning.into_iter().collect(),
+        is_rewritten: true,
+        ..Published::default()
+    })
 }
 
 /// Fills [`publish::rows`], and gives its columns.

@@ -87,7 +87,7 @@ async fn judge(
     Ok(Verdict { warnings, failures })
 }
 
-/// Returns a warning if it describes columns that are not there.
+/// Returns a warning if it is refused, or describes columns that are not there.
 pub async fn describe(
     holder: &Holder<'_>,
     driver: &mut Driver<'_>,
@@ -99,8 +99,12 @@ pub async fn describe(
         columns = catalog::columns(&driver.query("described", &[catalog::columns_query(table)]).await?.concat());
     }
     let statements = comments::statements(table, description, (!is_view).then_some(&columns));
-    if !statements.is_empty() {
-        driver.work_aside(&holder.commit("describe"), statements.into_iter().map(|one| vec![one]), &[]).await?;
+    // Only its owner may comment on a table, and its rows are published by now.
+    if !statements.is_empty()
+        && let Err(halt) =
+            driver.work_aside(&holder.commit("describe"), statements.into_iter().map(|one| vec![one]), &[]).await
+    {
+        return Ok(Some(format!("its description could not be written. {}", halt.refusal()?)));
     }
     let strays = comments::strays(description, &columns);
     Ok((!is_view && !strays.is_empty())

@@ -42,6 +42,5 @@ pub async fn build(
     };
     let mut published = build::swap(holder, driver, spec, rows).await?;
     published.counts.inserted = inserted;
-    // A version that ends keeps its `_valid_from`, and has no other stamp to be found by.
-    Ok(Published { is_rewritten: true, ..published })
+    Ok(published)
 }

@@ -35,8 +35,8 @@ pub async fn build(
     let (mart, way) = (Mart { holder, spec, incremental, live, held }, Way::of(incremental, occasion, held > 0));
     let why = match way {
         Way::Anew(why) => why.map(str::to_owned),
-        Way::AnewIfWhole => Some("its definition changed".into()),
-        Way::Add | Way::AddNothing => match mart.add(driver, way).await {
+        Way::AnewIfWhole => (!occasion.leave.reloads).then(|| "its definition changed".into()),
+        Way::Add | Way::AddAside | Way::AddNothing => match mart.add(driver, way).await {
             Ok(Ok(published)) => return Ok(published),
             Ok(Err(why)) => Some(why),
             Err(Halt::Failed(failure)) if matches!(failure.kind, Kind::Project | Kind::Schema) => {
@@ -47,7 +47,7 @@ pub async fn build(
     };
     let mut published = mart.anew(driver, way).await?;
     published.warnings.extend(why.map(|why| format!("it was built anew, because {why}")));
-    Ok(Published { is_rewritten: true, ..published })
+    Ok(published)
 }
 
 impl Mart<'_> {
@@ -68,10 +68,11 @@ impl Mart<'_> {
         let blend = blend?;
         let mut increment = Increment::new(table, &blend, &incremental.key)?;
         let added = increment.note_nulls(&driver.query("added", &[increment.nulls_query()]).await?.concat())?;
-        let replaced = match added > 0 && !incremental.key.is_empty() {
-            true => number(&driver.query("replaced", &[increment.count_replaced()]).await?.concat(), 0)?,
-            false => 0,
-        };
+        let (mut replaced, mut replaced_keys) = (0, 0);
+        if added > 0 && !incremental.key.is_empty() {
+            let answer = driver.query("replaced", &[increment.count_replaced()]).await?.concat();
+            (replaced, replaced_keys) = (number(&answer, 0)?, number(&answer, 1)?);
+        }
         let rows = (held + added).saturating_sub(replaced);
         // The new rows cannot tell of one that an update took out of its WHERE, or of one that its filter passed over.
         if !keeps_rows {
@@ -87,9 +88,9 @@ impl Mart<'_> {
         }
         let updated = replaced.min(added);
         let counts = Counts { inserted: added - updated, updated, deleted: replaced - updated, ..Counts::default() };
-        if !fits {
+        if !fits || way == Way::AddAside {
             let published = build::table(holder, driver, spec, &increment.candidate()).await?;
-            return Ok(Ok(Published { counts, is_rewritten: true, ..published }));
+            return Ok(Ok(Published { counts, ..published }));
         }
         let notices = checks::before_publishing(holder, driver, spec, Some(increment.candidate())).await?;
         grants::execute(driver, "grant", &sql::grants::declared(table, &spec.grants)).await?;
@@ -99,7 +100,8 @@ impl Mart<'_> {
             rows: Some(rows),
             notices,
             counts,
-            is_rewritten: counts.deleted > 0,
+            // A group may have lost a row, which leaves no stamp.
+            is_rewritten: replaced > replaced_keys,
             ..Published::default()
         }))
     }

@@ -104,7 +104,9 @@ async fn build(
         (Body::Incremental(incremental), _) => incremental::build(holder, driver, incremental, &occasion).await?,
         (Body::History(history), _) => history::build(holder, driver, history, &occasion).await?,
         (Body::Lookup(lookup), _) => lookup::build(holder, driver, spec, lookup).await?,
-        (Body::Rollup(rollup), Some(feed)) => rollup::refresh(holder, driver, derivation, rollup, feed).await?,
+        (Body::Rollup(rollup), Some(feed)) => {
+            Published { is_rewritten: true, ..rollup::refresh(holder, driver, derivation, rollup, feed).await? }
+        }
         (Body::Rollup(_), None) => return Err(holder.misrouted().into()),
     };
     published.warnings.extend(checks::describe(holder, driver, &spec.description, is_view(spec)).await?);
@@ -157,6 +159,7 @@ fn record(holder: &Holder, Records { table, outcome }: &mut Records, published: 
     let Published { rows, warnings, notices, counts, is_rewritten, rolled: _ } = published;
     (table.prepared, table.building, table.accumulating) = (true, None, None);
     (table.version, table.rewrites) = (table.version + 1, table.rewrites + u64::from(*is_rewritten));
+    table.updates += u64::from(counts.updated > 0);
     // It may have been a source's table, which the user has given up.
     (table.loaded, table.read_digest, table.register, table.last_load) = (None, None, None, None);
     table.note_run(holder.job, &holder.plan);

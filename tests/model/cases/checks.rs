@@ -49,6 +49,10 @@ fn a_source_table_that_fails_a_check_is_loaded_and_holds_its_marts_back() {
         assert_has(&report["tables"]["mart.m"]["reason"], "it reads original.t, which did not pass its checks");
     }
     assert_eq!(world.rows(), 4);
+    let files = [("models/v.sql", ALL), ("marts/m.sql", "SELECT * FROM model.v")];
+    world.set_with("checks: [not_null: note]", &files);
+    let report = world.holds_mart_back(json!({ "select": ["m"] }), "it fails the check not_null (note)");
+    assert_has(&report["tables"]["mart.m"]["reason"], "it reads original.t, which did not pass its checks");
 }
 
 fn a_checks_own_with_clause_does_not_hide_the_table() {

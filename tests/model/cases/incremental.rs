@@ -14,6 +14,8 @@ pub fn trials() -> Vec<Trial> {
         what_the_new_rows_cannot_tell_calls_for_a_full_build,
         a_filter_on_the_sources_own_time_misses_no_late_row,
         a_key_may_name_a_group_and_be_null,
+        a_group_that_a_row_has_left_is_worked_out_again,
+        a_key_that_was_stored_as_text_is_found_as_char,
         checks_see_the_table_as_it_would_be,
         appended_rows_go_in_once_though_nobody_heard_of_the_commit,
         a_new_check_or_grant_is_no_new_definition,
@@ -109,6 +111,9 @@ fn a_filter_on_the_sources_own_time_misses_no_late_row() {
     world.postgres("UPDATE t SET note = 'unstamped', at = at - interval '1 day' WHERE id = 1");
     world.night();
     assert_eq!(world.mart("id, note"), "1|unstamped, 2|first, 3|first, 4|first");
+    world.postgres("UPDATE t SET note = 'late', at = at + interval '1 second' WHERE id = 3");
+    world.night();
+    assert_eq!(world.mart("id, note"), "1|unstamped, 2|first, 3|late, 4|first");
 }
 
 fn a_key_may_name_a_group_and_be_null() {
@@ -123,6 +128,40 @@ fn a_key_may_name_a_group_and_be_null() {
     world.postgres("INSERT INTO t VALUES (5, NULL), (6, 'a')");
     assert_eq!(way(&world.night()), "2 3");
     assert_eq!(world.mart("id"), "1, 2, 3, 4, 5, 6");
+}
+
+fn a_group_that_a_row_has_left_is_worked_out_again() {
+    let groups = "SELECT note, COUNT(*) AS n, MAX(_loaded_at) AS latest FROM {{ ref('open') }} {% if is_incremental() %} WHERE note IN
+        (SELECT note FROM {{ ref('open') }} WHERE _loaded_at > (SELECT MAX(latest) FROM {{ this }})) {% endif %} GROUP BY note";
+    for (input, added) in [("models/open.sql", "1 1"), ("marts/open.sql", "it was built anew")] {
+        let world = with_rows(3, STAMPED);
+        let open = (input, "SELECT * FROM original.t WHERE note <> 'out'");
+        world.set_with(
+            STAMPED,
+            &[open, ("marts/m.sql", groups), ("marts/m.yaml", "materialized: incremental\nkey: note")],
+        );
+        world.night();
+        world.add(4, 4);
+        world.postgres("INSERT INTO t VALUES (5, 'second', now())");
+        assert_has(&way(&world.night()).into(), added);
+        for (change, rows) in
+            [("'second' WHERE id = 1", "first|3, second|2"), ("'out' WHERE id = 2", "first|2, second|2")]
+        {
+            world.postgres(&format!("UPDATE t SET note = {change}"));
+            world.night();
+            assert_eq!(world.mart("note, n"), rows);
+        }
+    }
+}
+
+fn a_key_that_was_stored_as_text_is_found_as_char() {
+    let coded =
+        |kind: &str| LATEST.replace('*', &format!("CAST(CAST(id AS VARCHAR) AS {kind}) AS id, note, _loaded_at"));
+    let world = built(&coded("VARCHAR(12)"), KEEPING);
+    world.set_mart(STAMPED, &coded("CHAR(8)"), &format!("{KEEPING}sort: note"));
+    world.postgres("UPDATE t SET note = 'second' WHERE id = 1");
+    assert_eq!(way(&world.succeeds(json!({ "accept": ["m"] }))), "0 1");
+    assert_eq!(world.mart("id, note"), "1|second, 2|first, 3|first");
 }
 
 fn checks_see_the_table_as_it_would_be() {
@@ -171,7 +210,8 @@ fn rows_that_only_the_mart_has_are_not_given_up_unasked() {
     world.add(4, 4);
     world.succeeds(json!({ "accept": ["m"] }));
     assert_eq!(world.mart("id"), "1, 2, 3, 4");
-    world.succeeds(json!({ "select": ["m"], "reload": true }));
+    world.holds_mart_back(json!({ "select": ["mart.*"], "reload": true }), "reload mart.m --discard-history");
+    world.succeeds(json!({ "select": ["m"], "reload": true, "discard_history": true }));
     assert_eq!(world.mart("id"), "2, 3, 4");
 }
 

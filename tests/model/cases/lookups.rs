@@ -43,4 +43,7 @@ fn an_edit_reaches_the_marts_and_a_bad_one_changes_nothing() {
     assert_eq!(world.night()["tables"]["original.l"]["unchanged"], true);
     publish("id,day\n1,03/04/2024");
     assert_has(&world.holds_mart_back(json!({}), "lookups/l.csv")["reason"], "date_order");
+    publish("id,day\n1,2024-01-01\n2,2024-01-01,x\n3,2024-01-01");
+    let reason = world.holds_mart_back(json!({}), "Mend the row")["reason"].to_string();
+    assert!(!reason.contains("bad_rows"), "{reason}");
 }

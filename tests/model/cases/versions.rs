@@ -34,7 +34,7 @@ fn versions(world: &World, table: &str, columns: &str) -> String {
 /// The same source under `mode: history`, and under a mart that keeps versions.
 fn both() -> [(World, &'static str); 2] {
     let of_mart = with_rows(2, "");
-    of_mart.set_mart("", ALL, OF_MART);
+    of_mart.set_mart("loaded_at: true", ALL, OF_MART);
     [(with_rows(2, HISTORY), "original.t"), (of_mart, "mart.m")]
 }
 

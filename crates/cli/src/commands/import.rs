@@ -35,6 +35,7 @@ pub fn dbt(global: &Global, from: &Path) -> anyhow::Result<()> {
         };
         paths.extend(folder::find(&part, is_read)?);
     }
+    paths.extend(Some(from.join(dbt::IGNORE_FILE)).filter(|path| path.is_file()));
     let Imported { files, checks, report } = dbt::import(&folder::read_texts(from, paths)?, &own.files)?;
     let is_taken = |(path, text): &(&String, &String)| {
         *path != SETTINGS_FILE && own.files.files.get(*path).is_some_and(|own| own != *text)

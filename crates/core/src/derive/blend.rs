@@ -3,7 +3,8 @@
 use crate::failure::{Kind, Result};
 use crate::name::{Ident, did_you_mean, listed};
 use crate::sql::table::ExistingColumn;
-use crate::types::{ColumnType, Typed};
+use crate::sql::{is_equal, is_same};
+use crate::types::ColumnType;
 
 pub struct Blend {
     pub columns: Vec<Blended>,
@@ -73,9 +74,28 @@ impl Blended {
         format!("CAST({value} AS {})", self.column.type_sql)
     }
 
+    /// For a column without NULL, in a form that can be hashed.
+    pub fn is_same_key(&self, new: &str, old: &str) -> String {
+        let [new, old] = self.comparable(new, old);
+        is_equal(&new, &old, self.kind())
+    }
+
+    pub fn is_same(&self, new: &str, old: &str) -> String {
+        let [new, old] = self.comparable(new, old);
+        is_same(&new, &old, self.kind())
+    }
+
+    /// A CHAR has its padding until it is cast. Other columns stay bare, so that a sort key is of use.
+    fn comparable(&self, new: &str, old: &str) -> [String; 2] {
+        [(Side::New, new), (Side::Old, old)].map(|(side, alias)| match self.kind().is_text() {
+            true => self.value(side, alias),
+            false => format!("{alias}.{}", self.column.name.sql()),
+        })
+    }
+
     /// A type that Nightshift does not make itself compares with a plain `=`, as a number does.
-    pub fn typed(&self) -> Typed {
-        (self.column.name.clone(), self.column.kind().unwrap_or(ColumnType::BigInt))
+    fn kind(&self) -> ColumnType {
+        self.column.kind().unwrap_or(ColumnType::BigInt)
     }
 }
 

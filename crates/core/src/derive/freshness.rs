@@ -11,6 +11,7 @@ use crate::identity;
 use crate::name::{Ident, TableName};
 use crate::spec::checks::{SourceChecks, go_by_time};
 use crate::spec::derived::{Body, DerivedSpec, Export};
+use crate::spec::query::Query;
 use crate::state::table::TableState;
 
 /// A derived table, seen through the views that it reads: they hold no rows of their own.
@@ -32,6 +33,9 @@ pub struct Derivation {
     pub row_roots: BTreeSet<TableName>,
     #[serde(default)]
     pub row_definition: String,
+    /// One of its rows may be worked out from several of an input's, here or in a view.
+    #[serde(default)]
+    pub mixes_rows: bool,
 }
 
 /// What one build is made from.
@@ -60,6 +64,7 @@ impl Derivation {
     pub fn new(spec: &DerivedSpec, views: &BTreeMap<TableName, Self>, is_forced: bool) -> Self {
         let (mut roots, mut definitions, mut is_volatile) = (BTreeSet::new(), Vec::new(), spec.is_volatile);
         let (mut row_roots, mut row_definitions) = (BTreeSet::new(), Vec::new());
+        let mut mixes_rows = spec.body.select().is_some_and(Query::may_mix_rows);
         for input in &spec.inputs {
             let gives_rows = !spec.checked_against.contains(input);
             roots.insert(input.clone());
@@ -71,6 +76,7 @@ impl Derivation {
             if gives_rows {
                 row_roots.extend(view.row_roots.iter().cloned());
                 row_definitions.push(&view.row_definition);
+                mixes_rows |= view.mixes_rows;
             }
         }
         let (definition, row_definition) =
@@ -84,6 +90,7 @@ impl Derivation {
             is_named: false,
             row_roots,
             row_definition,
+            mixes_rows,
         }
     }
 
@@ -104,11 +111,9 @@ impl Derivation {
         let of_rows: Vec<_> = self.row_roots.iter().filter_map(|root| states.get(root)).collect();
         let row_versions: Vec<_> = of_rows.iter().map(|state| state.settled_version()).collect();
         let loaded: Vec<_> = of_rows.iter().filter(|state| state.loaded.is_some()).collect();
+        let epoch = if self.mixes_rows { TableState::epoch_of_additions } else { TableState::epoch };
         Ok(Basis {
-            epoch: identity::of_epoch(
-                &self.row_definition,
-                &of_rows.iter().map(|state| state.epoch()).collect::<Vec<_>>(),
-            ),
+            epoch: identity::of_epoch(&self.row_definition, &of_rows.iter().copied().map(epoch).collect::<Vec<_>>()),
             row_stamp: (!row_versions.contains(&None)).then(|| identity::of_build(&self.row_definition, &row_versions)),
             is_racing: (loaded.len() > 1).then(|| loaded.iter().any(|state| state.lock.is_some())),
             stamp: identity::of_build(&definition, &versions),

@@ -8,8 +8,7 @@ use crate::name::{TableName, listed, quoted_list};
 use crate::own_columns::{VALID_FROM, VALID_TO};
 use crate::spec::derived::{History, Tracking};
 use crate::sql::table::ExistingColumn;
-use crate::sql::{Row, flag, is_same, number, publish, same_key, versions};
-use crate::types::Typed;
+use crate::sql::{Row, flag, number, publish, versions};
 
 const BEGINS: &str = "_nightshift_begins";
 
@@ -26,7 +25,8 @@ pub struct Versions<'a> {
     table: &'a TableName,
     history: &'a History,
     blend: Blend,
-    key: Vec<Typed>,
+    /// Whether a new row `s` and an old one `t` have the same key.
+    on: String,
     is_first: bool,
 }
 
@@ -47,8 +47,8 @@ impl<'a> Versions<'a> {
         let blend = Blend::of(&values, new)?;
         let setting = if matches!(history.tracking, Tracking::Only(_)) { "tracked" } else { "untracked" };
         blend.named(setting, history.tracking.named())?;
-        let key = blend.named("key", &history.key)?.into_iter().map(Blended::typed).collect();
-        Ok(Self { table, history, blend, key, is_first: old.is_empty() })
+        let on: Vec<_> = blend.named("key", &history.key)?.into_iter().map(|key| key.is_same_key("s", "t")).collect();
+        Ok(Self { table, history, blend, on: on.join(" AND "), is_first: old.is_empty() })
     }
 
     /// For [`Versions::judge`].
@@ -86,8 +86,8 @@ impl<'a> Versions<'a> {
         if self.is_first {
             return format!("SELECT *, {now} AS {VALID_FROM}, {open} AS {VALID_TO} FROM {rows}");
         }
-        let (current, on) = (format!("(SELECT * FROM {live} WHERE {VALID_TO} IS NULL)"), same_key("s", "t", &self.key));
-        let is_absent = |alias: &str| format!("{alias}.{} IS NULL", self.key[0].0.sql());
+        let (current, on) = (format!("(SELECT * FROM {live} WHERE {VALID_TO} IS NULL)"), &self.on);
+        let is_absent = |alias: &str| format!("{alias}.{} IS NULL", self.history.key[0].sql());
         let (old, differs) = (self.blend.values(Side::Old, "t"), self.differs());
         let ended = format!("SELECT {old}, {VALID_FROM}, {VALID_TO} FROM {live} AS t WHERE {VALID_TO} IS NOT NULL");
         let gone_at = if self.history.keeps_rows { open } else { &now };
@@ -122,11 +122,8 @@ impl<'a> Versions<'a> {
             let name = &blended.column.name;
             blended.in_old && blended.in_new && self.history.tracking.tracks(name) && !self.history.key.contains(name)
         };
-        let same = self.blend.columns.iter().filter(is_tracked).map(|blended| {
-            let (name, kind) = blended.typed();
-            is_same(&format!("s.{}", name.sql()), &format!("t.{}", name.sql()), kind)
-        });
-        let same: Vec<_> = same.collect();
+        let same: Vec<_> =
+            self.blend.columns.iter().filter(is_tracked).map(|blended| blended.is_same("s", "t")).collect();
         if same.is_empty() { "0".into() } else { format!("CASE WHEN {} THEN 0 ELSE 1 END", same.join(" AND ")) }
     }
 }

@@ -11,7 +11,7 @@ use crate::failure::{Failure, Kind, Result};
 use crate::name::{Ident, TableName, counted, listed, quoted_list};
 use crate::spec::derived::Incremental;
 use crate::sql::table::{ExistingColumn, as_text};
-use crate::sql::{Row, count_rows, drop_table, flag, number, publish, same_key};
+use crate::sql::{Row, count_rows, drop_table, flag, number, publish};
 use crate::state::ledger::Commit;
 use crate::state::table::{Holds, TableState};
 
@@ -24,6 +24,8 @@ pub enum Way {
     /// The same, but only if the table holds no row that the full build lacks.
     AnewIfWhole,
     Add,
+    /// Into a new table, which has the layout that is now declared.
+    AddAside,
     /// What its inputs have is in already, and its SQL need not be one that may run twice.
     AddNothing,
 }
@@ -41,21 +43,24 @@ impl Way {
     /// A table of no rows is built anew, since `> (SELECT MAX(...))` would never be true of it.
     pub fn of(incremental: &Incremental, occasion: &Occasion, has_rows: bool) -> Self {
         let Occasion { derivation, basis, state, run, leave } = *occasion;
-        if !has_rows || leave.reloads {
+        if !has_rows {
             return Self::Anew(None);
         }
         let before = state.accumulated().filter(|before| before.holds != Holds::Versions);
         // A table that no state tells of was another stack's, or another tool's.
         let may_hold_more =
             before.map_or(state.built.is_none() && incremental.keeps_rows, |rows| rows.holds == Holds::KeptRows);
+        if leave.reloads {
+            return if may_hold_more && !leave.discards_history { Self::AnewIfWhole } else { Self::Anew(None) };
+        }
         let is_same = before.is_some_and(|before| before.definition == derivation.row_definition)
             && (incremental.keeps_rows || !may_hold_more);
         match before.filter(|_| is_same) {
             None if !may_hold_more || leave.discards_history => Self::Anew(Some("its definition changed")),
-            None if leave.is_accepted && incremental.keeps_rows => Self::Add,
+            None if leave.is_accepted && incremental.keeps_rows => Self::AddAside,
             None => Self::AnewIfWhole,
             Some(before) if !incremental.keeps_rows && before.epoch.as_ref() != Some(&basis.epoch) => {
-                Self::Anew(Some("an input lost rows, or was changed other than by a plain load"))
+                Self::Anew(Some("an input lost rows, or changed in a way that its latest rows do not show"))
             }
             Some(before) => {
                 let is_in = before.stamp.is_some() && before.stamp == basis.row_stamp;
@@ -75,15 +80,14 @@ pub fn count_lost(table: &TableName, key: &[Ident], live: &[ExistingColumn]) -> 
 /// `lost` is nothing if the old rows and the new do not compare.
 pub fn would_lose_rows(table: &TableName, incremental: &Incremental, lost: Option<u64>) -> Failure {
     let rows = lost.map_or_else(|| "rows".into(), |lost| counted(lost, "row", "rows"));
-    let [reload, accept] = [format!("reload {table}"), format!("run --select {table} --accept {table}")].map(command);
+    let [reload, accept] =
+        [format!("reload {table} --discard-history"), format!("run --select {table} --accept {table}")].map(command);
     let keep = match incremental.keeps_rows {
-        true => format!("To keep its rows and add to them by the new definition, run {accept}"),
+        true => format!("To keep its rows and add to them by its present definition, run {accept}"),
         false => "To keep its rows, set `deletes: ignore` again".into(),
     };
     Kind::Guard
-        .because(format!(
-            "its definition changed, and building it anew would lose {rows} that it alone has. Nothing was changed"
-        ))
+        .because(format!("building it anew would lose {rows} that it alone has. Nothing was changed"))
         .remedy(format!("{keep}. To give them up, run {reload}"))
 }
 
@@ -106,7 +110,7 @@ impl<'a> Increment<'a> {
             let cause = format!("its old rows lack the key column `{}`", column.name);
             return Err(Kind::Schema
                 .because(cause)
-                .remedy(format!("{} builds it anew", command(format!("reload {table}")))));
+                .remedy(format!("{} builds it anew", command(format!("reload {table} --discard-history")))));
         }
         Ok(Self { table, blend, key: key.into_iter().map(|column| (column, false)).collect() })
     }
@@ -130,8 +134,12 @@ impl<'a> Increment<'a> {
         Ok(all)
     }
 
+    /// The rows that the new ones replace, and their keys.
     pub fn count_replaced(&self) -> String {
-        format!("{} WHERE {}", count_rows(self.table), self.is_replaced())
+        let key = quoted_list(self.key.iter().map(|(blended, _)| &blended.column.name));
+        let groups =
+            format!("SELECT COUNT(*) AS held FROM {} WHERE {} GROUP BY {key}", self.table.sql(), self.is_replaced());
+        format!("SELECT COALESCE(SUM(held), 0), COUNT(*) FROM ({groups}) AS replaced")
     }
 
     /// The table as it will be.
@@ -166,7 +174,7 @@ impl<'a> Increment<'a> {
         let live = self.table.sql();
         // `a = b OR both are NULL` cannot be hashed, and would compare every old row with every new one.
         let is_same = |(blended, has_nulls): &(&Blended, bool)| match has_nulls {
-            false => same_key(NEW, &live, &[blended.typed()]),
+            false => blended.is_same_key(NEW, &live),
             true => {
                 let [new, old] = [blended.value(Side::New, NEW), blended.value(Side::Old, &live)];
                 let spelt = |value: &str| format!("COALESCE({}, '') || '/'", as_text(&blended.column, value));

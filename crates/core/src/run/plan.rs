@@ -251,12 +251,11 @@ impl Plan {
 
     /// The tasks of this run that have to be done first.
     pub fn awaited<'a>(&'a self, task: &'a Task) -> impl Iterator<Item = &'a Task> {
-        self.tasks.iter().filter(move |other| {
-            let is_awaited = match &other.work {
-                Work::Check(of_source) => matches!(task.work, Work::Derive(_)) && !of_source.checks.is_empty(),
-                _ => other.subject.side_task.is_none(),
-            };
-            is_awaited && task.inputs.contains(other.table())
+        self.tasks.iter().filter(move |other| match (&other.work, &task.work) {
+            (Work::Check(own), Work::Derive(derivation)) => {
+                !own.checks.is_empty() && derivation.roots.contains(&own.table)
+            }
+            _ => other.subject.side_task.is_none() && task.inputs.contains(other.table()),
         })
     }
 

@@ -10,6 +10,7 @@ use crate::derive::freshness::{Derivation, Exportation};
 use crate::identity;
 use crate::name::TableName;
 use crate::retention::restore::Restore;
+use crate::spec::checks::SourceChecks;
 use crate::spec::derived::Body;
 use crate::spec::project::Project;
 use crate::stored::fingerprint;
@@ -31,6 +32,12 @@ pub fn restore_task(restore: Restore) -> Task {
 
 pub fn prune_task(table: &TableName) -> Task {
     task(table, None, Work::Prune, Vec::new(), "prune".into())
+}
+
+fn check_task(checks: &SourceChecks, covered: &BTreeMap<&TableName, String>) -> Task {
+    let inputs: Vec<_> = checks.inputs.iter().filter_map(|input| covered.get(input)).collect();
+    let settings = identity::of_derive_task(&identity::of_source_checks(checks), &inputs);
+    task(&checks.table, Some(SideTask::Checks), Work::Check(Box::new(checks.clone())), checks.inputs.clone(), settings)
 }
 
 pub fn tasks(project: &Project, request: &RunInput, named: Option<&BTreeSet<TableName>>) -> Vec<Task> {
@@ -58,12 +65,7 @@ pub fn tasks(project: &Project, request: &RunInput, named: Option<&BTreeSet<Tabl
             tasks.push(task(&spec.table, Some(SideTask::Upkeep), Work::Upkeep, inputs, identity::of_upkeep(spec)));
         }
     }
-    for checks in project.source_checks.iter().filter(|checks| covered.contains_key(&checks.table)) {
-        let inputs: Vec<_> = checks.inputs.iter().filter_map(|input| covered.get(input)).collect();
-        let settings = identity::of_derive_task(&identity::of_source_checks(checks), &inputs);
-        let work = Work::Check(Box::new(checks.clone()));
-        tasks.push(task(&checks.table, Some(SideTask::Checks), work, checks.inputs.clone(), settings));
-    }
+    let (after_loads, mut read) = (tasks.len(), BTreeSet::new());
     for spec in &project.derived {
         let is_reopened = is_backfill
             && matches!(&spec.body, Body::Rollup(rollup) if is_chosen(&rollup.grain.from) || is_named(&spec.table));
@@ -83,6 +85,7 @@ pub fn tasks(project: &Project, request: &RunInput, named: Option<&BTreeSet<Tabl
         let settings = identity::of_derive_task(&derivation.definition, &inputs);
         if is_covered {
             covered.insert(&spec.table, settings.clone());
+            read.extend(derivation.roots.iter().cloned());
             let work = Work::Derive(Box::new(derivation));
             tasks.push(task(&spec.table, None, work, spec.inputs.clone(), settings.clone()));
         }
@@ -92,6 +95,13 @@ pub fn tasks(project: &Project, request: &RunInput, named: Option<&BTreeSet<Tabl
             tasks.push(task(&spec.table, Some(SideTask::Export), work, inputs, identity::of_export(settings, export)));
         }
     }
+    // A table that failed its checks in an earlier run has to hold back this run's marts too.
+    let is_due =
+        |own: &&SourceChecks| covered.contains_key(&own.table) || (read.contains(&own.table) && !own.checks.is_empty());
+    tasks.splice(
+        after_loads..after_loads,
+        project.source_checks.iter().filter(is_due).map(|own| check_task(own, &covered)),
+    );
     if let Some(lake) = project.lake.as_ref().filter(|_| is_plain && named.is_none()) {
         let work = Work::Crawl(lake.clone());
         tasks.push(task(&lake.lock_name(), Some(SideTask::Crawl), work, Vec::new(), fingerprint(lake)));

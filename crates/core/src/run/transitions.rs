@@ -81,7 +81,8 @@ pub fn changes_table(state: &TableState, purpose: Purpose, counts: Counts, surve
 fn rewrites(purpose: Purpose, counts: Counts, survey: Option<&Survey>) -> bool {
     let Some(drift) = survey.map(|survey| &survey.drift) else { return true };
     let found = counts.reconciled.missing + counts.reconciled.changed;
-    let has_old_rows = purpose != Purpose::Changes || drift.refills || found > 0;
+    // An update may commit late, with a cursor that the mart is past, and the number of rows would not show it.
+    let has_old_rows = counts.updated > 0 || purpose != Purpose::Changes || drift.refills || found > 0;
     counts.deleted > 0 || drift.alters_table || (has_old_rows && !drift.loaded.has_loaded_at)
 }
 
@@ -303,6 +304,7 @@ impl Records {
         }
         table.version += u64::from(is_changed);
         table.rewrites += u64::from(is_changed && (is_anew || rewrites(purpose, counts, closing.survey)));
+        table.updates += u64::from(counts.updated > 0);
         if is_changed || closing.survey.is_some_and(|survey| survey.digest_check.is_some()) {
             table.read_digest = closing.read_digest.clone();
         }

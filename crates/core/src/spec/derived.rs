@@ -102,7 +102,11 @@ pub enum Tracking {
 
 impl Tracking {
     pub fn tracks(&self, column: &Ident) -> bool {
-        self.named().contains(column) == matches!(self, Self::Only(_))
+        match self {
+            // It moves with any other column, tracked or not.
+            Self::AllBut(names) => !names.contains(column) && column.as_str() != crate::own_columns::LOADED_AT,
+            Self::Only(names) => names.contains(column),
+        }
     }
 
     pub fn named(&self) -> &[Ident] {

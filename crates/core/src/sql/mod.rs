@@ -58,11 +58,15 @@ pub fn singly(statements: Vec<String>) -> impl Iterator<Item = Vec<String>> {
 pub(crate) fn same_key(left: &str, right: &str, key: &[(Ident, ColumnType)]) -> String {
     let equal = key.iter().map(|(name, kind)| {
         let [left, right] = [left, right].map(|of| format!("{of}.{}", name.sql()));
-        let length =
-            if kind.is_text() { format!(" AND OCTET_LENGTH({left}) = OCTET_LENGTH({right})") } else { String::new() };
-        format!("{left} = {right}{length}")
+        is_equal(&left, &right, *kind)
     });
     equal.collect::<Vec<_>>().join(" AND ")
+}
+
+pub(crate) fn is_equal(left: &str, right: &str, kind: ColumnType) -> String {
+    let length =
+        if kind.is_text() { format!(" AND OCTET_LENGTH({left}) = OCTET_LENGTH({right})") } else { String::new() };
+    format!("{left} = {right}{length}")
 }
 
 /// `=` alone would miss a change of trailing spaces, or of a zero's sign.

@@ -132,6 +132,8 @@ pub struct TableState {
     pub grantees: Vec<Grantee>,
     /// Rises when rows go, or change in a way that a mart which reads only the latest ones would miss.
     pub rewrites: u64,
+    /// Rises when rows are updated. Their stamps then tell where they are, but not which group they left.
+    pub updates: u64,
     /// What [`Built::accumulated`] becomes if the open build is published.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub accumulating: Option<Accumulated>,
@@ -150,6 +152,11 @@ impl TableState {
     /// The same for as long as rows have only been added or updated, here and in all that this is built from.
     pub fn epoch(&self) -> String {
         format!("{} {}", self.rewrites, self.built.as_ref().map_or("", |built| &built.epoch))
+    }
+
+    /// The same for as long as rows have only been added.
+    pub fn epoch_of_additions(&self) -> String {
+        format!("{} {}", self.epoch(), self.updates)
     }
 
     pub fn accumulated(&self) -> Option<&Accumulated> {

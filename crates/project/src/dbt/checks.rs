@@ -67,7 +67,7 @@ impl Importer<'_> {
             let model = texts(&entry["name"]).concat().to_lowercase();
             for (column, test) in all_tests(entry) {
                 let placed = self
-                    .generic(placer, &model, entry, column.as_deref(), test)
+                    .generic(placer, dbt.folders_of(path), entry, column.as_deref(), test)
                     .and_then(|test| self.place(placer, path, test));
                 let what =
                     test.as_str().or_else(|| entries(test).next().map(|(name, _)| name.as_str())).unwrap_or_default();
@@ -99,7 +99,7 @@ impl Importer<'_> {
     fn generic(
         &mut self,
         placer: &Placer,
-        model: &str,
+        folders: &str,
         entry: &Value,
         column: Option<&str>,
         test: &Value,
@@ -110,7 +110,8 @@ impl Importer<'_> {
             (None, None) => return Err("it has no name".into()),
         };
         let kind = kind.strip_prefix(&format!("{}.", self.dbt.name)).unwrap_or(kind);
-        let (mut config, mut arguments) = (self.usual_config("", ""), Config::new());
+        let (mut config, mut arguments) = (self.usual_config(folders, ""), Config::new());
+        let model = texts(&entry["name"]).concat().to_lowercase();
         merge(
             &mut config,
             entries(given).filter(|(key, _)| SETTINGS.contains(&key.as_str())).chain(entries(&given["config"])),
@@ -123,7 +124,7 @@ impl Importer<'_> {
             texts(arguments.get("column_name").unwrap_or(&Value::Null)).concat(),
             config.get("where").and_then(Value::as_str),
         );
-        let relation = format!("ref({})", Value::from(model));
+        let relation = format!("ref({})", json!(model));
         let rows = match filter {
             Some(filter) => format!(
                 "'(SELECT * FROM ' ~ {relation} ~ ' WHERE ' ~ {} ~ ') AS dbt_subquery'",
@@ -144,7 +145,7 @@ impl Importer<'_> {
             .get("name")
             .map_or_else(|| format!("{kind} {model} {column}").trim().to_owned(), |name| texts(name).concat());
         let sql = format!("{{{{ {package}test_{name}(model={rows}{written}) }}}}");
-        Ok(Test { name: name_of_check, own: Some((model.to_owned(), short)), sql, config })
+        Ok(Test { name: name_of_check, own: Some((model, short)), sql, config })
     }
 
     fn place(&mut self, placer: &mut Placer, origin: &str, test: Test) -> Result<(), String> {

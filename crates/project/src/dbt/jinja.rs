@@ -29,6 +29,9 @@ const OVERRIDES: [&str; 7] = [
     "generate_database_name",
 ];
 
+pub const TARGET_DIFFERS: &str =
+    "it goes by `target.name`, which is the environment's name or `local`. Name the environments as dbt's targets are";
+
 pub fn placeholder(name: &str) -> TableName {
     TableName::new(&Ident::fixed(PLACEHOLDER), &Ident::verbatim(&name.to_lowercase()))
 }
@@ -57,16 +60,19 @@ pub fn evaluated(names: &Arc<Names>, value: &Value) -> Result<Value, String> {
     Ok(text.trim().to_lowercase().parse::<bool>().map_or_else(|_| text.trim().into(), Value::from))
 }
 
-/// Where `{{ config(...) }}` stands.
+/// Where `{{ config(...) }}` or `{% do config(...) %}` stands.
 fn config_calls(text: &str) -> Vec<Range<usize>> {
     let tokens = syntax::tokens(text).unwrap_or_default();
-    let call = |(at, three): (usize, &[(Token, Range<usize>)])| {
-        let [(Token::VariableStart, start), (Token::Ident("config"), _), (Token::ParenOpen, _)] = three else {
-            return None;
+    let call = |at: usize| {
+        let (start, rest) = match &tokens[at..] {
+            [(Token::VariableStart, start), rest @ ..]
+            | [(Token::BlockStart, start), (Token::Ident("do"), _), rest @ ..] => (start, rest),
+            _ => return None,
         };
-        Some(start.start..tokens[at..].iter().find(|(token, _)| matches!(token, Token::VariableEnd))?.1.end)
+        let [(Token::Ident("config"), _), (Token::ParenOpen, _), ..] = rest else { return None };
+        Some(start.start..rest.iter().find(|(token, _)| matches!(token, Token::VariableEnd | Token::BlockEnd))?.1.end)
     };
-    tokens.windows(3).enumerate().filter_map(call).collect()
+    (0..tokens.len()).filter_map(call).collect()
 }
 
 pub fn has_varying_config(text: &str) -> bool {
@@ -82,11 +88,16 @@ pub fn carried(text: &str, project: &str) -> String {
     format!("{mark}{}\n", text.trim())
 }
 
-/// `project.macro()` is `macro()`.
+/// `project.macro()` is `macro()`, and `ref('project', 'model')` is `ref('model')`.
 pub fn unqualified(text: &str, project: &str) -> String {
     let tokens = syntax::tokens(text).unwrap_or_default();
     let qualifier = |four: &[(Token, Range<usize>)]| match four {
         [(Token::Ident(own), start), (Token::Dot, end), (Token::Ident(_), _), (Token::ParenOpen, _)]
+            if *own == project =>
+        {
+            Some((start.start..end.end, String::new()))
+        }
+        [(Token::Ident("ref"), _), (Token::ParenOpen, _), (Token::Str(own), start), (Token::Comma, end)]
             if *own == project =>
         {
             Some((start.start..end.end, String::new()))
@@ -127,6 +138,9 @@ pub fn macro_files(dbt: &DbtProject, macros: &mut Macros, report: &mut Report) -
                 unqualified(&syntax::edited(&file.text[block.whole.clone()], edits.into()), &dbt.name),
                 Problems::default(),
             );
+            if text.contains("target.name") {
+                report.differs(file.path, TARGET_DIFFERS);
+            }
             macros.add(&path, &text, &mut problems);
             match problems.iter().next() {
                 Some(problem) => report.leave_out(file.path, format!("`{name}`: {}", problem.message)),

@@ -16,8 +16,8 @@ use nightshift_core::name::listed;
 
 use self::checks::Placer;
 use self::draft::{Draft, Importer};
-pub use self::project::PROJECT_FILE;
 use self::project::{DbtFile, DbtProject, texts};
+pub use self::project::{IGNORE_FILE, PROJECT_FILE};
 pub use self::report::{Remark, Report};
 use crate::folder::{Files, SETTINGS_FILE};
 use crate::problem::Problems;
@@ -129,6 +129,9 @@ fn carry(dbt: &BTreeMap<String, String>, own: &Files) -> Result<Imported, Proble
     for key in ["on-run-start", "on-run-end"].into_iter().filter(|key| !texts(&dbt.settings[key]).is_empty()) {
         report.leave_out(PROJECT_FILE, format!("`{key}`: Nightshift has no hooks"));
     }
+    if dbt.files.get(IGNORE_FILE).is_some_and(|patterns| !patterns.trim().is_empty()) {
+        report.differs(IGNORE_FILE, "it is not applied, so delete the imported files that it names");
+    }
     let checks = drafts.values().filter_map(|draft| draft.settings.get("checks")?.as_array()).map(Vec::len).sum();
     files.extend(drafts.values().flat_map(Draft::files));
     Ok(Imported { files, checks, report })
@@ -149,8 +152,10 @@ fn snapshots<'a>(dbt: &'a DbtProject, report: &mut Report) -> Vec<(DbtFile<'a>, 
     }
     for (_, path, entry) in dbt.properties.iter().filter(|(kind, ..)| kind == "snapshots") {
         if let Some((stem, relation)) = entry["name"].as_str().zip(entry["relation"].as_str()) {
-            snapshots
-                .push((DbtFile { path, folders: "", stem, text: "" }, format!("SELECT * FROM {{{{ {relation} }}}}")));
+            snapshots.push((
+                DbtFile { path, folders: dbt.folders_of(path), stem, text: "" },
+                format!("SELECT * FROM {{{{ {relation} }}}}"),
+            ));
         }
     }
     snapshots

@@ -5,7 +5,7 @@ use nightshift_core::own_columns::{VALID_FROM, VALID_TO};
 use serde_json::Value;
 
 use super::draft::{Draft, Importer, column_names};
-use super::jinja;
+use super::jinja::{self, TARGET_DIFFERS};
 use super::project::{Config, DbtFile, merge, texts};
 
 /// With one of these, a merge does not replace whole rows by their key.
@@ -65,6 +65,9 @@ impl Importer<'_> {
             );
         }
         let draft = Draft::new(file.stem, file.path, String::new(), jinja::carried(text, &self.dbt.name));
+        if draft.text.contains("target.name") {
+            self.report.differs(file.path, TARGET_DIFFERS);
+        }
         Ok((Draft { refs: trial.refs, ..draft }, self.settle(file.path, config)?))
     }
 

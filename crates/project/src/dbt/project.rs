@@ -7,9 +7,10 @@ use serde_json::{Map, Value};
 use super::report::Report;
 use crate::problem::Problems;
 use crate::template::syntax;
-use crate::yaml::Checker;
+use crate::yaml::{Checker, with_codes_quoted};
 
 pub const PROJECT_FILE: &str = "dbt_project.yml";
+pub const IGNORE_FILE: &str = ".dbtignore";
 pub const KINDS: [&str; 5] = ["model", "seed", "snapshot", "macro", "test"];
 /// Settings whose value is a mapping, and so looks like a folder unless it has its `+`.
 const MAPPINGS: [&str; 8] =
@@ -55,12 +56,25 @@ pub fn entries(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
     value.as_object().into_iter().flatten()
 }
 
-/// The later settings win, but tags add up.
+/// The later settings win, but tags add up and mappings are merged by key.
 pub fn merge<'a>(config: &mut Config, later: impl IntoIterator<Item = (&'a String, &'a Value)>) {
     for (key, value) in later {
         let key = key.trim_start_matches('+').replace('-', "_");
-        let earlier = config.get(&key).filter(|_| key == "tags").map(texts);
-        config.insert(key, earlier.map_or_else(|| value.clone(), |earlier| [earlier, texts(value)].concat().into()));
+        match (config.get_mut(&key), value) {
+            (Some(earlier), _) if key == "tags" => *earlier = [texts(earlier), texts(value)].concat().into(),
+            (Some(Value::Object(earlier)), Value::Object(later)) => merge_mappings(earlier, later),
+            _ => drop(config.insert(key, value.clone())),
+        }
+    }
+}
+
+/// A grant's `+select` adds to the earlier readers, and `select` takes the place of them all.
+fn merge_mappings(earlier: &mut Config, later: &Config) {
+    for (key, value) in later {
+        let plain = key.trim_start_matches('+');
+        let held: Vec<_> = [plain, &format!("+{plain}")].iter().filter_map(|key| earlier.remove(*key)).collect();
+        let value = if key == plain { value.clone() } else { [texts(&held.into()), texts(value)].concat().into() };
+        earlier.insert(plain.to_owned(), value);
     }
 }
 
@@ -68,7 +82,8 @@ impl<'a> DbtProject<'a> {
     pub fn read(files: &'a BTreeMap<String, String>, report: &mut Report) -> Result<Self, Problems> {
         let mut problems = Problems::default();
         let text = files.get(PROJECT_FILE).map_or("", String::as_str);
-        let settings: Value = Checker { file: PROJECT_FILE, problems: &mut problems }.read(text).unwrap_or_default();
+        let settings: Value =
+            Checker { file: PROJECT_FILE, problems: &mut problems }.read(&with_codes_quoted(text)).unwrap_or_default();
         let Some(name) = settings["name"].as_str().map(str::to_owned) else {
             if problems.is_empty() {
                 problems.error(PROJECT_FILE, 1, "`name` is required");
@@ -81,7 +96,7 @@ impl<'a> DbtProject<'a> {
         };
         let (yaml_files, pages) = (all(&["yml", "yaml"]), all(&["md"]));
         for (path, text) in yaml_files {
-            let yaml: Option<Value> = Checker { file: path, problems: &mut problems }.read(text);
+            let yaml: Option<Value> = Checker { file: path, problems: &mut problems }.read(&with_codes_quoted(text));
             for (kind, list) in yaml.iter().flat_map(entries) {
                 if NOT_CARRIED.contains(&kind.as_str()) {
                     report.leave_out(path, format!("Nightshift has no `{kind}`"));
@@ -120,6 +135,13 @@ impl<'a> DbtProject<'a> {
             extensions.contains(&extension.to_lowercase().as_str()).then_some(DbtFile { path, folders, stem, text })
         };
         self.files.iter().filter_map(within).collect()
+    }
+
+    /// Of a YAML file, as [`DbtFile::folders`].
+    pub fn folders_of<'p>(&self, path: &'p str) -> &'p str {
+        let mut roots = KINDS.iter().flat_map(|kind| self.roots(kind));
+        let rest = roots.find_map(|root| path.strip_prefix(&root)?.strip_prefix('/')).unwrap_or_default();
+        &rest[..rest.rfind('/').map_or(0, |slash| slash + 1)]
     }
 
     /// `kind` is such as `models`. With the file that it is in.

@@ -46,6 +46,11 @@ impl Macros {
         self.0.get(name)
     }
 
+    /// The form of a macro that dbt would choose for Redshift.
+    pub fn dispatched(&self, name: &str) -> Option<&Macro> {
+        ["redshift", "postgres", "default"].iter().find_map(|adapter| self.get(&format!("{adapter}__{name}")))
+    }
+
     pub fn names(&self) -> impl Iterator<Item = &String> {
         self.0.keys()
     }
@@ -69,7 +74,7 @@ impl Macros {
             );
             match (template, self.0.get(&text[block.name.clone()])) {
                 (Err(error), _) => {
-                    problems.error(file, line + error.line().unwrap_or(1) as u64 - 1, super::reason(&error))
+                    problems.error(file, line + error.line().unwrap_or(1) as u64 - 1, syntax::reason(&error))
                 }
                 (_, Some(first)) => {
                     let name = &text[block.name];

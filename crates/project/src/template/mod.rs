@@ -8,7 +8,6 @@ pub mod values;
 
 use std::sync::Arc;
 
-use minijinja::{Error, ErrorKind};
 use nightshift_core::name::TableName;
 
 use self::names::Names;
@@ -29,21 +28,9 @@ pub fn render(names: &Arc<Names>, text: &str, this: &TableName, is_incremental: 
     result.map(|sql| Rendered { sql, config: progress.config }).map_err(|error| {
         let place = progress.failed_in.map(|place| format!(" (in {place})")).unwrap_or_default();
         let lacked = progress.lacked.map(|why| format!(". {why}")).unwrap_or_default();
-        Mistake { line: error.line().unwrap_or(1) as u64, message: format!("{}{place}{lacked}", reason(&error)) }
+        Mistake {
+            line: error.line().unwrap_or(1) as u64,
+            message: format!("{}{place}{lacked}", syntax::reason(&error)),
+        }
     })
-}
-
-fn reason(error: &Error) -> String {
-    match (error.kind(), error.detail()) {
-        (ErrorKind::OutOfFuel, _) => {
-            "the template takes too long, or writes too much. Look for a loop or a macro that runs away".into()
-        }
-        (ErrorKind::UndefinedError, None) => "a name on this line is not defined".into(),
-        (ErrorKind::SyntaxError, Some(detail)) => format!("the Jinja is wrong: {detail}"),
-        (ErrorKind::InvalidOperation | ErrorKind::UnknownFunction | ErrorKind::UnknownFilter, Some(detail)) => {
-            detail.into()
-        }
-        (kind, Some(detail)) => format!("{kind}: {detail}"),
-        (kind, None) => kind.to_string(),
-    }
 }

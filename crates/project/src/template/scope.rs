@@ -3,13 +3,14 @@
 use std::fmt;
 use std::sync::{Arc, LazyLock, Mutex};
 
-use minijinja::value::{Kwargs, Object, ObjectRepr, Rest, ValueKind};
+use minijinja::value::{Object, ObjectRepr, Rest, ValueKind};
 use minijinja::{AutoEscape, Environment, Error, State, UndefinedBehavior, Value, context};
+use minijinja_contrib::pycompat::unknown_method_callback;
 use nightshift_core::name::{Ident, did_you_mean};
 
 use super::macros::{Macro, Macros};
 use super::names::Names;
-use super::syntax::{has_delimiters, prepared};
+use super::syntax::{has_delimiters, prepared, reason};
 use super::values::{self, Relation, locked, mistake};
 
 /// Of Jinja's machine, for one file with all the macros that it calls. A few tenths of a second.
@@ -19,13 +20,14 @@ const MAX_WRITTEN_BYTES: usize = 64 << 20;
 const MAX_CALL_DEPTH: usize = 100;
 
 /// dbt's names that cannot be had offline, or not the same each time.
-const UNAVAILABLE: [(&str, &str); 3] = [
+const UNAVAILABLE: [(&str, &str); 4] = [
     ("run_query statement load_result load_relation graph api", "templates are rendered without a warehouse"),
     (
         "run_started_at invocation_id modules",
         "templates are rendered before the run. Write `:run_at` or `:run_date` in the SQL",
     ),
     ("env_var", "templates give the same SQL on every machine. Use `var`, and set it for each environment"),
+    ("flags model", "a template knows `this`, `target.name`, `is_incremental()` and its variables"),
 ];
 
 static JINJA: LazyLock<Environment<'static>> = LazyLock::new(|| {
@@ -35,10 +37,12 @@ static JINJA: LazyLock<Environment<'static>> = LazyLock::new(|| {
     jinja.set_unknown_method_callback(|state, value, method, arguments| match (value.as_str(), method, arguments) {
         (Some(_), "replace", [old, new]) => values::replace(value, old, new).map(Value::from),
         (Some(between), "join", [items]) => values::join(items, Some(between)).map(Value::from),
-        _ => minijinja_contrib::pycompat::unknown_method_callback(state, value, method, arguments),
+        (Some(_), "split", _) => values::mutable(unknown_method_callback(state, value, method, arguments)?),
+        _ => unknown_method_callback(state, value, method, arguments),
     });
     jinja.set_fuel(Some(MAX_STEPS));
     jinja.set_formatter(|output, state, value| match value.kind() {
+        ValueKind::Seq if values::is_tuple(value) => Ok(write!(output, "({})", values::literal(value)?)?),
         kind @ (ValueKind::Seq | ValueKind::Iterable | ValueKind::Map | ValueKind::None) => Err(mistake(format!(
             "this gives {kind}, which is not SQL. `| literal` and `| identifier` write values and lists"
         ))),
@@ -61,6 +65,7 @@ static JINJA: LazyLock<Environment<'static>> = LazyLock::new(|| {
     ["as_bool", "as_number", "as_text", "as_native"]
         .into_iter()
         .for_each(|name| jinja.add_filter(name, |value: Value| value));
+    jinja.add_function("dict", |entries: Option<Value>| values::mutable(entries.unwrap_or_else(|| context! {})));
     jinja.add_function("log", |_: Rest<Value>| "");
     jinja.add_function("print", |_: Rest<Value>| "");
     jinja.add_global("execute", true);
@@ -144,7 +149,7 @@ impl Rendering {
                         .failed_in
                         .get_or_insert_with(|| format!("{}:{}", called.file, called.line + line as u64 - 1));
                 }
-                Err(mistake(super::reason(&error)))
+                Err(mistake(reason(&error)))
             }
         }
     }
@@ -166,10 +171,10 @@ impl Rendering {
         }
     }
 
-    fn configure(&self, settings: &Kwargs) -> Result<(), Error> {
-        for key in settings.args() {
-            let value = serde_json::to_value(settings.get::<Value>(key)?).map_err(|why| mistake(why.to_string()))?;
-            locked(&self.progress).config.insert(key.to_owned(), value);
+    fn configure(&self, settings: &Value) -> Result<(), Error> {
+        for key in settings.try_iter()? {
+            let value = serde_json::to_value(settings.get_item(&key)?).map_err(|why| mistake(why.to_string()))?;
+            locked(&self.progress).config.insert(key.to_string(), value);
         }
         Ok(())
     }
@@ -186,10 +191,16 @@ impl Scope {
 
     /// The project's macros come before dbt's, as they do in dbt.
     fn macro_named(&self, package: Option<&'static Macros>, name: &str) -> Option<Value> {
+        let own = &self.rendering.names.macros;
+        let built_in = |package: &'static Macros| package.get(name).map(|usual| own.dispatched(name).unwrap_or(usual));
         let called = match package {
-            Some(package) => package.get(name),
-            None => self.rendering.names.macros.get(name).or_else(|| Macros::of_package("dbt")?.get(name)),
+            Some(package) => built_in(package),
+            None => own.get(name).or_else(|| built_in(Macros::of_package("dbt")?)),
         };
+        self.callable(called)
+    }
+
+    fn callable(&self, called: Option<&Macro>) -> Option<Value> {
         called.cloned().map(|called| self.function(move |scope, _, arguments| scope.rendering.call(&called, arguments)))
     }
 
@@ -206,16 +217,18 @@ fn text<'a>(function: &str, argument: Option<&'a Value>) -> Result<&'a str, Erro
 
 impl Object for Scope {
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
-        let (name, Rendering { names, this, is_incremental, .. }) = (key.as_str()?, self.rendering.as_ref());
+        let (name, Rendering { this, is_incremental, .. }) = (key.as_str()?, self.rendering.as_ref());
         Some(match name {
             "this" => Value::from_object(this.clone()),
-            "target" => context! { name => names.environment, type => "redshift" },
             "is_incremental" => Value::from_function({
                 let is_incremental = *is_incremental;
                 move || is_incremental
             }),
             "ref" => self.function(|Scope { rendering, .. }, _, arguments| {
-                rendering.names.table(text("ref", arguments.last())?, &rendering.this).map(Value::from_object)
+                if arguments.len() > 1 {
+                    return Err(mistake("`ref` takes one name: Nightshift has no packages of models, and no versions"));
+                }
+                rendering.names.table(text("ref", arguments.first())?, &rendering.this).map(Value::from_object)
             }),
             "source" => self.function(|Scope { rendering, .. }, _, arguments| {
                 rendering
@@ -241,7 +254,7 @@ impl Object for Scope {
                 }
                 scope.end_call(result?).map(Value::from)
             }),
-            "config" | "adapter" | "exceptions" | "dbt" | "dbt_utils" => {
+            "target" | "config" | "adapter" | "exceptions" | "dbt" | "dbt_utils" => {
                 Value::from_object(Namespace(Self::clone(self), name.into()))
             }
             _ => match UNAVAILABLE.iter().find(|(known, _)| known.split(' ').any(|known| known == name)) {
@@ -261,12 +274,22 @@ impl Object for Namespace {
         ObjectRepr::Plain
     }
 
+    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
+        let Self(Scope { rendering, .. }, own) = self.as_ref();
+        match (own.as_str(), key.as_str()?) {
+            ("target", "name") => Some(rendering.names.environment.as_str().into()),
+            ("target", "type") => Some("redshift".into()),
+            (own, other) => {
+                locked(&rendering.progress).lacked = Some(format!("There is no `{own}.{other}`"));
+                None
+            }
+        }
+    }
+
     fn call(self: &Arc<Self>, _: &State, arguments: &[Value]) -> Result<Value, Error> {
         match (self.1.as_str(), arguments) {
             ("config", []) => {}
-            ("config", [settings]) if settings.is_kwargs() => {
-                self.0.rendering.configure(&Kwargs::try_from(settings.clone())?)?
-            }
+            ("config", [settings]) if settings.kind() == ValueKind::Map => self.0.rendering.configure(settings)?,
             ("config", _) => {
                 return Err(mistake("`config` takes settings by name, as in `config(materialized='table')`"));
             }
@@ -281,9 +304,7 @@ impl Object for Namespace {
             ("adapter", "quote") => Ok(Ident::verbatim(text(method, first)?).sql().into()),
             ("adapter", "dispatch") => {
                 let name = text(method, first)?;
-                let found = ["redshift", "postgres", "default"]
-                    .iter()
-                    .find_map(|of| scope.macro_named(None, &format!("{of}__{name}")));
+                let found = scope.callable(scope.rendering.names.macros.dispatched(name));
                 found.ok_or_else(|| mistake(format!("there is no macro `default__{name}`")))
             }
             ("adapter", _) => Err(mistake(format!("there is no `adapter.{method}`: {}", UNAVAILABLE[0].1))),

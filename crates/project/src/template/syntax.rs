@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use minijinja::Error;
 use minijinja::machinery::{Span, Token, tokenize};
+use minijinja::{Error, ErrorKind};
 use sqlparser::dialect::RedshiftSqlDialect;
 use sqlparser::tokenizer::{self, Tokenizer};
 
@@ -147,4 +147,20 @@ pub fn line_in_template(template: &str, rendered: &str, line: u64) -> u64 {
         }
     }
     found as u64 + 1
+}
+
+/// In our own words, where Jinja's name no way out.
+pub fn reason(error: &Error) -> String {
+    match (error.kind(), error.detail()) {
+        (ErrorKind::OutOfFuel, _) => {
+            "the template takes too long, or writes too much. Look for a loop or a macro that runs away".into()
+        }
+        (ErrorKind::UndefinedError, None) => "a name on this line is not defined".into(),
+        (ErrorKind::SyntaxError, Some(detail)) => format!("the Jinja is wrong: {detail}"),
+        (ErrorKind::InvalidOperation | ErrorKind::UnknownFunction | ErrorKind::UnknownFilter, Some(detail)) => {
+            detail.into()
+        }
+        (kind, Some(detail)) => format!("{kind}: {detail}"),
+        (kind, None) => kind.to_string(),
+    }
 }

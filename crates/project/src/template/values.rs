@@ -117,6 +117,11 @@ struct Collection {
     entries: Mutex<Vec<(Value, Value)>>,
 }
 
+/// Every list that a template writes is a [`Collection`].
+pub fn is_tuple(sequence: &Value) -> bool {
+    sequence.downcast_object_ref::<Collection>().is_none()
+}
+
 pub fn mutable(value: Value) -> Result<Value, Error> {
     adopted(value, None, &mut MAX_ITEMS.clone(), 0)
 }
@@ -180,6 +185,20 @@ impl Object for Collection {
         self.position(key).map(|at| locked(&self.entries)[at].1.clone())
     }
 
+    /// As Python does, since templates turn that text into SQL.
+    fn render(self: &Arc<Self>, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let spelt = |value: &Value| value.as_str().map_or_else(|| value.to_string(), name::literal);
+        let entries = locked(&self.entries).clone();
+        match self.is_list {
+            true => write!(f, "[{}]", listed(entries.iter().map(|(_, item)| spelt(item)))),
+            false => write!(
+                f,
+                "{{{}}}",
+                listed(entries.iter().map(|(key, item)| format!("{}: {}", spelt(key), spelt(item))))
+            ),
+        }
+    }
+
     fn enumerate(self: &Arc<Self>) -> Enumerator {
         let entries = locked(&self.entries);
         if self.is_list {
@@ -211,6 +230,7 @@ impl Object for Collection {
             }
             _ => return Err(Error::from(ErrorKind::UnknownMethod)),
         }
-        Ok(Value::from(()))
+        // Nothing to write, for `{{ names.append(name) }}`.
+        Ok("".into())
     }
 }

@@ -191,3 +191,45 @@ fn seeds_have_dbts_types_and_snapshots_its_columns() {
     assert_eq!(types, ["INTEGER", "DOUBLE PRECISION", "DATE", "TIMESTAMP", "BOOLEAN", "VARCHAR(2)"]);
     assert!(history.keeps_rows && history.tracking.named().len() == 1 && view.mentions("dbt_valid_to"));
 }
+
+#[test]
+fn settings_are_inherited_and_values_read_as_in_dbt() {
+    let settings = "name: acme
+vars: {codes: [Y, 0089]}
+models: {+grants: {select: [reporter]}}
+seeds: {+column_types: {zip: varchar(5)}}
+tests: {acme: {staging: {+severity: warn}}}
+snapshots: {acme: {crm: {+invalidate_hard_deletes: true}}}";
+    let (imported, project) = imported(&[
+        ("dbt_project.yml", settings),
+        (".dbtignore", "scratch/"),
+        ("seeds/s.csv", "zip,code\n01234,1\n"),
+        ("seeds/s.yml", "seeds: [{name: s, config: {column_types: {code: varchar(3)}}}]"),
+        (
+            "models/staging/a.sql",
+            "{% do config({'materialized': 'table', 'grants': {'+select': ['finance']} }) %}
+             select {{ var('codes') | literal }}, '{{ target.name }}' from {{ ref('acme', 's') }}",
+        ),
+        (
+            "models/staging/s.yml",
+            "models: [{name: a, columns: [{name: y, tests: [accepted_values: {values: [Y, N]}]}]}]",
+        ),
+        ("models/foreign.sql", "select * from {{ ref('stripe', 's') }}"),
+        (
+            "snapshots/crm/s.yml",
+            "snapshots: [{name: p, relation: ref('s'), config: {unique_key: zip, strategy: check}}]",
+        ),
+    ]);
+    let spec = |table: &str| project.derived(&table.parse().unwrap()).unwrap();
+    assert_eq!(sql(&project, "mart.a").trim(), r#"select 'Y', '0089', 'local' from "original"."s""#);
+    let (a, check) = (spec("mart.a"), serde_json::to_string(&spec("mart.a").checks[0].rule).unwrap());
+    assert_eq!((a.grants.len(), a.checks[0].warns), (2, true));
+    assert!(check.contains(r#""y""#) && check.contains(r#"["Y","N"]"#), "{check}");
+    assert!(matches!(&spec("mart.p_versions").body, Body::History(history) if !history.keeps_rows));
+    let Body::Lookup(lookup) = &spec("original.s").body else { panic!("it is a lookup") };
+    assert_eq!(lookup.types.iter().map(|(_, kind)| kind.to_string()).collect::<Vec<_>>(), ["VARCHAR(5)", "VARCHAR(3)"]);
+    assert_remarks(&imported.report.left_out, &["models/foreign.sql: line 1: `ref` takes one name"]);
+    let differences =
+        [".dbtignore: it is not applied", "models/staging/a.sql: it goes by `target.name`", "snapshots/crm"];
+    assert_remarks(&imported.report.differences, &differences);
+}

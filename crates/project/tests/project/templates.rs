@@ -10,7 +10,7 @@ const SETTINGS: (&str, &str) = (
     r#"version: 1
 name: shop
 schedule: rate(1 day)
-vars: {gap: 30, who: "O'Neil\\", kinds: [a, -1, null, true]}
+vars: {gap: 30, who: "O'Neil\\", kinds: [a, -1, null, true], codes: [Y, n, 0089, 12e3, 0, 0.5, yes]}
 external: {crm: {People: sales.people}}
 environments:
   local: {vars: {gap: 5}}
@@ -32,7 +32,8 @@ const MACROS: (&str, &str) = (
 {% macro broken() %}
   {{ nobody }}
 {% endmacro %}
-{% macro endless(text) %}{{ endless(text) }}{% endmacro %}",
+{% macro endless(text) %}{{ endless(text) }}{% endmacro %}
+{% macro redshift__type_string() %}VARCHAR(9){% endmacro %}",
 );
 
 fn rendered(sql: &str) -> String {
@@ -62,6 +63,16 @@ fn a_template_is_rendered_as_dbt_would() {
             "DATEDIFF(day, a, b), (a) / NULLIF((b), 0)",
         ),
         ("'{{ x }}', \"{%\" /* {# */", "'{{ x }}', \"{%\" /* {# */"),
+        (
+            "1 IN {{ ('a', 2) }}, 1 IN {{ ['b', 3] | replace('[', '(') | replace(']', ')') }}",
+            "1 IN ('a', 2), 1 IN ('b', 3)",
+        ),
+        (
+            "{% set l = 'a,b'.split(',') %}{% set d = dict() %}{{ l.append('c') }}{% do d.update(dict(e=1)) %}{{ l | join }}, {{ d.e }}",
+            "abc, 1",
+        ),
+        ("{{ dbt_utils.slugify('1st - X/y ') }}, {{ dbt.type_string() }}", "_1st_xy_, VARCHAR(9)"),
+        ("{{ var('codes') | literal }}", "'Y', 'n', '0089', '12e3', 0, 0.5, TRUE"),
         ("{{ 1 }}, {% raw %}'{{ x }}'{% endraw %}", "1, '{{ x }}'"),
     ] {
         assert_eq!(rendered(&format!("SELECT {template}")), format!("SELECT {sql}"));
@@ -74,6 +85,8 @@ fn a_mistake_has_its_file_and_line() {
         ("SELECT\n{{ var('gaps') }}", "2: error: there is no variable `gaps`. Did you mean `gap`?"),
         ("SELECT\n\n{% if %}", "3: error: the Jinja is wrong"),
         ("SELECT\n{{ broken() }}", "2: error: a name on this line is not defined (in macros/all.sql:8)"),
+        ("SELECT {{ target.schema }}", "1: error: a name on this line is not defined. There is no `target.schema`"),
+        ("SELECT {{ ref('other', 'orders') }}", "1: error: `ref` takes one name"),
         ("SELECT {{ [1] }}", "1: error: this gives sequence, which is not SQL"),
         ("SELECT {{ run_query('x') }}", "1: error: run_query is unknown. There is no `run_query`"),
         ("SELECT {{ dbt_utils.star('x') }}", "1: error: Nightshift has no `dbt_utils.star`"),
