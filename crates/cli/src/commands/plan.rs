@@ -45,6 +45,8 @@ struct Planner<'a> {
     certain: BTreeSet<TableName>,
     edits: BTreeMap<TableName, Edit>,
     coming: Coming,
+    /// The source tables, with the columns that their loads would leave.
+    after_loads: BTreeMap<TableName, TableState>,
     /// The derived tables that would not be built.
     broken: BTreeSet<TableName>,
 }
@@ -58,8 +60,9 @@ pub async fn plan(global: &Global, options: PlanOptions) -> anyhow::Result<()> {
     let plan = Plan::new(&project, &input, input.logical_time(now, &project.timezone)?, now)?;
     let states = stack.state.tables().await?;
     let examinations = examine::databases(global, &stack, &plan, &states).await?;
-    let (edits, (certain, coming, broken)) = (edits::of(&project, &states), Default::default());
-    let mut planner = Planner { stack: &stack, plan: &plan, states, examinations, certain, edits, coming, broken };
+    let (edits, (certain, coming, after_loads, broken)) = (edits::of(&project, &states), Default::default());
+    let mut planner =
+        Planner { stack: &stack, plan: &plan, states, examinations, certain, edits, coming, after_loads, broken };
     let mut tasks: Vec<_> = plan.tasks.iter().collect();
     tasks.sort_by_key(|task| task.first_step() as u8);
     let mut intentions = Vec::new();
@@ -129,7 +132,7 @@ impl Planner<'_> {
                 if before.as_ref().is_none_or(|before| before.held() != loaded.held()) {
                     self.coming.insert(spec.table.clone(), Some(loaded.held()));
                 }
-                self.states.insert(spec.table.clone(), TableState { loaded: Some(loaded), ..state });
+                self.after_loads.insert(spec.table.clone(), TableState { loaded: Some(loaded), ..state });
             }
             (None, None) => drop(self.coming.insert(spec.table.clone(), None)),
             (None, Some(_)) => {}
@@ -191,7 +194,8 @@ impl Planner<'_> {
 
     async fn derive(&mut self, derivation: &Derivation, mut state: TableState) -> anyhow::Result<Intention> {
         let (spec, at) = (&derivation.spec, &self.plan.at);
-        let of_root = |root: &TableName| (root.clone(), self.states.get(root).cloned().unwrap_or_default());
+        let expected = |root| self.after_loads.get(root).or(self.states.get(root)).cloned().unwrap_or_default();
+        let of_root = |root| (TableName::clone(root), expected(root));
         let (basis, edit) =
             (derivation.basis(&derivation.roots.iter().map(of_root).collect()), self.edits.get(&spec.table).copied());
         let unbuilt: Vec<_> = spec.inputs.iter().filter(|input| self.broken.contains(input)).collect();
