@@ -94,7 +94,7 @@ pub fn read(files: &Files, problems: &mut Problems) -> Option<(Project, Shared)>
         return None;
     };
     let mut check = Checker { file: SETTINGS_FILE, problems };
-    let yaml: SettingsYaml = check.read(&crate::yaml::with_codes_quoted(text))?;
+    let yaml: SettingsYaml = check.read(&crate::yaml::with_codes_quoted(text, Some("vars")))?;
     if yaml.version.value != FILE_VERSION {
         check.error(
             &yaml.version,

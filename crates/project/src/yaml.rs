@@ -11,7 +11,7 @@ use nightshift_core::spec::grantee::Grantee;
 use nightshift_core::spec::layout::{Distribution, Layout};
 use serde::de::{self, DeserializeOwned, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
-use serde_saphyr::granit_parser::{Parser, ScalarStyle};
+use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle};
 use serde_saphyr::{Error, MessageFormatter, UserMessageFormatter};
 
 use crate::problem::Problems;
@@ -177,16 +177,28 @@ impl Checker<'_> {
 }
 
 /// For values that may be of any type. The parser would take `Y` for true, and `0089` or `12e3` for a float.
-pub fn with_codes_quoted(text: &str) -> String {
+/// With `under`, only the mappings of that key are changed.
+pub fn with_codes_quoted(text: &str, under: Option<&str>) -> String {
     let is_code = |word: &str| {
         let is_padded = word.len() > 1 && word.starts_with('0') && word.bytes().all(|byte| byte.is_ascii_digit());
-        let is_float = word.parse::<f64>().is_ok() && word.contains(char::is_alphabetic) && !word.contains('.');
+        let is_float =
+            word.parse::<f64>().is_ok() && word.contains(char::is_alphabetic) && !word.contains(['.', '-', '+']);
         ["y", "Y", "n", "N"].contains(&word) || is_padded || is_float
     };
     let (mut quoted, mut kept_from) = (String::new(), 0);
+    let (mut depth, mut follows_key) = (usize::from(under.is_none()), false);
     // The parser itself reports whatever ends this early.
     for (event, span) in Parser::new_from_str(text).map_while(Result::ok) {
+        match event {
+            Event::MappingStart { .. } if depth > 0 || follows_key => depth += 1,
+            Event::MappingEnd { .. } => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        if event.is_node() {
+            follows_key = event.scalar().map(|(word, _)| word) == under;
+        }
         if let (Some((word, ScalarStyle::Plain { .. })), Some(start)) = (event.scalar(), span.start.byte_offset())
+            && depth > 0
             && is_code(word)
             && let Some(before) = text.get(kept_from..start).filter(|_| text[start..].starts_with(word))
         {

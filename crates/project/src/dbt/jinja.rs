@@ -61,7 +61,7 @@ pub fn evaluated(names: &Arc<Names>, value: &Value) -> Result<Value, String> {
 }
 
 /// Where `{{ config(...) }}` or `{% do config(...) %}` stands.
-fn config_calls(text: &str) -> Vec<Range<usize>> {
+pub fn config_calls(text: &str) -> Vec<Range<usize>> {
     let tokens = syntax::tokens(text).unwrap_or_default();
     let call = |at: usize| {
         let (start, rest) = match &tokens[at..] {

@@ -58,6 +58,9 @@ impl Importer<'_> {
         )?;
         let trial = jinja::try_out(&self.names, &jinja::unqualified(text, &self.dbt.name), file.stem, false)?;
         merge(&mut config, &trial.config);
+        if !trial.config.is_empty() && jinja::config_calls(text).is_empty() {
+            return Err("a macro calls `config` for it. Move that call into its own file".into());
+        }
         if jinja::has_varying_config(text) {
             self.report.differs(
                 file.path,

@@ -82,8 +82,9 @@ impl<'a> DbtProject<'a> {
     pub fn read(files: &'a BTreeMap<String, String>, report: &mut Report) -> Result<Self, Problems> {
         let mut problems = Problems::default();
         let text = files.get(PROJECT_FILE).map_or("", String::as_str);
-        let settings: Value =
-            Checker { file: PROJECT_FILE, problems: &mut problems }.read(&with_codes_quoted(text)).unwrap_or_default();
+        let settings: Value = Checker { file: PROJECT_FILE, problems: &mut problems }
+            .read(&with_codes_quoted(text, None))
+            .unwrap_or_default();
         let Some(name) = settings["name"].as_str().map(str::to_owned) else {
             if problems.is_empty() {
                 problems.error(PROJECT_FILE, 1, "`name` is required");
@@ -96,7 +97,8 @@ impl<'a> DbtProject<'a> {
         };
         let (yaml_files, pages) = (all(&["yml", "yaml"]), all(&["md"]));
         for (path, text) in yaml_files {
-            let yaml: Option<Value> = Checker { file: path, problems: &mut problems }.read(&with_codes_quoted(text));
+            let yaml: Option<Value> =
+                Checker { file: path, problems: &mut problems }.read(&with_codes_quoted(text, None));
             for (kind, list) in yaml.iter().flat_map(entries) {
                 if NOT_CARRIED.contains(&kind.as_str()) {
                     report.leave_out(path, format!("Nightshift has no `{kind}`"));

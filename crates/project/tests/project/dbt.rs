@@ -214,6 +214,8 @@ snapshots: {acme: {crm: {+invalidate_hard_deletes: true}}}";
             "models/staging/s.yml",
             "models: [{name: a, columns: [{name: y, tests: [accepted_values: {values: [Y, N]}]}]}]",
         ),
+        ("macros/m.sql", "{% macro usual() %}{{ config(materialized='table') }}{% endmacro %}"),
+        ("models/by_macro.sql", "{{ usual() }} select 1"),
         ("models/foreign.sql", "select * from {{ ref('stripe', 's') }}"),
         (
             "snapshots/crm/s.yml",
@@ -228,7 +230,10 @@ snapshots: {acme: {crm: {+invalidate_hard_deletes: true}}}";
     assert!(matches!(&spec("mart.p_versions").body, Body::History(history) if !history.keeps_rows));
     let Body::Lookup(lookup) = &spec("original.s").body else { panic!("it is a lookup") };
     assert_eq!(lookup.types.iter().map(|(_, kind)| kind.to_string()).collect::<Vec<_>>(), ["VARCHAR(5)", "VARCHAR(3)"]);
-    assert_remarks(&imported.report.left_out, &["models/foreign.sql: line 1: `ref` takes one name"]);
+    assert_remarks(
+        &imported.report.left_out,
+        &["models/by_macro.sql: a macro calls `config`", "models/foreign.sql: line 1: `ref` takes one name"],
+    );
     let differences =
         [".dbtignore: it is not applied", "models/staging/a.sql: it goes by `target.name`", "snapshots/crm"];
     assert_remarks(&imported.report.differences, &differences);

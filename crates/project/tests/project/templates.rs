@@ -11,6 +11,7 @@ const SETTINGS: (&str, &str) = (
 name: shop
 schedule: rate(1 day)
 vars: {gap: 30, who: "O'Neil\\", kinds: [a, -1, null, true], codes: [Y, n, 0089, 12e3, 0, 0.5, yes]}
+prices: {s3_thousand_reads: 4e-4, thousand_transitions: 1e0}
 external: {crm: {People: sales.people}}
 environments:
   local: {vars: {gap: 5}}
