@@ -11,6 +11,8 @@ pub fn trials() -> Vec<Trial> {
         a_table_and_a_mart_keep_the_same_versions,
         a_run_of_an_earlier_time_makes_no_overlap,
         a_tables_versions_outlive_a_reload_and_follow_a_new_policy,
+        a_change_of_settings_hides_no_version,
+        appended_versions_that_differ_only_in_a_refilled_column_both_stay,
         a_tables_versions_leave_only_when_they_are_given_up,
         a_marts_versions_leave_only_when_they_are_given_up,
         a_mart_follows_new_and_lost_columns,
@@ -81,6 +83,33 @@ fn a_tables_versions_outlive_a_reload_and_follow_a_new_policy() {
     assert_eq!(versions(&world, "original.t", "id, LENGTH(note)"), "1|64|1|2, 1|64|2|NULL, 2|64|1|NULL");
     assert_eq!(world.select("COUNT(DISTINCT note)"), "2");
     assert_eq!(changes(&world.night()), [0, 0, 0]);
+}
+
+fn a_change_of_settings_hides_no_version() {
+    let world = with_rows(1, &format!("{HISTORY}, bad_values: truncate"));
+    world.night();
+    world.postgres("UPDATE t SET note = 'second'");
+    world.set(HISTORY);
+    world.night();
+    assert_eq!(world.select("note"), "first, second");
+}
+
+fn appended_versions_that_differ_only_in_a_refilled_column_both_stay() {
+    for order in [["a", "b"], ["b", "a"]] {
+        let settings = |form: &str| {
+            format!(
+                "mode: append, key: [], cursor: at, bad_values: set_null, columns: {{id: keep, at: keep, note: {form}}}"
+            )
+        };
+        let world = with_rows(1, &settings("varchar(50)"));
+        for note in order {
+            world.postgres(&format!("UPDATE t SET note = '{note}'"));
+            world.night();
+        }
+        world.set(&settings("keep"));
+        world.night();
+        assert_eq!(world.select("note"), "a, b");
+    }
 }
 
 fn a_tables_versions_leave_only_when_they_are_given_up() {

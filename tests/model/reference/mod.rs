@@ -164,7 +164,9 @@ impl Model {
                     || self.runs.iter().any(|run| stores_super(&run.settings))
                     || self.table.shape.as_ref().is_some_and(|shape| stores_super(&shape.settings));
                 // Whether `"*"` then has a text column of that name depends on which files are left.
-                let is_unsettled = had_super && edited.is_files() && edited.is(Listing, "all");
+                let may_lack_text =
+                    stores_super(&edited) && self.settings.is(Listing, "all") && self.table.rows.is_empty();
+                let is_unsettled = edited.is_files() && (may_lack_text || had_super && edited.is(Listing, "all"));
                 let ends_versions = edited.is_set(Versions)
                     && [Type, Origin, Key, Id].iter().any(|&setting| edited[setting] != self.settings[setting]);
                 edited != self.settings

@@ -22,6 +22,7 @@ const MAY_GO: &str = "_nightshift_may_go";
 const NTH: &str = "_nightshift_nth";
 const SURPLUS: &str = "_nightshift_surplus";
 const CLASS: &str = "_nightshift_class";
+const TWIN: &str = "_nightshift_twin";
 
 pub(super) struct ByValue<'a>(pub Merge<'a>);
 
@@ -55,6 +56,28 @@ impl ByValue<'_> {
         plan.destination != Destination::Anew && !plan.refilled.is_empty() && !plan.held.is_empty()
     }
 
+    /// Adds [`TWIN`]: 0 unless the other side has the row in its refilled columns too, and then a number that both share.
+    /// Without it an old version could be taken for the row that was read, and be overwritten.
+    fn with_twins(&self, sides: &str, apart: &[Apart]) -> String {
+        let (mut columns, mut values) = (self.compared(), String::new());
+        for (at, Apart { column, own, .. }) in apart.iter().enumerate() {
+            let is_refilled = |read: &&Typed| read.0 == column.name && column.compares_with(read);
+            let Some((name, kind)) = self.0.plan.columns.iter().find(is_refilled) else { continue };
+            let either = Ident::verbatim(&format!("_nightshift_either_{at}"));
+            values += &format!(", CASE WHEN {SIDE} = 1 THEN {} ELSE {own} END AS {}", name.sql(), either.sql());
+            columns.push((either, *kind));
+        }
+        if values.is_empty() {
+            return format!("SELECT *, 0 AS {TWIN} FROM ({sides}) AS sides");
+        }
+        let alike = exactly(&columns);
+        format!(
+            "SELECT *, CASE WHEN ROW_NUMBER() OVER (PARTITION BY {alike}, {SIDE} ORDER BY {SIDE}) > \
+             {SIDE} * SUM({SIDE}) OVER (PARTITION BY {alike}) THEN DENSE_RANK() OVER (ORDER BY {alike}) ELSE 0 END AS {TWIN} \
+             FROM (SELECT *{values} FROM ({sides}) AS sides) AS whole"
+        )
+    }
+
     pub fn changes(&self) -> String {
         let (Merge { plan, table, tables, .. }, apart, compared) = (self.0, self.apart(), self.compared());
         let unread: String =
@@ -70,9 +93,13 @@ impl ByValue<'_> {
             sides += &format!(" UNION ALL SELECT {}, -1, {may_go} FROM {} WHERE {rows}", listed(values), table.sql());
         }
         let alike = exactly(&compared);
-        let class =
-            if self.pairs() { format!(", DENSE_RANK() OVER (ORDER BY {alike}) AS {CLASS}") } else { String::new() };
-        let mut counted = format!("SELECT *, {}{class} FROM ({sides}) AS sides", counts(&alike, SIDE));
+        let (sides, order, class) = match self.pairs() {
+            true => {
+                (self.with_twins(&sides, &apart), TWIN, format!(", DENSE_RANK() OVER (ORDER BY {alike}) AS {CLASS}"))
+            }
+            false => (sides, SIDE, String::new()),
+        };
+        let mut counted = format!("SELECT *, {}{class} FROM ({sides}) AS sides", counts(&alike, order));
         let mut matched =
             if plan.destination == Destination::Anew { Change::Update } else { Change::Same }.code().to_string();
         if self.pairs() {

@@ -255,7 +255,8 @@ fn of_settings(before: &ReadSettings, wanted: &ReadSettings, held: &Loaded, now:
         // Even under `fail`, `bad_rows` may have left out what is now mended.
         effects.push(Effect::ReadAgain);
     }
-    if had_mended && !now.key.is_empty() {
+    // A refill makes no version, and so would hide what the source has changed since.
+    if had_mended && !now.key.is_empty() && !now.has_versions {
         // Even an appended row takes the values that it was denied.
         let values = now.columns.iter().filter(|column| !now.key.contains(&column.name));
         effects.extend(values.map(|column| Effect::Refill(column.name.clone())));
