@@ -18,6 +18,8 @@ static LAB: OnceLock<Option<Lab>> = OnceLock::new();
 
 pub const SOURCE_PASSWORD: &str = "source-Passw0rd";
 
+const LOG_PAGE: usize = 10_000;
+
 pub struct Lab {
     pub settings: BTreeMap<String, String>,
     pub config: SdkConfig,
@@ -164,24 +166,20 @@ impl Lab {
 
     /// Every line that the functions have logged.
     pub fn function_logs(&self) -> Vec<String> {
-        let call = |operation: &str, body: &Value| self.emulator("logs", &format!("Logs_20140328.{operation}"), body);
-        let mut lines = Vec::new();
-        for group in call("DescribeLogGroups", &json!({}))["logGroups"].as_array().unwrap() {
-            let mut request = json!({ "logGroupName": group["logGroupName"] });
-            loop {
-                let page = call("FilterLogEvents", &request);
-                lines.extend(
-                    page["events"]
-                        .as_array()
-                        .unwrap()
-                        .iter()
-                        .map(|event| event["message"].as_str().unwrap().to_owned()),
-                );
-                let Some(token) = page.get("nextToken") else { break };
-                request["nextToken"] = token.clone();
-            }
+        // The emulator's list of groups fails if a function logs meanwhile, so the stack is asked for its own.
+        let stacks = aws_sdk_cloudformation::Client::new(&self.config);
+        let resource = stacks.describe_stack_resource().stack_name("nightshift-local").logical_resource_id("Logs");
+        let group = block_on(resource.send()).unwrap().stack_resource_detail.unwrap().physical_resource_id.unwrap();
+        let (mut lines, mut since) = (Vec::new(), 0);
+        // It gives no token for a next page either.
+        loop {
+            let request = json!({ "logGroupName": group, "startTime": since, "limit": LOG_PAGE });
+            let page = self.emulator("logs", "Logs_20140328.FilterLogEvents", &request);
+            let events = page["events"].as_array().unwrap();
+            lines.extend(events.iter().map(|event| event["message"].as_str().unwrap().to_owned()));
+            let Some(last) = events.get(LOG_PAGE - 1) else { return lines };
+            since = last["timestamp"].as_u64().unwrap();
         }
-        lines
     }
 
     /// Every statement that the stand-in has received.
