@@ -129,9 +129,6 @@ fn carry(dbt: &BTreeMap<String, String>, own: &Files) -> Result<Imported, Proble
     for key in ["on-run-start", "on-run-end"].into_iter().filter(|key| !texts(&dbt.settings[key]).is_empty()) {
         report.leave_out(PROJECT_FILE, format!("`{key}`: Nightshift has no hooks"));
     }
-    if dbt.files.get(IGNORE_FILE).is_some_and(|patterns| !patterns.trim().is_empty()) {
-        report.differs(IGNORE_FILE, "it is not applied, so delete the imported files that it names");
-    }
     let checks = drafts.values().filter_map(|draft| draft.settings.get("checks")?.as_array()).map(Vec::len).sum();
     files.extend(drafts.values().flat_map(Draft::files));
     Ok(Imported { files, checks, report })

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use serde_json::{Map, Value};
 
 use super::report::Report;
@@ -20,7 +21,8 @@ const NOT_CARRIED: [&str; 6] = ["exposures", "metrics", "semantic_models", "save
 pub type Config = Map<String, Value>;
 
 pub struct DbtProject<'a> {
-    pub files: &'a BTreeMap<String, String>,
+    files: &'a BTreeMap<String, String>,
+    ignored: Gitignore,
     pub name: String,
     pub settings: Value,
     /// The entries under `models:`, `seeds:` and so on in all YAML files, with the kind and the file.
@@ -78,6 +80,19 @@ fn merge_mappings(earlier: &mut Config, later: &Config) {
     }
 }
 
+fn ignored(files: &BTreeMap<String, String>, problems: &mut Problems) -> Gitignore {
+    let mut patterns = GitignoreBuilder::new(".");
+    for (number, line) in (1..).zip(files.get(IGNORE_FILE).into_iter().flat_map(|text| text.lines())) {
+        if let Err(why) = patterns.add_line(None, line) {
+            problems.error(IGNORE_FILE, number, why.to_string());
+        }
+    }
+    patterns.build().unwrap_or_else(|why| {
+        problems.error(IGNORE_FILE, 1, why.to_string());
+        Gitignore::empty()
+    })
+}
+
 impl<'a> DbtProject<'a> {
     pub fn read(files: &'a BTreeMap<String, String>, report: &mut Report) -> Result<Self, Problems> {
         let mut problems = Problems::default();
@@ -91,7 +106,8 @@ impl<'a> DbtProject<'a> {
             }
             return Err(problems);
         };
-        let mut project = Self { files, name, settings, properties: Vec::new(), docs: BTreeMap::new() };
+        let ignored = ignored(files, &mut problems);
+        let mut project = Self { files, ignored, name, settings, properties: Vec::new(), docs: BTreeMap::new() };
         let all = |extensions: &[&str]| -> BTreeMap<_, _> {
             KINDS.iter().flat_map(|kind| project.under(kind, extensions)).map(|file| (file.path, file.text)).collect()
         };
@@ -136,7 +152,8 @@ impl<'a> DbtProject<'a> {
             let (stem, extension) = name.rsplit_once('.')?;
             extensions.contains(&extension.to_lowercase().as_str()).then_some(DbtFile { path, folders, stem, text })
         };
-        self.files.iter().filter_map(within).collect()
+        let is_read = |file: &DbtFile| !self.ignored.matched_path_or_any_parents(file.path, false).is_ignore();
+        self.files.iter().filter_map(within).filter(is_read).collect()
     }
 
     /// Of a YAML file, as [`DbtFile::folders`].

@@ -202,7 +202,10 @@ tests: {acme: {staging: {+severity: warn}}}
 snapshots: {acme: {crm: {+invalidate_hard_deletes: true}}}";
     let (imported, project) = imported(&[
         ("dbt_project.yml", settings),
-        (".dbtignore", "scratch/"),
+        (".dbtignore", "scratch/\n*_old.sql\n!kept_old.sql"),
+        ("models/scratch/s.yml", "not: [yaml"),
+        ("models/a_old.sql", "select 1"),
+        ("models/kept_old.sql", "select 1 as n"),
         ("seeds/s.csv", "zip,code\n01234,1\n"),
         ("seeds/s.yml", "seeds: [{name: s, config: {column_types: {code: varchar(3)}}}]"),
         (
@@ -228,13 +231,13 @@ snapshots: {acme: {crm: {+invalidate_hard_deletes: true}}}";
     assert_eq!((a.grants.len(), a.checks[0].warns), (2, true));
     assert!(check.contains(r#""y""#) && check.contains(r#"["Y","N"]"#), "{check}");
     assert!(matches!(&spec("mart.p_versions").body, Body::History(history) if !history.keeps_rows));
+    assert_eq!(["a_old", "kept_old"].map(|name| project.find(name).is_ok()), [false, true]);
     let Body::Lookup(lookup) = &spec("original.s").body else { panic!("it is a lookup") };
     assert_eq!(lookup.types.iter().map(|(_, kind)| kind.to_string()).collect::<Vec<_>>(), ["VARCHAR(5)", "VARCHAR(3)"]);
     assert_remarks(
         &imported.report.left_out,
         &["models/by_macro.sql: a macro calls `config`", "models/foreign.sql: line 1: `ref` takes one name"],
     );
-    let differences =
-        [".dbtignore: it is not applied", "models/staging/a.sql: it goes by `target.name`", "snapshots/crm"];
+    let differences = ["models/staging/a.sql: it goes by `target.name`", "snapshots/crm"];
     assert_remarks(&imported.report.differences, &differences);
 }
