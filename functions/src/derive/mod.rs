@@ -87,7 +87,11 @@ async fn build(
     // Settling may have found that an earlier holder's rows are in.
     let mut state = holder.records.table.clone();
     if state.build_left_open().is_some() {
-        state = holder.context.state.table(&spec.table).await?;
+        let enter = |records: &mut Records, now| Ok((records.enter(holder.job, now)?, records.table.clone()));
+        match holder.update(enter).await? {
+            (Some(answer), _) => return Ok(answer),
+            (None, settled) => state = settled,
+        }
     }
     if let Some(refusal) = state.accumulated().and_then(|before| kept::refusal(&spec.table, before, &spec.body, leave))
         && !holder.columns(driver).await?.is_empty()

@@ -212,5 +212,9 @@ fn parquets_types_outlast_its_files_and_widen() {
         world.delete("landing/t/2");
         world.succeeds(reload(false));
         assert_eq!((world.select("n"), column_type()), ("1, 3, 1099511627776".into(), "bigint".into()));
+        world.delete("landing/t/3");
+        world.refuses(reload(true), "the source gave no rows");
+        world.succeeds(json!({ "select": ["t"], "reload": true, "discard_history": true, "accept": ["t"] }));
+        assert_eq!(world.select("COUNT(n), pg_typeof(MAX(n))::text"), "0|bigint");
     }
 }

@@ -4,7 +4,7 @@ use libtest_mimic::Trial;
 use serde_json::{Value, json};
 
 use super::{assert_has, cancel_after_publishing, with_rows, world};
-use crate::world::World;
+use crate::world::{Aim, Fault, World};
 
 pub fn trials() -> Vec<Trial> {
     crate::trials![
@@ -18,6 +18,7 @@ pub fn trials() -> Vec<Trial> {
         a_key_that_was_stored_as_text_is_found_as_char,
         checks_see_the_table_as_it_would_be,
         appended_rows_go_in_once_though_nobody_heard_of_the_commit,
+        a_held_build_that_wakes_after_its_retry_leaves_nothing_behind,
         a_new_check_or_grant_is_no_new_definition,
         rows_that_only_the_mart_has_are_not_given_up_unasked,
         a_mart_that_keeps_its_rows_follows_new_columns,
@@ -180,6 +181,19 @@ fn appended_rows_go_in_once_though_nobody_heard_of_the_commit() {
     world.night();
     world.succeeds(json!({ "select": ["m"] }));
     assert_eq!(world.mart("n"), "3, 4");
+}
+
+fn a_held_build_that_wakes_after_its_retry_leaves_nothing_behind() {
+    let world = built(LATEST, &format!("{BY_ID}checks: [sql: 'SELECT id FROM mart.m WHERE id = 4']"));
+    world.add(4, 4);
+    world.holds_mart_back(json!({}), "fails the check");
+    world.postgres("DELETE FROM t WHERE id = 4");
+    let mut run = world.start(json!({}));
+    assert!(run.until("derive").step_with(Aim::Write(1), Fault::Hold));
+    assert_eq!(run.finish()["status"], "succeeded");
+    world.release();
+    world.settle();
+    assert_eq!((world.mart("id"), world.leftovers()), ("1, 2, 3".into(), String::new()));
 }
 
 fn a_new_check_or_grant_is_no_new_definition() {

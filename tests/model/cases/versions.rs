@@ -12,6 +12,7 @@ pub fn trials() -> Vec<Trial> {
         a_run_of_an_earlier_time_makes_no_overlap,
         a_tables_versions_outlive_a_reload_and_follow_a_new_policy,
         a_change_of_settings_hides_no_version,
+        a_column_that_is_read_again_overwrites_no_value,
         appended_versions_that_differ_only_in_a_refilled_column_both_stay,
         a_tables_versions_leave_only_when_they_are_given_up,
         a_marts_versions_leave_only_when_they_are_given_up,
@@ -165,6 +166,19 @@ fn a_mart_follows_new_and_lost_columns() {
     assert_eq!(versions(&world, "mart.m", "id, lost, added"), "1|old|NULL|1|2, 1|NULL|7|2|NULL, 2|old|7|1|NULL");
     world.set_mart("", "SELECT id, LEN(note) AS note FROM original.t", yaml);
     world.holds_mart_back(json!({}), "column `note` changed from");
+}
+
+fn a_column_that_is_read_again_overwrites_no_value() {
+    let world = with_rows(3, HISTORY);
+    world.postgres("UPDATE t SET note = NULL WHERE id = 3");
+    world.succeeds(on(1));
+    world.postgres("ALTER TABLE t RENAME note TO remark; UPDATE t SET remark = 'second' WHERE id <> 2");
+    world.set(&format!("{HISTORY}, columns: {{id: keep, at: keep, note: {{from: remark}}}}"));
+    world.succeeds(on(2));
+    assert_eq!(
+        versions(&world, "original.t", "id, note"),
+        "1|first|1|2, 1|second|2|NULL, 2|first|1|NULL, 3|second|1|NULL"
+    );
 }
 
 fn a_mart_needs_one_row_for_each_key() {

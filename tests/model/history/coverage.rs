@@ -46,7 +46,6 @@ const MART: Reasons = &[
         "unique not_null accepted_values relationships fresh min_rows max_shrink where name warn",
         "one failing check stands for all",
     ),
-    ("deletes=ignore", "its rows depend on every build that there has been; the cases have it"),
     ("tracked", "it is the other way to write `untracked`"),
     ("every=hour every=week every=month", "a day stands for every period"),
     ("final_after", "the model has no final periods; the end-to-end tests of rollups have them"),

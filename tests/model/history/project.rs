@@ -47,6 +47,13 @@ fn mart(settings: &Settings) -> (String, String) {
                 "materialized: incremental\nkey: [id, part]\n",
             )
         }
+        "kept" => {
+            let filter = if_incremental(format!("WHERE {is_new}"));
+            (
+                format!("SELECT id, part, amount, {version}, _loaded_at FROM {table} {filter}"),
+                "materialized: incremental\nkey: [id, part]\ndeletes: ignore\n",
+            )
+        }
         "groups" => {
             let filter = if_incremental(format!("WHERE id IN (SELECT id FROM {table} WHERE {is_new})"));
             let columns = format!("id, {figures}, {version}, MAX(_loaded_at) AS _loaded_at");
@@ -60,7 +67,8 @@ fn mart(settings: &Settings) -> (String, String) {
         "dated" => (format!("SELECT {figures}, {version}, :run_date AS day FROM {table}"), ""),
         _ => (format!("SELECT {figures}, {version} FROM {table}"), ""),
     };
-    let deletes = if settings.is_incremental() && settings.is_set(Retain) { "deletes: remove\n" } else { "" };
+    let has_to_say = settings.is_incremental() && settings.is_set(Retain) && !settings.is(Mart, "kept");
+    let deletes = if has_to_say { "deletes: remove\n" } else { "" };
     let check = "checks: [sql: 'SELECT COUNT(*) AS n FROM mart.summary HAVING MOD(COUNT(*), 5) = 3']\n";
     (sql, [yaml, deletes, if settings.is_set(MartCheck) { check } else { "" }].concat())
 }

@@ -77,11 +77,7 @@ impl Display for Tally {
         )?;
         writeln!(f, "{:8} times, a warehouse or a state table went back to a backup", self.backups_restored)?;
         self.refusals.iter().try_for_each(|(why, count)| writeln!(f, "{count:8} refused: {why}"))?;
-        write!(
-            f,
-            "{} of the {} valid pairs of settings' values were in a run that succeeded",
-            self.pairs.len(),
-            valid_pairs().len()
-        )
+        let (played, unplayed) = (self.pairs.len(), self.unplayed_pairs().len());
+        write!(f, "{played} pairs of settings' values were in a run that succeeded, and {unplayed} valid ones were not")
     }
 }

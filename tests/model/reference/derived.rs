@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use jiff::civil::DateTime;
 
 use super::Model;
-use super::rows::{Row, is_live, stamp_in, zone};
+use super::rows::{Row, agree, is_live, stamp_in, zone};
 use super::runs::Run;
 use super::versions;
 use crate::script::settings::Setting::*;
@@ -67,6 +67,11 @@ impl Model {
         let mut rows = match settings[Mart] {
             "rows" => {
                 table.iter().filter(|row| third(row) > 0).map(|row| only(row, &["id", "part", "amount"])).collect()
+            }
+            "kept" => {
+                let is_gone = |kept: &&Row| !table.iter().any(|row| agree(row, kept, &["id", "part"]));
+                let rows = old.rows.iter().flatten().filter(is_gone).chain(table);
+                rows.map(|row| only(row, &["id", "part", "amount"])).collect()
             }
             "groups" => grouped(table, |row| only(row, &["id"])),
             "versions" => grouped(table, |row| {

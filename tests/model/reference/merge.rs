@@ -109,7 +109,8 @@ impl Merge<'_> {
                 taken.for_each(|name| set(&mut row, name, read.get(name).cloned()));
                 row.remove(MARK);
             }
-            let is_tracked = |name: &&str| *name != "changed" && !self.refill.columns.contains(*name);
+            let is_tracked =
+                |name: &&str| *name != "changed" && (!self.refill.columns.contains(*name) || old.contains_key(name));
             let is_revived = settings.is_set(Versions) && is_live(&row) && !is_live(&old);
             if is_revived
                 || (settings.is_set(Versions)

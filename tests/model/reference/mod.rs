@@ -169,8 +169,12 @@ impl Model {
                 let is_unsettled = edited.is_files() && (may_lack_text || had_super && edited.is(Listing, "all"));
                 let ends_versions = edited.is_set(Versions)
                     && [Type, Origin, Key, Id].iter().any(|&setting| edited[setting] != self.settings[setting]);
+                // The model has no rows of an earlier definition or key.
+                let strands_rows = edited.is(Mart, "kept")
+                    && [MartVersion, Id].iter().any(|&setting| edited[setting] != self.settings[setting]);
                 edited != self.settings
                     && !ends_versions
+                    && !strands_rows
                     && !strands
                     && !is_unsettled
                     && edited.clash().is_none()
@@ -210,7 +214,8 @@ impl Model {
     /// Until its first file has come, a table of Parquet has no types, and is not made.
     fn awaits_types(&self) -> bool {
         let has_file = self.source().files.iter().any(|file| file.rows.is_some() && self.settings.lists(file.name));
-        self.settings.is_files() && self.settings.is(Format, "parquet") && self.table.shape.is_none() && !has_file
+        let has_had_file = self.table.shape.as_ref().is_some_and(|old| old.settings.is_files());
+        self.settings.is_files() && self.settings.is(Format, "parquet") && !has_had_file && !has_file
     }
 
     fn allows_change(&self, change: Change) -> bool {

@@ -119,6 +119,10 @@ impl Model {
             && batches.last().is_some_and(|batch| !self.is_too_late_for_snapshot(batch));
         for mut batch in batches {
             if stop.is_some() && choices.may("stop before this batch commits") {
+                let compares = matches!(batch.purpose, Purpose::Verify | Purpose::Repair);
+                if compares && stop == Some("upsert") && choices.may("end its first comparison") {
+                    self.load(&Batch { purpose: Purpose::Verify, ..batch.clone() }, choices).ok();
+                }
                 let is_all_read =
                     stop == Some("extract") && settings.is(Mode, "snapshot") && choices.may("read it all");
                 let is_half_read =

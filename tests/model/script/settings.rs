@@ -59,8 +59,9 @@ settings! {
     LoadedAt: ["false", "false", "true"],
     /// A number in the mart's SQL, which tells one definition from another.
     MartVersion: ["1", "2"],
-    /// This and those below stay as a history begins. `rows` and `groups` are incremental, and `versions` is a history.
-    Mart: ["none", "none", "none", "plain", "dated", "rows", "rows", "groups", "versions"],
+    /// This and those below stay as a history begins. `rows`, `groups` and `kept` are incremental, the last with
+    /// `deletes: ignore`. `versions` is a history.
+    Mart: ["none", "none", "none", "plain", "dated", "rows", "rows", "groups", "kept", "versions"],
     /// The mart has a check that fails for some numbers of rows.
     MartCheck: ["none", "none", "some"],
     /// The table has `mode: history`, in place of an upsert that marks.
@@ -156,7 +157,7 @@ impl Settings {
     }
 
     pub fn is_incremental(&self) -> bool {
-        self.is(Mart, "rows") || self.is(Mart, "groups")
+        ["rows", "groups", "kept"].contains(&self[Mart])
     }
 
     pub fn reads_extra(&self) -> bool {
@@ -231,7 +232,8 @@ impl Settings {
             }
         }
         let (by_changed, reads_times) = (self.is(Retain, "changed 5d"), self.is_set(Rollup) || self.is_set(Retain));
-        let rules: [(bool, &[Setting]); 17] = [
+        let rules: [(bool, &[Setting]); 18] = [
+            (self.is(Mart, "kept") && (is_keyless || self.is(Mode, "snapshot")), &[Mart, Key]),
             (self.is_incremental() && !self.is_set(LoadedAt), &[LoadedAt]),
             (self.is_set(MartCheck) && !self.is_set(Mart), &[MartCheck]),
             (is_keyless && self.is_set(LatestBy), &[Key, LatestBy]),

@@ -171,15 +171,20 @@ impl ByKey<'_> {
         if self.merge.adds_versions() { format!(" AND {VALID_TO} IS NULL") } else { String::new() }
     }
 
-    /// A column that is filled for the first time says nothing of when the source changed it.
+    /// To fill an empty column says nothing of when the source changed it. A stored value is never overwritten.
     fn version_flag(&self, is_new: &str) -> String {
         let plan = self.merge.plan;
         let Some(versioning) = plan.versioning.as_ref().filter(|_| self.merge.adds_versions()) else {
             return String::new();
         };
-        let is_tracked = |(name, _): &&Typed| !versioning.untracked.contains(name) && !plan.refilled.contains(name);
-        let differs = differs(&self.values().filter(is_tracked).collect::<Vec<_>>(), false);
-        format!(", CASE WHEN {is_new} THEN 0 ELSE {differs} END AS {IS_VERSION}")
+        let (refilled, compared): (Vec<_>, Vec<_>) = (self.values())
+            .filter(|(name, _)| !versioning.untracked.contains(name))
+            .partition(|(name, _)| plan.refilled.contains(name));
+        let overwrites = |column: &Typed| {
+            format!(" WHEN t.{} IS NOT NULL AND {} = 1 THEN 1", column.0.sql(), differs(&[column], false))
+        };
+        let overwrites: String = refilled.into_iter().map(overwrites).collect();
+        format!(", CASE WHEN {is_new} THEN 0{overwrites} ELSE {} END AS {IS_VERSION}", differs(&compared, false))
     }
 
     /// The versions that the batch replaces, in the table and in the archive.

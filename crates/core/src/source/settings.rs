@@ -255,7 +255,7 @@ fn of_settings(before: &ReadSettings, wanted: &ReadSettings, held: &Loaded, now:
         // Even under `fail`, `bad_rows` may have left out what is now mended.
         effects.push(Effect::ReadAgain);
     }
-    // A refill makes no version, and so would hide what the source has changed since.
+    // Filling a NULL makes no version, and so would hide that the source has set the value since.
     if had_mended && !now.key.is_empty() && !now.has_versions {
         // Even an appended row takes the values that it was denied.
         let values = now.columns.iter().filter(|column| !now.key.contains(&column.name));

@@ -51,12 +51,8 @@ impl Query {
 
     /// Whether it may group, rank or sum rows. It errs on the side of yes, as for a word in a comment.
     pub fn may_mix_rows(&self) -> bool {
-        let words = ["group", "over", "distinct", "limit", "top", "sum", "count", "avg", "listagg", "median", "pivot"];
-        words.iter().any(|word| self.mentions(word)) || ["min(", "max("].iter().any(|call| self.mentions_call(call))
-    }
-
-    fn mentions_call(&self, call: &str) -> bool {
-        self.0.iter().any(|fragment| matches!(fragment, Fragment::Text(text) if text.to_lowercase().contains(call)))
+        let words = "group over distinct limit top sum count avg min max listagg median pivot";
+        words.split(' ').any(|word| self.mentions(word))
     }
 
     pub fn uses_logical_time(&self) -> bool {

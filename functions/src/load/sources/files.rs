@@ -33,6 +33,7 @@ use crate::runtime::holder::Holder;
 
 /// How many new files `columns: all` reads the header of.
 const MAX_DESCRIBED: usize = 2000;
+const NO_FILE: &str = "no file has come yet to take its columns from";
 
 pub struct Files<'a> {
     pub holder: &'a Holder<'a>,
@@ -53,7 +54,7 @@ impl Reader for Files<'_> {
         let describer = Describer { store: store.clone(), spec, file_spec, occasion: &occasion };
         let new = (!choice.needs_all).then(|| choice.objects());
         let Some((shape, drift)) = describer.follow(&present.objects(), new.as_deref()).await? else {
-            return Ok(Surveyed::Nothing("no file has come yet to take its columns from"));
+            return Ok(Surveyed::Nothing(NO_FILE));
         };
         choice.doubt.take().map_or(Ok(()), Err)?;
         let again = choice.needs_all || drift.refills;
@@ -139,23 +140,29 @@ impl Describer<'_> {
             // A reload carries the rows of files that are gone, and so the columns that only those files had.
             let has_old_rows = |old: &Loaded| old.holds_history() || old.mode == Mode::Snapshot;
             let carried = before.filter(|old| old.is_of_files() && has_old_rows(old) && !consent.discards_history);
-            let table = self.describe(present, carried).await?;
-            if table.columns.is_empty() {
-                return Ok(None);
-            }
-            return match self.compare(&table)? {
-                (_, Drift { breach: Some(_), .. }) if carried.is_some() => {
-                    self.compare(&self.describe(present, None).await?)
-                }
+            return match self.start_over(present, carried).await? {
+                Some((_, Drift { breach: Some(_), .. })) if carried.is_some() => self.start_over(present, None).await,
                 found => Ok(found),
-            }
-            .map(Some);
+            };
         };
         let (shape, drift) = self.compare(&self.describe(new.unwrap_or(present), Some(loaded)).await?)?;
         match new.filter(|_| drift.refills) {
             // All are read after all, and the old ones may have further columns.
             Some(new) => self.compare(&self.describe(&[new, present].concat(), Some(loaded)).await?).map(Some),
             None => Ok(Some((shape, drift))),
+        }
+    }
+
+    /// Where no file is left to tell the columns, they stay as they were.
+    async fn start_over(&self, present: &[Object], carried: Option<&Loaded>) -> Result<Option<(Shape, Drift)>> {
+        let table = self.describe(present, carried).await?;
+        match self.occasion.before {
+            _ if !table.columns.is_empty() => self.compare(&table).map(Some),
+            None => Ok(None),
+            Some(old) if old.is_of_files() => self.compare(&self.describe(present, Some(old)).await?).map(Some),
+            Some(_) => Err(Kind::Source
+                .because(format!("{NO_FILE}. Nothing was changed"))
+                .remedy("Reload it once a file is there")),
         }
     }
 
