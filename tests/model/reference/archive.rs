@@ -227,8 +227,14 @@ impl Model {
         archive.away.extend(expired.iter().map(|row| (row.clone(), names.clone())));
         archive.away.sort();
         if key.is_empty() {
-            let away: Vec<_> = archive.away.iter().map(|(row, _)| row.clone()).collect();
-            archive.versions.extend(surplus(&away, &archive.versions));
+            // A dropped column no longer tells one row from another.
+            let as_shown = |row: &Row| {
+                let mut row = row.clone();
+                row.retain(|name, _| !settings.is(Listing, &format!("{name} drop")));
+                row
+            };
+            let away: Vec<_> = archive.away.iter().map(|(row, _)| as_shown(row)).collect();
+            archive.versions.extend(surplus(&away, &Vec::from_iter(archive.versions.iter().map(as_shown))));
         } else {
             archive.versions.extend(expired.clone());
         }
