@@ -99,7 +99,7 @@ test-aws: named-environment build release
 soak-model: build test-tools
 	$(OFFLINE) NIGHTSHIFT_MODEL_HISTORIES=$(HISTORIES) NIGHTSHIFT_MODEL_FIRST=$(FIRST) NIGHTSHIFT_MODEL_SEED=$(SEED) \
 		NIGHTSHIFT_MODEL_TYPE=$(TYPE) \
-		cargo test --locked --workspace --test model -- history::every_run
+		cargo test --locked --workspace --test model -- --test-threads 1 history::every_run company::
 
 soak-servers: build test-tools
 	$(OFFLINE) tools/servers.sh postgresql=12 postgresql=18 mysql=8.0 mysql=9

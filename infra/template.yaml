@@ -22,6 +22,7 @@ Parameters:
   SecurityGroups: {Type: CommaDelimitedList}
   AlertEmail: {Type: String, Default: ""}
   SlackSecretArn: {Type: String, Default: "", Description: Holds a Slack webhook's URL}
+  WebhookSecretArn: {Type: String, Default: "", Description: Holds the URL that hears of the end of every run}
   Deadline: {Type: String, Default: "", Description: A schedule at which a run has to have succeeded; empty for none}
   KmsKeyArn: {Type: String, Default: "", Description: Empty for AWS's own keys}
   LogRetentionDays: {Type: Number, Default: 90}
@@ -42,6 +43,7 @@ Conditions:
   HasVpc: !Not [!Equals [!Join ["", !Ref Subnets], ""]]
   HasEmail: !Not [!Equals [!Ref AlertEmail, ""]]
   HasSlack: !Not [!Equals [!Ref SlackSecretArn, ""]]
+  HasWebhook: !Not [!Equals [!Ref WebhookSecretArn, ""]]
   HasDeadline: !Not [!Equals [!Ref Deadline, ""]]
   HasKey: !Not [!Equals [!Ref KmsKeyArn, ""]]
   HasOtherFiles: !Not [!Equals [!Join ["", !Ref SourceFileArns], ""]]
@@ -110,6 +112,8 @@ Resources:
       BillingMode: PAY_PER_REQUEST
       AttributeDefinitions: [{AttributeName: pk, AttributeType: S}, {AttributeName: sk, AttributeType: S}]
       KeySchema: [{AttributeName: pk, KeyType: HASH}, {AttributeName: sk, KeyType: RANGE}]
+      # Only the history of runs has this attribute.
+      TimeToLiveSpecification: {AttributeName: expires, Enabled: true}
       PointInTimeRecoverySpecification: {PointInTimeRecoveryEnabled: true}
       SSESpecification: !If [HasKey, {SSEEnabled: true, SSEType: KMS, KMSMasterKeyId: !Ref KmsKeyArn}, !Ref AWS::NoValue]
 
@@ -434,6 +438,8 @@ Resources:
     Properties:
       Description: Commits a batch and moves the watermark
       CodeUri: ../functions/upsert.zip
+      # The checksums of a table's tenants may have 300,000 ranges.
+      MemorySize: 256
       Policies:
         - !Ref StepPolicy
         - !Ref WarehousePolicy
@@ -460,6 +466,7 @@ Resources:
             - {Effect: Allow, Action: [s3:GetObject, s3:PutObject], Resource: !Sub "${Bucket.Arn}/archives/*"}
             - {Effect: Allow, Action: s3:GetObject, Resource: !Sub "${Bucket.Arn}/removed/*/index/*"}
             - {Effect: Allow, Action: s3:PutObject, Resource: !Sub "${Bucket.Arn}/work/restores/*"}
+            - {Effect: Allow, Action: [s3:GetObject, s3:PutObject], Resource: !Sub "${Bucket.Arn}/work/matches/*"}
             - {Effect: Allow, Action: secretsmanager:GetSecretValue, Resource: !Ref HashKeyArn}
 
   DeriveFunction:
@@ -517,6 +524,34 @@ Resources:
                 - !Sub "arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:database/${LakeDatabase}"
                 - !Sub "arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:table/${LakeDatabase}/*"
 
+  EraseFunction:
+    Type: AWS::Serverless::Function
+    Properties:
+      Description: Erases subjects, purges columns, and renames and drops tables, with all their files
+      CodeUri: ../functions/erase.zip
+      # It rewrites files of 256 MB, on one whole core.
+      MemorySize: 1769
+      Timeout: 900
+      Policies:
+        - !Ref StepPolicy
+        - !Ref WarehousePolicy
+        - Statement:
+            - Effect: Allow
+              Action: [s3:GetObject, s3:PutObject, s3:DeleteObject]
+              Resource:
+                - !Sub "${Bucket.Arn}/archives/*"
+                - !Sub "${Bucket.Arn}/checksums/*"
+                - !Sub "${Bucket.Arn}/files/*"
+                - !Sub "${Bucket.Arn}/lake/*_archive/*"
+                - !Sub "${Bucket.Arn}/lake/*_batches/*"
+                - !Sub "${Bucket.Arn}/outbox/*"
+                - !Sub "${Bucket.Arn}/rejects/*"
+                - !Sub "${Bucket.Arn}/removed/*"
+                - !Sub "${Bucket.Arn}/work/matches/*"
+            - {Effect: Allow, Action: s3:DeleteObject, Resource: [!Sub "${Bucket.Arn}/work/batches/*", !Sub "${Bucket.Arn}/work/restores/*", !Sub "${Bucket.Arn}/surveys/*"]}
+            - {Effect: Allow, Action: s3:PutObject, Resource: [!Sub "${Bucket.Arn}/erased/*", !Sub "${Bucket.Arn}/catalog/uncrawled/*"]}
+            - {Effect: Allow, Action: secretsmanager:GetSecretValue, Resource: !Ref HashKeyArn}
+
   ArriveFunction:
     Type: AWS::Serverless::Function
     Properties:
@@ -555,6 +590,7 @@ Resources:
         Variables:
           NIGHTSHIFT_ALERT_TOPIC: !Ref AlertTopic
           NIGHTSHIFT_SLACK_SECRET: !Ref SlackSecretArn
+          NIGHTSHIFT_WEBHOOK_SECRET: !Ref WebhookSecretArn
       Policies:
         - !Ref StepPolicy
         - Statement:
@@ -567,6 +603,13 @@ Resources:
               - HasSlack
               - {Effect: Allow, Action: secretsmanager:GetSecretValue, Resource: !Ref SlackSecretArn}
               - !Ref AWS::NoValue
+            - !If
+              - HasWebhook
+              - {Effect: Allow, Action: secretsmanager:GetSecretValue, Resource: !Ref WebhookSecretArn}
+              - !Ref AWS::NoValue
+            - Effect: Allow
+              Action: events:PutEvents
+              Resource: !Sub "arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:event-bus/default"
       Events:
         RunEnded:
           Type: EventBridgeRule
@@ -598,6 +641,7 @@ Resources:
         DeriveFunction: !GetAtt DeriveFunction.Arn
         ExportFunction: !GetAtt ExportFunction.Arn
         CrawlFunction: !GetAtt CrawlFunction.Arn
+        EraseFunction: !GetAtt EraseFunction.Arn
         FinishFunction: !GetAtt FinishFunction.Arn
       Policies:
         - Statement:
@@ -612,6 +656,7 @@ Resources:
                 - !GetAtt DeriveFunction.Arn
                 - !GetAtt ExportFunction.Arn
                 - !GetAtt CrawlFunction.Arn
+                - !GetAtt EraseFunction.Arn
                 - !GetAtt FinishFunction.Arn
 
   ExamineMachine:

@@ -18,8 +18,8 @@ pub type Answer = BoxFuture<'static, Result<Value>>;
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum PlanEvent {
-    Plan(crate::run::plan::Request),
-    PlanUpkeep(Pass),
+    Plan(Box<crate::run::plan::Request>),
+    PlanUpkeep(Box<Pass>),
     Lock(Box<Job>),
 }
 
@@ -44,8 +44,8 @@ enum FinishEvent {
 pub fn plan(context: Context, event: Value) -> Answer {
     Box::pin(async move {
         match parse(event)? {
-            PlanEvent::Plan(request) => answer(crate::run::plan::plan(&context, request)).await,
-            PlanEvent::PlanUpkeep(pass) => answer(crate::run::plan::plan_upkeep(&context, pass)).await,
+            PlanEvent::Plan(request) => answer(crate::run::plan::plan(&context, *request)).await,
+            PlanEvent::PlanUpkeep(pass) => answer(crate::run::plan::plan_upkeep(&context, *pass)).await,
             PlanEvent::Lock(job) => metered(&context, crate::run::lock::lock(&context, &job)).await,
         }
     })
@@ -90,6 +90,10 @@ pub fn crawl(context: Context, mut event: Value) -> Answer {
     Box::pin(
         async move { metered(&context, crate::upkeep::crawl::crawl(&context, &job_of("crawl", &mut event)?)).await },
     )
+}
+
+pub fn erase(context: Context, mut event: Value) -> Answer {
+    Box::pin(async move { metered(&context, crate::erase::erase(&context, &job_of("erase", &mut event)?)).await })
 }
 
 pub fn arrive(context: Context, event: Value) -> Answer {

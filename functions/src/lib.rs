@@ -2,6 +2,7 @@
 //! well before its deadline: done, or pending with what it needs to go on.
 
 mod derive;
+mod erase;
 mod events;
 pub mod handlers;
 mod load;

@@ -45,6 +45,7 @@ fn the_example_shop_runs_two_nights_from_its_seed() {
 
 fn init_makes_a_sound_project_and_overwrites_nothing() {
     in_folder("2026 My Project", &["init"]).exits(0);
+    assert_has(&std::fs::read_to_string(lab::folder().join("2026 My Project/.gitignore")).unwrap(), "report.html\n");
     assert_has(&in_folder("2026 My Project", &["check"]).exits(0).stdout, "my-project is sound");
     assert_has(&in_folder("2026 My Project", &["init", "--example", "shop"]).exits(2).stderr, "exists already");
     assert_has(&in_folder("nowhere", &["check"]).exits(2).stderr, "nightshift init");

@@ -68,7 +68,19 @@ fn largest_pass() -> (Plan, Pass) {
         execution: "e".repeat(256),
     };
     let (load, derive) = (plan.load_stage(&Outcomes::new(), &BTreeMap::new()), plan.derive_stage(&Outcomes::new()));
-    (plan, Pass { id, duplicate: false, unmeasured: true, upkeep: Stage::default(), load, derive, stage_error: None })
+    (
+        plan,
+        Pass {
+            id,
+            duplicate: false,
+            wait_seconds: 0,
+            unmeasured: true,
+            upkeep: Stage::default(),
+            load,
+            derive,
+            stage_error: None,
+        },
+    )
 }
 
 fn the_largest_project_keeps_its_payloads_under_the_limit() {

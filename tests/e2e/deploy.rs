@@ -23,8 +23,9 @@ fn an_environment_is_deployed_to_its_own_account_alone_and_runs_what_was_publish
             "schedule: cron(0 2 1 1 ? 2099)\ntimezone: Asia/Tokyo\nenvironments:\n  prod: {environment}"
         ));
     };
-    let on_prod = |name: &str| {
-        let mut command = lab().with_emulator_as_account(site.command(&[name, "--env", "prod", "--json"]));
+    let on_prod = |words: &str| {
+        let arguments = Vec::from_iter(words.split(' ').chain(["--env", "prod", "--json"]));
+        let mut command = lab().with_emulator_as_account(site.command(&arguments));
         Started::new(&site.name, &mut command).wait()
     };
     in_account("123456789012", "warehouse");
@@ -64,6 +65,14 @@ fn an_environment_is_deployed_to_its_own_account_alone_and_runs_what_was_publish
     site.source.run("INSERT INTO orders VALUES (4)");
     let failed = on_prod("run").exits(1);
     assert_has(&failed.reason("original.orders"), "run `nightshift reload original.orders --env prod`");
+
+    assert_has(&on_prod("destroy").exits(2).stderr, "--yes");
+    let outliving = on_prod("destroy --yes").exits(0).json()["outliving"].clone();
+    assert_has(&outliving.to_string(), "original.orders");
+    let bucket = nightshift_aws::bucket::Bucket::new(&lab().config, outliving[0]["name"].as_str().unwrap());
+    assert!(!block_on(bucket.list("projects/")).unwrap().is_empty());
+    assert_has(&on_prod("run").exits(2).stderr, "the stack deployed-prod is not deployed");
+    assert_has(&on_prod("destroy --yes").exits(0).stderr, "was not there");
 }
 
 /// SAM makes a bucket of its own at an account's first deployment, and fails if two do so at once.

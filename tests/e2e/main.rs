@@ -12,6 +12,7 @@ mod deploy;
 mod economy;
 mod editor;
 mod environment;
+mod erasure;
 mod failures;
 mod fault_matrix;
 mod files;
@@ -37,11 +38,14 @@ mod recovery;
 mod rig;
 mod rollup_history;
 mod rollups;
+mod schedulers;
 mod schedules;
 mod schema_changes;
+mod seeds;
 mod side_task_faults;
 mod soak;
 mod support;
+mod tenants;
 mod upgrade;
 mod upkeep;
 mod values;
@@ -91,6 +95,10 @@ fn main() -> ExitCode {
         pagila::trials,
         dbt::trials,
         modelling::trials,
+        erasure::trials,
+        schedulers::trials,
+        tenants::trials,
+        seeds::trials,
         upgrade::trials,
         mysql::trials,
         pooler::trials,

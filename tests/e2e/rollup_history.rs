@@ -71,7 +71,8 @@ fn a_rollup_with_archived_periods_is_not_replaced() {
 
     let renamed = format!("type: postgres\ntables:\n  u: {{from: replaced, columns: all, {RETAINED}}}");
     publish(&[("sources/db.yaml", &renamed), ("marts/r.yaml", &MONTHLY.replace("from: t", "from: u"))]);
-    assert_has(&refusal(&rig, night("2026-03-11", "u")), "cannot be counted again from replaced.u");
+    let afresh = RunInput { accept: vec!["u".into()], ..night("2026-03-11", "u") };
+    assert_has(&refusal(&rig, afresh), "cannot be counted again from replaced.u");
     let sql = ("marts/r.sql", "SELECT 1 AS period, SUM(amount) AS total FROM replaced.t");
     for materialized in ["materialized: table", "materialized: view"] {
         publish(&[sql, ("marts/r.yaml", materialized)]);

@@ -16,6 +16,7 @@ pub fn trials() -> Vec<Trial> {
         many_runs_under_writers,
         many_swaps_under_a_reader,
         a_project_at_the_limits_runs,
+        five_hundred_tenants,
         verify_finds_three_faults_in_a_million_rows
     ];
     long.into_iter().map(|trial| trial.with_ignored_flag(true)).collect()
@@ -60,6 +61,16 @@ fn many_swaps_under_a_reader() {
 
 fn verify_finds_three_faults_in_a_million_rows() {
     crate::verify::find_three_faults("million", 1_000_000);
+}
+
+fn five_hundred_tenants() {
+    let [few, many] = [50, 500].map(|tenants| crate::tenants::play(&format!("tenants{tenants}x"), tenants));
+    for (night, (few, many)) in ["first", "changed", "quiet"].iter().zip(few.iter().zip(many)) {
+        println!(
+            "{night} night: {few:.1?} for 50 tenants, {many:.1?} for 500, {:.1} times",
+            many.div_duration_f64(*few)
+        );
+    }
 }
 
 fn a_project_at_the_limits_runs() {

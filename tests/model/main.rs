@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "in a test, a panic is the way to fail")]
 
 mod cases;
+mod company;
 mod harness;
 mod history;
 mod quiet;
@@ -26,7 +27,7 @@ macro_rules! trials {
 pub(crate) use trials;
 
 fn main() -> ExitCode {
-    let modules = [history::trials, harness::trials, cases::trials];
+    let modules = [history::trials, company::trials, harness::trials, cases::trials];
     let trials = modules.iter().flat_map(|trials| trials()).collect();
     let arguments = Arguments::from_args();
     quiet::without_telemetry(|| libtest_mimic::run(&arguments, trials)).exit_code()

@@ -12,6 +12,7 @@ use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use nightshift_core::command::command;
 use nightshift_core::failure::{Kind, Result};
+use nightshift_core::manifest::Manifest;
 use nightshift_core::source::files::{Listed, Object};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
@@ -116,6 +117,16 @@ impl Bucket {
         }
     }
 
+    /// Returns false, and writes nothing, if the object has changed or gone since it was listed.
+    pub async fn replace(&self, object: &Object, body: impl Into<Bytes>) -> Result<bool> {
+        let request = self.writer().put_object().bucket(&self.name).key(&object.key).if_match(&object.etag);
+        match request.body(body.into().into()).send().await {
+            Ok(_) => Ok(true),
+            Err(error) if matches!(error.code(), Some("NoSuchKey" | "PreconditionFailed")) => Ok(false),
+            Err(error) => Err(failure(&format!("write {}", self.url(&object.key)), &error)),
+        }
+    }
+
     pub async fn get(&self, key: &str) -> Result<Option<Bytes>> {
         let doing = || format!("read {}", self.url(key));
         let object = match self.reader().get_object().bucket(&self.name).key(key).send().await {
@@ -162,7 +173,10 @@ impl Bucket {
 
     /// Deletes the keys under a prefix that sort before `end`.
     pub async fn delete_before(&self, prefix: &str, end: &str) -> Result<()> {
-        let keys: Vec<_> = self.list(prefix).await?.into_iter().filter(|key| key.as_str() < end).collect();
+        self.delete_each(self.list(prefix).await?.into_iter().filter(|key| key.as_str() < end).collect()).await
+    }
+
+    pub async fn delete_each(&self, keys: Vec<String>) -> Result<()> {
         stream::iter(keys)
             .map(Ok)
             .try_for_each_concurrent(DELETES_AT_ONCE, |key| async move { self.delete(&key).await })
@@ -203,6 +217,15 @@ impl Bucket {
 
     pub async fn load<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
         self.get(key).await?.map(|json| stored::decode(&self.url(key), &json)).transpose()
+    }
+
+    /// The keys of the files that a manifest lists. Nothing if it is not there.
+    pub async fn listed_in(&self, manifest: &str) -> Result<Option<Vec<String>>> {
+        let Some(json) = self.get(manifest).await? else { return Ok(None) };
+        let manifest: Manifest = serde_json::from_slice(&json)
+            .map_err(|error| Kind::Service.because(format!("{} cannot be read: {error}", self.url(manifest))))?;
+        let root = self.url("");
+        Ok(Some(manifest.urls().map(|url| url.strip_prefix(&root).unwrap_or(url).to_owned()).collect()))
     }
 
     /// For a document that has to be there.

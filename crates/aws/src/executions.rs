@@ -64,6 +64,15 @@ impl Executions {
         Ok(self.describe(arn).await?.is_some_and(|execution| execution.is_running()))
     }
 
+    /// The ARNs of a machine's executions that are going. The list may lag by a moment.
+    pub async fn running(&self, state_machine: &str) -> Result<Vec<String>> {
+        let request =
+            self.client.list_executions().state_machine_arn(state_machine).status_filter(ExecutionStatus::Running);
+        let found = request.into_paginator().items().send().try_collect().await;
+        let found = found.map_err(|error| failure("list the runs that are going", &error))?;
+        Ok(found.into_iter().map(|execution| execution.execution_arn).collect())
+    }
+
     /// Whether a lock's holder and its run are both still going.
     pub async fn is_holding(&self, lock: &Lock) -> Result<bool> {
         Ok(self.is_running(&lock.holder).await? && self.is_running(&lock.run_execution).await?)

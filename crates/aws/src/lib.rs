@@ -5,6 +5,7 @@ pub mod bucket;
 pub mod error;
 pub mod executions;
 pub mod files;
+pub mod positions;
 pub mod projects;
 pub mod secrets;
 pub mod signing;

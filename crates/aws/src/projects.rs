@@ -10,9 +10,10 @@ use nightshift_project::folder::Files;
 
 use crate::bucket::Bucket;
 
-pub async fn publish(bucket: &Bucket, project: &Project, files: &Files) -> Result<()> {
+pub async fn publish(bucket: &Bucket, project: &Project, files: &Files, commit: Option<&str>) -> Result<()> {
     let (name, hash) = (&project.name, fingerprint(files));
     bucket.store(&s3_keys::project_version(name, &hash), files).await?;
+    bucket.store(&s3_keys::project_commit(name, &hash), &commit).await?;
     bucket.store(&s3_keys::project_pointer(name), &hash).await?;
     match Watches::of(project) {
         watches if watches.tables.is_empty() => bucket.delete(&s3_keys::watches(name)).await?,
@@ -42,6 +43,11 @@ pub async fn current_hash(bucket: &Bucket, name: &str) -> Result<String> {
             .because(format!("the project `{name}` is not published"))
             .remedy(format!("Run {}", command("deploy")))
     })
+}
+
+/// Nothing if it was not published from a git repository.
+pub async fn commit(bucket: &Bucket, name: &str, hash: &str) -> Result<Option<String>> {
+    Ok(bucket.load(&s3_keys::project_commit(name, hash)).await?.flatten())
 }
 
 pub async fn load(bucket: &Bucket, name: &str, hash: &str) -> Result<Project> {

@@ -40,7 +40,7 @@ impl State {
         for sort in free {
             let slot = Slot {
                 documents: self.documents.clone(),
-                key: Key { partition: partition.clone(), sort },
+                key: Key { partition: partition.clone(), sort, expires: false },
                 owner: fastrand::u64(..),
             };
             if slot.lease_for(LEASE).await? {

@@ -23,23 +23,27 @@ pub struct State {
 }
 
 fn table_key(table: &TableName) -> Key {
-    Key { partition: TABLES.into(), sort: table.to_string() }
+    Key { partition: TABLES.into(), sort: table.to_string(), expires: false }
 }
 
 fn run_key(project: &str, run: &str) -> Key {
-    Key { partition: format!("runs#{project}"), sort: run.to_owned() }
+    Key { partition: format!("runs#{project}"), sort: run.to_owned(), expires: true }
+}
+
+fn id_key(project: &str, id: &str) -> Key {
+    Key { partition: format!("ids#{project}"), sort: id.to_owned(), expires: true }
 }
 
 fn outcome_key(project: &str, run: &str, table: &str) -> Key {
-    Key { partition: format!("outcomes#{project}#{run}"), sort: table.to_owned() }
+    Key { partition: format!("outcomes#{project}#{run}"), sort: table.to_owned(), expires: true }
 }
 
 fn summons_key(project: &str, table: &TableName) -> Key {
-    Key { partition: format!("arrivals#{project}"), sort: table.to_string() }
+    Key { partition: format!("arrivals#{project}"), sort: table.to_string(), expires: false }
 }
 
 fn report_key(pass: &PassId) -> Key {
-    Key { partition: format!("reports#{}#{}", pass.project, pass.run), sort: pass.pass.clone() }
+    Key { partition: format!("reports#{}#{}", pass.project, pass.run), sort: pass.pass.clone(), expires: true }
 }
 
 impl State {
@@ -93,6 +97,17 @@ impl State {
         self.documents.update(table_key(table), |state: &mut Option<_>| state.iter_mut().for_each(&change)).await
     }
 
+    /// Gives a name the state of the table that takes it, unless an earlier attempt has.
+    pub async fn move_in(&self, table: &TableName, old: &TableState) -> Result<()> {
+        let move_in = |state: &mut Option<TableState>| {
+            let new = state.get_or_insert_default();
+            if !new.is_written() {
+                *new = old.renamed(new);
+            }
+        };
+        self.documents.update(table_key(table), move_in).await
+    }
+
     /// Frees every table that a run's execution holds, and returns the locks.
     pub async fn unlock_all(&self, run_execution: &str) -> Result<Vec<Lock>> {
         let mut freed = Vec::new();
@@ -107,6 +122,16 @@ impl State {
 
     pub async fn run(&self, project: &str, run: &str) -> Result<Option<RunRecord>> {
         Ok(self.documents.read(run_key(project, run)).await?.value)
+    }
+
+    /// The run that a scheduler's id stands for, if it has been sent before.
+    pub async fn run_of_id(&self, project: &str, id: &str) -> Result<Option<String>> {
+        Ok(self.documents.read(id_key(project, id)).await?.value)
+    }
+
+    /// The same, which is `run` if the id is new.
+    pub async fn claim_id(&self, project: &str, id: &str, run: &str) -> Result<String> {
+        self.documents.update(id_key(project, id), |known| known.get_or_insert_with(|| run.to_owned()).clone()).await
     }
 
     /// The latest first.

@@ -8,6 +8,7 @@ use aws_sdk_dynamodb::error::ProvideErrorMetadata;
 use aws_sdk_dynamodb::operation::transact_write_items::TransactWriteItemsError;
 use aws_sdk_dynamodb::types::{AttributeValue, Put, TransactWriteItem};
 use nightshift_core::failure::{Failure, Kind, Result};
+use nightshift_core::run::history::HISTORY_KEPT;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -20,6 +21,8 @@ const MAX_CONFLICTS: u32 = 12;
 pub struct Key {
     pub partition: String,
     pub sort: String,
+    /// Whether DynamoDB deletes it once it has not changed for [`HISTORY_KEPT`].
+    pub expires: bool,
 }
 
 /// A document as it was read. Revision 0 means that there was none.
@@ -164,6 +167,8 @@ impl Documents {
         let number = |value: u64| AttributeValue::N(value.to_string());
         let mut item = key_item(&write.key);
         item.extend([("revision".into(), number(write.revision + 1)), ("body".into(), AttributeValue::S(write.json))]);
+        let expiry = write.key.expires.then(|| (jiff::Timestamp::now() + HISTORY_KEPT).as_second().unsigned_abs());
+        item.extend(expiry.map(|second| ("expires".into(), number(second))));
         let put = Put::builder().table_name(&self.table).set_item(Some(item));
         let put = match write.revision {
             0 => put.condition_expression("attribute_not_exists(pk)"),

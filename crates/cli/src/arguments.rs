@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use nightshift_core::cursor::Lookback;
+use nightshift_core::time::Length;
 
 /// Keeps a Redshift warehouse and its marts in step with production databases.
 #[derive(Parser)]
@@ -121,6 +122,14 @@ pub enum Command {
         options: RunOptions,
         #[command(flatten)]
         consent: Consent,
+        #[command(flatten)]
+        scheduling: Scheduling,
+    },
+    /// Follow a run to its end, and give its result
+    #[command(after_help = "Example:\n  nightshift wait nightly-2026-12-24 --env prod")]
+    Wait {
+        /// A run, or the --id that it was given
+        run: String,
     },
     /// Do what a run left undone
     #[command(after_help = "Example:\n  nightshift resume --env prod")]
@@ -152,6 +161,32 @@ pub enum Command {
         after_help = "Examples:\n  nightshift restore orders --from 2025-01-01 --to 2025-02-01\n  nightshift restore orders --removed"
     )]
     Restore(RestoreOptions),
+    /// Take one subject out of every table and every copy, for good
+    #[command(
+        after_help = "Examples:\n  nightshift erase person ann@example.com --dry-run\n  nightshift erase customer 42 --tenant t_acme --yes"
+    )]
+    Erase(EraseOptions),
+    /// Take the values of a column that is `drop` out of the table's copies too
+    #[command(after_help = "Example:\n  nightshift purge customers.birth_date --yes")]
+    Purge {
+        #[arg(value_name = "TABLE.COLUMN")]
+        column: String,
+        #[command(flatten)]
+        confirmation: Confirmation,
+    },
+    /// Remove a table that the project no longer has, with its archive and its files
+    #[command(after_help = "Example:\n  nightshift drop old_orders --yes")]
+    Drop {
+        table: String,
+        /// Drop it although it holds rows that its source cannot give again
+        #[arg(long)]
+        discard_history: bool,
+        #[command(flatten)]
+        confirmation: Confirmation,
+    },
+    /// Delete an environment's stack, and list what outlives it
+    #[command(after_help = "Example:\n  nightshift destroy --env pr-412 --yes")]
+    Destroy(Confirmation),
     /// Stop a run and free its tables
     Cancel {
         /// [default: the one that is going]
@@ -165,8 +200,13 @@ pub enum Command {
         #[arg(long, requires = "table")]
         force: bool,
     },
-    /// Show the latest run, and each table's lock and watermark
-    Status,
+    /// Show the latest run, and each table's last success, lock and watermark
+    #[command(after_help = "Example:\n  nightshift status --env prod --max-age 26h")]
+    Status {
+        /// Exit with 1 if a table's last success is older, such as 26h
+        #[arg(long, value_name = "LENGTH")]
+        max_age: Option<Length>,
+    },
     /// List runs, or show one run's tables and steps
     History {
         run: Option<String>,
@@ -223,6 +263,13 @@ pub enum LocalCommand {
     Env,
     /// Run a SQL file in a source that the stack made from seeds/SOURCE.sql
     Feed { source: String, file: PathBuf },
+    /// Put a file in the stack's bucket
+    #[command(after_help = "Example:\n  nightshift local put visits.csv landing/visits/2026-12-24.csv")]
+    Put {
+        file: PathBuf,
+        /// One that ends in a slash takes the file's own name
+        key: String,
+    },
     #[command(hide = true)]
     Standin { state: PathBuf },
 }
@@ -241,6 +288,40 @@ pub struct Consent {
     /// Let it remove rows that the source cannot give again
     #[arg(long)]
     pub discard_history: bool,
+}
+
+#[derive(Args, Default)]
+pub struct Scheduling {
+    /// Any text of up to 200 bytes. Sent again, it joins that run, resumes it, or gives its result
+    #[arg(long, value_name = "KEY")]
+    pub id: Option<String>,
+    /// Return once the run has begun
+    #[arg(long)]
+    pub no_wait: bool,
+}
+
+#[derive(Args)]
+pub struct Confirmation {
+    /// Do not ask
+    #[arg(long, short)]
+    pub yes: bool,
+}
+
+#[derive(Args)]
+pub struct EraseOptions {
+    /// As the tables' `subject` has it, such as person
+    pub kind: String,
+    /// The subject, as the source has it. It leaves this machine only as a keyed hash
+    #[arg(allow_negative_numbers = true)]
+    pub value: String,
+    /// The one schema in which the value means this subject, or * for all
+    #[arg(long, value_name = "SCHEMA")]
+    pub tenant: Option<String>,
+    /// Count what would go, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    #[command(flatten)]
+    pub confirmation: Confirmation,
 }
 
 #[derive(Args)]

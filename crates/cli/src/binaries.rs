@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use crate::usage::Usage;
 
-const FUNCTIONS: [&str; 10] =
-    ["plan", "extract", "copy", "upsert", "deep-copy", "derive", "export", "crawl", "arrive", "finish"];
+const FUNCTIONS: [&str; 11] =
+    ["plan", "extract", "copy", "upsert", "deep-copy", "derive", "export", "crawl", "erase", "arrive", "finish"];
 /// The minor version of glibc 2 in Lambda's `provided.al2023`.
 const LAMBDA_GLIBC: u32 = 34;
 

@@ -33,7 +33,12 @@ pub async fn databases(
     states: &BTreeMap<TableName, TableState>,
 ) -> anyhow::Result<BTreeMap<String, Examination>> {
     let mut examinations = BTreeMap::new();
-    for (name, inquiry) in inquiries(stack, plan, states, |spec| spec.kind.has_catalogue()) {
+    for (name, mut inquiry) in inquiries(stack, plan, states, |spec| spec.kind.has_catalogue()) {
+        for (spec, state) in &inquiry.tables {
+            let mut positions = nightshift_aws::positions::positions(&stack.bucket, &spec.table, state).await?;
+            positions.values_mut().for_each(|position| position.agreement = None);
+            inquiry.positions.insert(spec.table.clone(), positions);
+        }
         let source = &inquiry.tables[0].0.source;
         let examination = match local_url(global, stack, source).await? {
             Some(url) => match crate::source::connect_to(source, Some(&url)).await {
@@ -73,6 +78,7 @@ fn inquiries(
                 snapshot_id: plan.snapshot_id(),
                 now: plan.now(),
                 tables: Vec::new(),
+                positions: BTreeMap::new(),
             };
             let state = states.get(&spec.table).cloned().unwrap_or_default();
             inquiries.entry(spec.source.name.clone()).or_insert_with(empty).tables.push((*spec.clone(), state));

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use nightshift_core::command::LOCAL_ENVIRONMENT;
 use nightshift_core::spec::limits::MAX_FILE_BYTES;
@@ -29,6 +30,23 @@ impl Folder {
             eprintln!("{warnings}");
         }
         Ok(Self { path: path.to_owned(), files, project, warnings })
+    }
+
+    /// The git commit that it is checked out at, with `-dirty` if the files that are read differ from that.
+    pub fn commit(&self) -> Option<String> {
+        let git = |arguments: &[&str]| {
+            let answer = Command::new("git")
+                .arg("--no-optional-locks")
+                .arg("-C")
+                .arg(&self.path)
+                .args(arguments)
+                .output()
+                .ok()?;
+            String::from_utf8(answer.stdout).ok().filter(|_| answer.status.success())
+        };
+        let commit = git(&["rev-parse", "--verify", "HEAD"])?;
+        let changes = git(&[&["status", "--porcelain", "--", SETTINGS_FILE], FOLDERS.as_slice()].concat())?;
+        Some(format!("{}{}", commit.trim(), if changes.is_empty() { "" } else { "-dirty" }))
     }
 }
 

@@ -19,6 +19,7 @@ mod probes;
 mod progress;
 mod quota;
 mod random;
+mod receipt;
 mod run_report;
 mod source;
 mod stack;
@@ -60,11 +61,18 @@ async fn main() -> ExitCode {
 
 async fn dispatch(global: &Global, command: Command) -> anyhow::Result<ExitCode> {
     use commands::{
-        catalog, check, deploy, dialect, discover, doctor, egress, extract, history, import, init, locks, plan, prune,
-        report, restore, run, show, sql, status, test, verify,
+        catalog, check, deploy, destroy, dialect, discover, doctor, drop, egress, erase, extract, history, import,
+        init, locks, plan, prune, report, restore, run, show, sql, status, test, verify,
     };
     match command {
-        Command::Run { options, consent } => return run::run(global, options, consent).await,
+        Command::Run { options, consent, scheduling } => return run::run(global, options, consent, scheduling).await,
+        Command::Wait { run } => return run::wait(global, &run).await,
+        Command::Erase(options) => return erase::erase(global, options).await,
+        Command::Purge { column, confirmation } => return erase::purge(global, column, &confirmation).await,
+        Command::Drop { table, discard_history, confirmation } => {
+            return drop::drop(global, &table, discard_history, &confirmation).await;
+        }
+        Command::Destroy(confirmation) => destroy::destroy(global, &confirmation).await?,
         Command::Resume { run, accept } => return run::resume(global, run.as_deref(), accept).await,
         Command::Backfill(options) => return run::backfill(global, options).await,
         Command::Reload(options) => return run::reload(global, options).await,
@@ -96,7 +104,7 @@ async fn dispatch(global: &Global, command: Command) -> anyhow::Result<ExitCode>
         Command::Deploy(options) => deploy::deploy(global, options).await?,
         Command::Cancel { run } => locks::cancel(global, run.as_deref()).await?,
         Command::Unlock { table, force } => locks::unlock(global, table.as_deref(), force).await?,
-        Command::Status => status::status(global).await?,
+        Command::Status { max_age } => return status::status(global, max_age).await,
         Command::History { run, limit } => history::history(global, run.as_deref(), limit).await?,
         Command::Sql { failing: Some(name), .. } => sql::failing(global, &name).await?,
         Command::Sql { query, .. } => sql::sql(global, &query.unwrap_or_default()).await?,

@@ -1,12 +1,15 @@
 //! Results on stdout, for people or as JSON.
 
 use std::fmt::Display;
-use std::io::Write;
+use std::io::{IsTerminal, Write};
 
 use comfy_table::{CellAlignment, ContentArrangement, Table};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde_json::{Map, Value};
+
+use crate::arguments::Confirmation;
+use crate::usage::Usage;
 
 /// The version of the JSON that commands print. Fields are only ever added to it.
 const JSON_VERSION: u32 = 1;
@@ -46,6 +49,14 @@ pub fn confirm(question: &str) -> std::io::Result<bool> {
     eprint!("{question} [y/N] ");
     let answer = std::io::stdin().lines().next().transpose()?.unwrap_or_default();
     Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
+}
+
+/// For what cannot be undone. Without a terminal only `--yes` agrees.
+pub fn require_consent(Confirmation { yes }: &Confirmation, question: &str) -> anyhow::Result<()> {
+    if *yes || (std::io::stdin().is_terminal() && confirm(question)?) {
+        return Ok(());
+    }
+    Err(Usage("nothing was changed, as this cannot be undone. Add --yes to go ahead".into()).into())
 }
 
 pub fn time(time: Timestamp, zone: &TimeZone) -> String {

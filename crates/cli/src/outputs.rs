@@ -1,7 +1,11 @@
 //! What CloudFormation says of a stack.
 
+use std::time::Duration;
+
+use anyhow::bail;
 use aws_config::SdkConfig;
 use aws_sdk_cloudformation::error::ProvideErrorMetadata;
+use aws_sdk_cloudformation::types::StackStatus;
 use nightshift_aws::error::failure;
 use serde::{Deserialize, Serialize};
 
@@ -48,5 +52,21 @@ pub async fn describe(config: &SdkConfig, stack: &str) -> anyhow::Result<Option<
         Ok(found) => Ok(found.stacks.unwrap_or_default().pop()),
         Err(error) if error.message().is_some_and(|message| message.contains("does not exist")) => Ok(None),
         Err(error) => Err(failure(&format!("look up the stack {stack}"), &error).into()),
+    }
+}
+
+/// Returns once it is gone.
+pub async fn delete_stack(config: &SdkConfig, name: &str) -> anyhow::Result<()> {
+    let deleting = aws_sdk_cloudformation::Client::new(config).delete_stack().stack_name(name).send().await;
+    deleting.map_err(|error| failure(&format!("delete the stack {name}"), &error))?;
+    loop {
+        tokio::time::sleep(Duration::from_secs(2)).await;
+        match describe(config, name).await?.and_then(|stack| stack.stack_status) {
+            None | Some(StackStatus::DeleteComplete) => return Ok(()),
+            Some(StackStatus::DeleteInProgress) => {}
+            Some(other) => {
+                bail!("the stack {name} could not be deleted, and is {other}. Its events in CloudFormation say why")
+            }
+        }
     }
 }

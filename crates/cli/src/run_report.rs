@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use jiff::Timestamp;
 use nightshift_core::command::command_in;
 use nightshift_core::cost::{Cost, Usage};
+use nightshift_core::erasure::Sweep;
 use nightshift_core::failure::Explanation;
 use nightshift_core::ids::PassId;
 use nightshift_core::lake::Crawls;
@@ -21,6 +22,8 @@ use serde::Serialize;
 use crate::output;
 use crate::stack::Stack;
 
+pub const REDEFINED: &str = "its definition changed since it was last built";
+
 #[derive(Serialize)]
 pub struct Report {
     pub run: String,
@@ -31,6 +34,12 @@ pub struct Report {
     pub started: Timestamp,
     pub ended: Option<Timestamp>,
     pub execution: String,
+    /// Its `--id`.
+    pub id: Option<String>,
+    pub project_version: String,
+    pub commit: Option<String>,
+    pub renamings: Vec<TableReport>,
+    pub erasures: Vec<TableReport>,
     pub tables: Vec<TableReport>,
     pub checks: Vec<TableReport>,
     pub upkeep: Vec<TableReport>,
@@ -54,6 +63,10 @@ pub struct TableReport {
     pub removals: BTreeMap<Reason, u64>,
     pub rows: Option<u64>,
     pub unchanged: bool,
+    /// It was built by another definition than the time before.
+    pub redefined: bool,
+    #[serde(skip)]
+    pub sweep: Option<Sweep>,
     pub inputs: Vec<TableName>,
     pub warnings: Vec<String>,
     pub changes: Vec<String>,
@@ -98,6 +111,8 @@ impl TableReport {
             deep_copied: (subject.side_task == Some(SideTask::Upkeep)).then_some(outcome.deep_copied),
             started: (!steps.is_empty()).then_some(started),
             location: outcome.location,
+            redefined: outcome.redefined,
+            sweep: outcome.sweep,
             removals: outcome.removals,
             findings: outcome.findings,
             failure: outcome.failure,
@@ -149,6 +164,7 @@ impl TableReport {
                 format!("{} {done}", counted(count, &format!("{thing} was"), &format!("{thing}s were")))
             },
         ));
+        notes.extend(self.redefined.then(|| REDEFINED.into()));
         notes.extend((self.deep_copied == Some(true)).then(|| "it was deep-copied".into()));
         notes.extend(self.location.iter().filter(|_| archived == 0).map(|location| format!("it is under {location}")));
         notes.extend(self.crawls.iter().filter(|crawls| crawls.crawls > 0).map(
@@ -199,11 +215,16 @@ impl Report {
             }
             None => outcomes.into_values().map(|outcome| TableReport::new(outcome, Vec::new())).collect(),
         };
-        let [checks, upkeep, exports, mut crawl] =
-            [SideTask::Checks, SideTask::Upkeep, SideTask::Export, SideTask::Crawl].map(|side_task| {
-                all.extract_if(.., |report| report.subject.side_task == Some(side_task)).collect::<Vec<_>>()
-            });
-        let (kind, RunRecord { run, at, started, ended, .. }) = (record.kind(), record);
+        let [renamings, erasures, checks, upkeep, exports, mut crawl] = [
+            SideTask::Renaming,
+            SideTask::Erasure,
+            SideTask::Checks,
+            SideTask::Upkeep,
+            SideTask::Export,
+            SideTask::Crawl,
+        ]
+        .map(|side_task| all.extract_if(.., |report| report.subject.side_task == Some(side_task)).collect::<Vec<_>>());
+        let (kind, RunRecord { run, at, started, ended, request, project_hash, commit, .. }) = (record.kind(), record);
         let (crawl, cost) = (crawl.pop(), stack.project.prices.cost(usage, glue));
         Ok(Self {
             kind,
@@ -214,6 +235,11 @@ impl Report {
             started,
             ended,
             execution,
+            id: request.id,
+            project_version: project_hash,
+            commit,
+            renamings,
+            erasures,
             tables: all,
             checks,
             upkeep,
@@ -226,7 +252,8 @@ impl Report {
 
     /// The tables, and then their checks, upkeep and exports.
     pub fn all(&self) -> impl Iterator<Item = &TableReport> {
-        self.tables.iter().chain(&self.checks).chain(&self.upkeep).chain(&self.exports).chain(&self.crawl)
+        let first = self.renamings.iter().chain(&self.tables).chain(&self.erasures);
+        first.chain(&self.checks).chain(&self.upkeep).chain(&self.exports).chain(&self.crawl)
     }
 
     pub fn total(&self) -> Counts {
@@ -236,7 +263,20 @@ impl Report {
     }
 
     pub fn exit_code(&self) -> ExitCode {
-        if self.status == Status::Succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+        match self.status {
+            // Only --no-wait reports on one that is going.
+            Status::Succeeded | Status::Running => ExitCode::SUCCESS,
+            Status::Failed | Status::Skipped => ExitCode::FAILURE,
+        }
+    }
+
+    /// Which project it ran, for people.
+    pub fn version(&self) -> String {
+        let version: String = self.project_version.chars().take(8).collect();
+        self.commit.iter().fold(version, |version, commit| {
+            let (hash, changes) = commit.split_at(commit.find('-').unwrap_or(commit.len()));
+            format!("{version} (git {hash:.10}{changes})")
+        })
     }
 
     pub fn print(&self, stack: &Stack) {
@@ -269,7 +309,7 @@ impl Report {
     pub fn summary(&self, stack: &Stack) -> String {
         let run = &self.run;
         match self.status {
-            Status::Running => format!("Run {run} is going."),
+            Status::Running => format!("Run {run} is going. {} follows it.", stack.command(&format!("wait {run}"))),
             Status::Succeeded => format!("Run {run} succeeded."),
             Status::Failed | Status::Skipped => {
                 let reason = self.reason.as_deref().unwrap_or("no reason is recorded");

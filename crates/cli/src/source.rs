@@ -15,7 +15,7 @@ use crate::usage::Usage;
 pub async fn url(folder: &Folder, source: &SourceSpec, local: Option<&LocalStack>) -> anyhow::Result<Option<String>> {
     match (std::env::var(source.url_variable()), local) {
         (Ok(url), _) => Ok(Some(url)),
-        (_, Some(local)) => local.seeded_source(folder, &source.name).await,
+        (_, Some(local)) => local.seeded_source(folder, source).await,
         _ => Ok(None),
     }
 }

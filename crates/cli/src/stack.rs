@@ -12,6 +12,7 @@ use nightshift_core::command::{LOCAL_ENVIRONMENT, command_in};
 use nightshift_core::failure::Failure;
 use nightshift_core::name::{did_you_mean, listed};
 use nightshift_core::run::history::{RECENT_RUNS, RunRecord, Status};
+use nightshift_core::run::repeat::MAX_ID_BYTES;
 use nightshift_core::spec::environment::Environment;
 use nightshift_core::spec::project::Project;
 use nightshift_core::sql::unload::Unloader;
@@ -21,6 +22,8 @@ use crate::folder::Folder;
 use crate::local::LocalStack;
 use crate::outputs::Outputs;
 use crate::usage::Usage;
+
+const LATEST_ASKED: usize = 5;
 
 /// An environment on AWS, reached with the user's own credentials.
 pub struct Remote<'a> {
@@ -138,17 +141,25 @@ impl Stack {
     }
 
     pub async fn runs_going(&self) -> anyhow::Result<Vec<RunRecord>> {
-        let mut going = Vec::new();
-        for record in self.recent_runs().await? {
-            if record.status != Status::Succeeded && self.executions.is_running(record.execution()).await? {
+        let (listed, mut going) = (self.executions.running(&self.outputs.state_machine).await?, Vec::new());
+        let unfinished = self.recent_runs().await?.into_iter().filter(|record| record.status != Status::Succeeded);
+        for (place, record) in unfinished.enumerate() {
+            // The list may lag, and so the latest are asked about all the same.
+            let may_be_going = place < LATEST_ASKED || listed.iter().any(|arn| arn == record.execution());
+            if may_be_going && self.executions.is_running(record.execution()).await? {
                 going.push(record);
             }
         }
         Ok(going)
     }
 
+    /// By its own name, or by its `--id`.
     pub async fn run(&self, id: &str) -> anyhow::Result<RunRecord> {
-        let run = self.state.run(&self.project.name, id).await?;
+        let (project, mut run) = (&self.project.name, None);
+        if (1..=MAX_ID_BYTES).contains(&id.len()) {
+            let named = self.state.run_of_id(project, id).await?;
+            run = self.state.run(project, named.as_deref().unwrap_or(id)).await?;
+        }
         run.with_context(|| Usage(format!("there is no run {id}. {} lists them", self.command("history"))))
     }
 

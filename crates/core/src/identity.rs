@@ -59,6 +59,8 @@ pub fn of_load(spec: &LoadSpec) -> String {
     inputs.extend(choosing.map(|stated| json!(["files", stated])));
     inputs.extend(spec.loaded_at.then(|| json!("loaded_at")));
     inputs.extend(spec.history.iter().map(|history| json!(["history", history.untracked])));
+    inputs.extend(spec.tenancy.iter().map(|tenancy| json!(["tenants", tenancy.column])));
+    inputs.extend(spec.subjects.iter().map(|subject| json!(["subject", subject])));
     fingerprint(&inputs)
 }
 

@@ -6,6 +6,7 @@ pub mod cost;
 pub mod csv;
 pub mod cursor;
 pub mod derive;
+pub mod erasure;
 pub mod failure;
 pub mod identity;
 pub mod ids;

@@ -29,6 +29,11 @@ pub fn project_pointer(project: &str) -> String {
     project_version(project, "current")
 }
 
+/// Holds the git commit that a version was last published from.
+pub fn project_commit(project: &str, hash: &str) -> String {
+    format!("projects/{}/commits/{}.json", segment(project), segment(hash))
+}
+
 pub fn plan(pass: &PassId) -> String {
     format!("work/plans/{}/{}/{}.json", segment(&pass.project), segment(&pass.run), segment(&pass.pass))
 }
@@ -71,6 +76,55 @@ pub fn agreement(table: &TableName, batch: BatchId) -> String {
     format!("{}{}.json", agreements(table), batch.in_order())
 }
 
+pub fn all_positions(table: &TableName) -> String {
+    format!("{}tenants/", agreements(table))
+}
+
+pub fn positions(table: &TableName, batch: BatchId) -> String {
+    format!("{}{}.json", all_positions(table), batch.in_order())
+}
+
+/// Under it, an empty object stands for each erased subject: `HASH_KEY_DIGEST/TOKEN`.
+pub fn erased(project: &str, kind: &str) -> String {
+    format!("erased/{}/{}/", segment(project), segment(kind))
+}
+
+pub fn batches(table: &TableName) -> String {
+    format!("work/batches/{}/", table_segment(table))
+}
+
+pub fn rejects(table: &TableName) -> String {
+    format!("rejects/{}/", table_segment(table))
+}
+
+pub fn removed(table: &TableName) -> String {
+    format!("removed/{}/", table_segment(table))
+}
+
+pub fn outboxes(table: &TableName) -> String {
+    format!("outbox/{}/", table_segment(table))
+}
+
+/// What one holder has found of erased subjects, by number alone.
+pub fn matches(table: &TableName, token: u64) -> String {
+    format!("work/matches/{}/{token}/", table_segment(table))
+}
+
+pub fn exports(table: &TableName) -> String {
+    format!("exports/{}/", table_segment(table))
+}
+
+/// The folders of what is kept about a loaded table, each index after the files that it lists.
+pub fn lasting_folders(table: &TableName) -> [String; 7] {
+    let [batches, archive] = [Shipment::Batches, Shipment::Archive].map(|shipment| shipment.lake_table(table, None));
+    [batches, archive, archives(table), removed(table), rejects(table), registers(table), agreements(table)]
+}
+
+/// Those that mean nothing once no write is open.
+pub fn passing_folders(table: &TableName) -> [String; 3] {
+    [batches(table), outboxes(table), lasting_surveys(table)]
+}
+
 pub fn archives(table: &TableName) -> String {
     format!("archives/{}/", table_segment(table))
 }
@@ -81,7 +135,7 @@ pub fn archive(table: &TableName, token: u64) -> String {
 
 /// Lists what commits have removed from a table. All of `removed/` expires.
 pub fn removals(table: &TableName) -> String {
-    format!("removed/{}/index/", table_segment(table))
+    removed(table) + "index/"
 }
 
 pub fn removal(table: &TableName, batch: BatchId) -> String {
@@ -89,7 +143,7 @@ pub fn removal(table: &TableName, batch: BatchId) -> String {
 }
 
 pub fn removed_rows(table: &TableName, batch: BatchId) -> String {
-    format!("removed/{}/rows/{}/", table_segment(table), batch.in_order())
+    format!("{}rows/{}/", removed(table), batch.in_order())
 }
 
 /// What one holder stages of a lookup.
@@ -98,7 +152,11 @@ pub fn lookup(table: &TableName, token: u64) -> String {
 }
 
 pub fn restore_manifests(table: &TableName, token: u64) -> String {
-    format!("work/restores/{}/{token}", table_segment(table))
+    format!("{}{token}", restores(table))
+}
+
+pub fn restores(table: &TableName) -> String {
+    format!("work/restores/{}/", table_segment(table))
 }
 
 /// The question about a source, and the answer.
@@ -112,7 +170,7 @@ pub fn probes(id: &str) -> (String, String) {
 }
 
 pub fn export(table: &TableName, snapshot_id: i64) -> String {
-    format!("exports/{}/{SNAPSHOT_ID}={snapshot_id}/", table_segment(table))
+    format!("{}{SNAPSHOT_ID}={snapshot_id}/", exports(table))
 }
 
 /// What leaves the warehouse.
@@ -136,7 +194,7 @@ impl Shipment {
 
     /// Where UNLOAD writes. It never expires: once rows are deleted, it may hold their only copy.
     pub fn outboxes(self, table: &TableName) -> String {
-        format!("outbox/{}/{}/", table_segment(table), self.name())
+        format!("{}{}/", outboxes(table), self.name())
     }
 
     pub fn lake_partition(self, table: &TableName, column: &str, value: impl std::fmt::Display) -> String {

@@ -5,12 +5,15 @@ use std::time::Instant;
 use futures_util::stream::BoxStream;
 use nightshift_core::failure::{Kind, Result};
 use nightshift_core::load::survey::Survey;
+use nightshift_core::source::loaded::Loaded;
+use nightshift_core::source::shape::Shape;
 use nightshift_core::source::table::SourceTable;
-use nightshift_core::spec::load::Relation;
+use nightshift_core::source::union::{tenant_of, union};
+use nightshift_core::spec::load::{LoadSpec, Relation};
 use nightshift_core::spec::source::{Engine, SourceSpec};
 
 use crate::database::address::{Address, Signer};
-use crate::database::read::ReadRequest;
+use crate::database::request::{ReadRequest, TenantRead};
 use crate::database::stream::pieces;
 use crate::database::time_limit::TimeLimit;
 use crate::database::{self, Database};
@@ -68,6 +71,42 @@ impl Source {
         database::describe(self.database.as_mut(), relation).await
     }
 
+    /// The table that a load reads. For one of tenants, their union and then each one's own.
+    pub async fn describe_for(&mut self, spec: &LoadSpec) -> Result<(SourceTable, Vec<SourceTable>)> {
+        if spec.tenancy.is_none() {
+            return Ok((self.describe(&spec.from).await?, Vec::new()));
+        }
+        let (tenants, _) = database::tenants::describe(self.database.as_mut(), &spec.from).await?;
+        Ok((union(spec, &tenants)?, tenants))
+    }
+
+    /// Whether the rest of a half-read batch would fit its beginning.
+    pub async fn is_as_surveyed(&mut self, spec: &LoadSpec, before: Option<&Loaded>, survey: &Survey) -> Result<bool> {
+        let (table, tenants) = self.describe_for(spec).await?;
+        let Ok(shape) = Shape::resolve(spec, &table, before) else { return Ok(false) };
+        Ok(survey.is_of(&table)
+            && match &survey.tenants {
+                None => shape == Shape { covered: None, ..survey.shape.clone() },
+                Some(batch) => survey::tenants::are_as_surveyed(batch, &shape, &tenants, survey.purpose),
+            })
+    }
+
+    /// The reads of every row of a table.
+    pub async fn whole_reads(&mut self, spec: &LoadSpec, hash_key: Option<Vec<u8>>) -> Result<Vec<ReadRequest>> {
+        let (table, tenants) = self.describe_for(spec).await?;
+        let whole = ReadRequest { hash_key, ..ReadRequest::whole(spec, Shape::resolve(spec, &table, None)?) };
+        let of_tenant = |(place, own): (usize, &SourceTable)| {
+            let tenant = Some(TenantRead { name: tenant_of(own).to_owned(), place, piece: place });
+            Ok(ReadRequest {
+                shape: whole.shape.of_tenant(own)?,
+                staged_as: Some(whole.shape.clone()),
+                tenant,
+                ..whole.clone()
+            })
+        };
+        if tenants.is_empty() { Ok(vec![whole.clone()]) } else { tenants.iter().enumerate().map(of_tenant).collect() }
+    }
+
     /// Bytes on disk by the catalogue, partitions included. 0 if unknown or missing.
     pub async fn sizes(&mut self, relations: &[Relation]) -> Result<Vec<u64>> {
         database::sizes(self.database.as_mut(), relations).await
@@ -89,7 +128,12 @@ impl Source {
 
     /// Closes the connection when the read ends or fails, or the stream is dropped.
     pub fn read(self, request: ReadRequest) -> BoxStream<'static, Result<Piece>> {
-        pieces(self.database, request)
+        self.read_each(vec![request])
+    }
+
+    /// The same for reads that follow each other.
+    pub fn read_each(self, requests: Vec<ReadRequest>) -> BoxStream<'static, Result<Piece>> {
+        pieces(self.database, requests)
     }
 
     pub async fn close(self) {

@@ -35,19 +35,14 @@ impl Source {
     }
 
     async fn examine_table(&mut self, spec: &LoadSpec, state: &TableState, inquiry: &Inquiry) -> Result<Examined> {
+        let occasion =
+            Occasion { lacks_rows: state.lacks_rows(spec, &inquiry.now), ..Occasion::nightly(state.loaded.as_ref()) };
+        let usual = SurveyRequest::new(spec, occasion, inquiry.snapshot_id, PATIENCE);
         let request = SurveyRequest {
-            spec,
-            occasion: Occasion {
-                lacks_rows: state.lacks_rows(spec, &inquiry.now),
-                ..Occasion::nightly(state.loaded.as_ref())
-            },
-            backfill: None,
-            snapshot_id: inquiry.snapshot_id,
             watermark: &state.watermark,
             pending_watermark: state.pending_watermark.as_ref(),
-            patience: PATIENCE,
-            suspects: None,
-            reconcile: None,
+            positions: inquiry.positions.get(&spec.table).unwrap_or(usual.positions),
+            ..usual
         };
         let survey = match spec.source.shut_window(Timestamp::now()) {
             Some(why) => Survey {
@@ -56,11 +51,22 @@ impl Source {
             },
             None => self.survey(&request).await?,
         };
-        let survey = survey.in_view_of(spec, state);
+        let mut survey = survey.in_view_of(spec, state);
+        // The cuts are values of the key, and this is stored where no erasure looks.
+        let of_tenants = survey.tenants.iter_mut().flat_map(|batch| {
+            batch.pieces.clear();
+            batch.tenants.iter_mut().flat_map(|tenant| &mut tenant.slices)
+        });
+        of_tenants.chain(&mut survey.slices).for_each(|slice| (slice.from, slice.until) = (None, None));
         let (shape, dialect) = (&survey.shape, self.database.dialect());
+        let of_tenants =
+            survey.tenants.iter().flat_map(|batch| batch.tenants.iter().map(|tenant| batch.shape_of(tenant)));
+        let shapes: Vec<_> = of_tenants.chain(spec.tenancy.is_none().then(|| shape.clone())).collect();
         // A survey may read no column at all, and so miss that the user may not.
-        let outputs = nightshift_core::name::listed(shape.columns.iter().map(|column| dialect.output(column)));
-        self.database.query(&format!("SELECT {outputs} {} LIMIT 0", dialect.rows(&shape.relation, &[]))).await?;
+        for shape in shapes {
+            let outputs = nightshift_core::name::listed(shape.columns.iter().map(|column| dialect.output(column)));
+            self.database.query(&format!("SELECT {outputs} {} LIMIT 0", dialect.rows(&shape.relation, &[]))).await?;
+        }
         let listed = self.database.list(Some(&[&shape.relation.name])).await?;
         let mut unindexed = Vec::new();
         if let Some(table) =

@@ -1,6 +1,7 @@
 //! One model or mart: a SELECT with optional settings beside it, or a rollup.
 
 use nightshift_core::spec::derived::{Body, DerivedSpec};
+use nightshift_core::spec::project::Labels;
 use nightshift_core::sql::{LEDGER_BYTES, SAFE_SQL_BYTES};
 
 use crate::folder::File;
@@ -21,7 +22,7 @@ pub struct Surroundings<'a> {
 
 pub struct Derived {
     pub spec: DerivedSpec,
-    pub tags: Vec<String>,
+    pub labels: Labels,
     /// It is incremental, and does not say what becomes of the rows that its inputs lose.
     pub leaves_deletes_open: bool,
 }
@@ -102,7 +103,13 @@ pub fn read(
         export: value(&stated.export),
         description,
     };
-    Some(Derived { spec, tags: value(&stated.tags).unwrap_or_default(), leaves_deletes_open })
+    let labels = Labels {
+        tags: value(&stated.tags).unwrap_or_default(),
+        is_paused: value(&stated.paused).unwrap_or(false),
+        subjects: value(&stated.subject),
+        ..Labels::default()
+    };
+    Some(Derived { spec, labels, leaves_deletes_open })
 }
 
 fn add_config(

@@ -180,17 +180,22 @@ fn read_each(
             }
             Layer::Lookup => {
                 let read = lookup::read(written, *yaml, around.known, problems);
-                (read.map(|(spec, tags)| Derived { spec, tags, leaves_deletes_open: false }), &shared.grants.original)
+                let derived = |(spec, tags)| Derived {
+                    spec,
+                    labels: Labels { tags, ..Labels::default() },
+                    leaves_deletes_open: false,
+                };
+                (read.map(derived), &shared.grants.original)
             }
             Layer::Model => {
                 (derived::read(written, own.is_some(), *yaml, true, around, problems), &shared.grants.model)
             }
             Layer::Mart => (derived::read(written, own.is_some(), *yaml, false, around, problems), &shared.grants.mart),
         };
-        let Some(Derived { mut spec, tags, leaves_deletes_open }) = read else { continue };
+        let Some(Derived { mut spec, labels, leaves_deletes_open }) = read else { continue };
         spec.grants.splice(..0, grants.iter().cloned());
         undecided.extend(leaves_deletes_open.then_some(table));
-        layers.labels.insert(table.clone(), Labels { file: spec.file.clone(), tags });
+        layers.labels.insert(table.clone(), Labels { file: spec.file.clone(), ..labels });
         layers.derived.push(spec);
     }
     limit_rollups(&layers.derived, problems);

@@ -21,7 +21,10 @@ pub mod rewrite;
 mod rollup;
 mod settings;
 mod source;
+mod subjects;
+mod table;
 mod template;
+mod tenants;
 pub mod writes;
 mod yaml;
 

@@ -9,7 +9,8 @@ use crate::description;
 use crate::folder::File;
 use crate::known::{Known, Reads, Written};
 use crate::problem::Problems;
-use crate::source::{self, TableYaml};
+use crate::source;
+use crate::table::TableYaml;
 use crate::yaml::{Checker, Entries, Names, Setting, Spanned, WordOr};
 
 #[derive(Default, Deserialize)]

@@ -4,14 +4,15 @@ use nightshift_core::name::Ident;
 use nightshift_core::spec::derived::{Body, Export, ExportFormat, History, Incremental, Tracking};
 use nightshift_core::spec::grantee::Grantee;
 use nightshift_core::spec::layout::{Distribution, Layout};
+use nightshift_core::spec::load::Subjects;
 use nightshift_core::spec::query::Query;
 use serde::Deserialize;
 
 use crate::checks::CheckYaml;
-use crate::description;
 use crate::problem::Problems;
 use crate::rollup::RollupYaml;
 use crate::yaml::{Checker, Entries, Names, Setting, Spanned, WordOr, line};
+use crate::{description, subjects};
 
 const KINDS: [(&str, Materialized); 4] = [
     ("view", Materialized::View),
@@ -40,6 +41,8 @@ pub struct DerivedYaml {
     rebuild: Setting<String>,
     grants: Setting<Names>,
     tags: Setting<Names>,
+    paused: Setting<bool>,
+    subject: Setting<Entries<Names>>,
     pub columns: Setting<Entries<ColumnYaml>>,
     pub checks: Setting<Vec<Spanned<CheckYaml>>>,
     export: Setting<WordOr<ExportYaml>>,
@@ -90,6 +93,8 @@ pub struct Stated {
     pub grants: Option<At<Vec<Grantee>>>,
     pub tags: Option<At<Vec<String>>>,
     pub export: Option<At<Export>>,
+    pub paused: Option<At<bool>>,
+    pub subject: Option<At<Subjects>>,
 }
 
 pub fn value<T: Clone>(setting: &Option<At<T>>) -> Option<T> {
@@ -119,6 +124,8 @@ impl Stated {
         state!(rebuild, check.choice("rebuild", &yaml.rebuild, &[("always", true), ("changed", false)]));
         state!(grants, Some(check.grantees(&yaml.grants)));
         state!(tags, Some(description::tags(check, &yaml.tags)));
+        state!(paused, yaml.paused.as_ref().map(|setting| setting.value));
+        state!(subject, yaml.subject.as_ref().map(|setting| subjects::read(check, setting)));
         state!(export, yaml.export.as_ref().map(|setting| export(check, setting)));
     }
 
@@ -143,6 +150,12 @@ impl Stated {
             place(&self.deletes),
             !accumulates,
             "`deletes` applies only to `materialized: incremental` or `history`",
+        );
+        let keeps_rows = kind == History || (kind == Incremental && value(&self.deletes) == Some(true));
+        refuse(
+            place(&self.subject),
+            !keeps_rows,
+            "`subject` applies only to a history or to `deletes: ignore`. `erase` builds any other mart anew",
         );
         let tracking = place(&self.tracked).or(place(&self.untracked));
         refuse(tracking, kind != History, "`tracked` and `untracked` apply only to `materialized: history`");

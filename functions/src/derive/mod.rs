@@ -121,7 +121,12 @@ async fn build(
     }
     let built = Built {
         stamp: Some(basis.stamp.clone()),
-        snapshot_id: holder.plan.snapshot_id(),
+        // So that the export which follows an erasure takes the place of the latest.
+        snapshot_id: state
+            .built
+            .as_ref()
+            .filter(|_| holder.plan.erases)
+            .map_or(holder.plan.snapshot_id(), |old| old.snapshot_id),
         rows: published.rows,
         rolled: published.rolled.take(),
         vanished: basis.vanished.clone(),
@@ -167,7 +172,8 @@ fn record(holder: &Holder, Records { table, outcome }: &mut Records, published: 
     // It may have been a source's table, which the user has given up.
     (table.loaded, table.read_digest, table.register, table.last_load) = (None, None, None, None);
     table.note_run(holder.job, &holder.plan);
-    table.built = Some(built.clone());
+    let before = table.built.replace(built.clone()).and_then(|before| before.definition);
+    outcome.redefined |= before.is_some() && before != built.definition;
     (outcome.rows, outcome.warnings) = (*rows, [warnings.as_slice(), notices].concat());
     outcome.notices.extend(notices.iter().cloned());
     outcome.counts += *counts;

@@ -4,19 +4,14 @@ use nightshift_aws::warehouse::{Driver, Halt};
 use nightshift_core::derive::kept;
 use nightshift_core::failure::Kind;
 use nightshift_core::run::payload::Job;
-use nightshift_core::run::transitions::Records;
 use nightshift_core::sql::catalog::Existing;
-use nightshift_core::state::table::TableState;
 
 use crate::runtime::holder::Holder;
 use crate::writing::settle::settle_build;
 
 pub async fn prune(holder: &Holder<'_>, driver: &mut Driver<'_>) -> Result<Job, Halt> {
     let (table, state) = (holder.task.table(), &holder.records.table);
-    let of_rollup = match state.built.as_ref().and_then(|built| built.rolled.as_ref()) {
-        Some(rolled) => Some(holder.context.state.table(&rolled.spec.grain.from).await?),
-        None => None,
-    };
+    let of_rollup = holder.source_of_rollup().await?;
     let objection = match kept::is_built_by(state, &holder.job.id.project) {
         true => kept::why_unprunable(state, of_rollup.as_ref()),
         false => Some("it is no model or mart that this project has built"),
@@ -30,10 +25,5 @@ pub async fn prune(holder: &Holder<'_>, driver: &mut Driver<'_>) -> Result<Job, 
     holder.change(|records| records.table.built.iter_mut().for_each(|built| built.stamp = None)).await?;
     let live = Existing::from_answers(&driver.query("inspect", &Existing::queries(table)).await?);
     driver.commit(&holder.commit("prune"), kept::prune(table, live.map(|live| live.is_view))).await?;
-    let forget = |Records { table, .. }: &mut Records| {
-        let TableState { token, lock, closed, version, rewrites, .. } = std::mem::take(table);
-        *table =
-            TableState { token, lock, closed, version: version + 1, rewrites: rewrites + 1, ..TableState::default() };
-    };
-    Ok(holder.complete(forget).await?)
+    Ok(holder.complete(|records| records.table.forget()).await?)
 }

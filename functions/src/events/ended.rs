@@ -7,6 +7,7 @@ use nightshift_core::failure::{Kind, Result};
 use nightshift_core::run::alert::About;
 use nightshift_core::run::history::{RECENT_RUNS, RunRecord, Status};
 use nightshift_core::run::payload::{Caught, RunInput};
+use nightshift_core::run::plan::Outcomes;
 use serde::Deserialize;
 
 use crate::runtime::alerts;
@@ -35,7 +36,7 @@ pub async fn ended(context: &Context, change: &StatusChange) -> Result<()> {
     };
     let input: RunInput =
         change.input.as_deref().and_then(|input| serde_json::from_str(input).ok()).unwrap_or_default();
-    let project = match input.project {
+    let project = match input.project.clone() {
         Some(project) => project,
         None => projects::default_name(&context.bucket).await.unwrap_or_else(|_| "nightshift".into()),
     };
@@ -53,6 +54,14 @@ pub async fn ended(context: &Context, change: &StatusChange) -> Result<()> {
     let why = caught.map_or_else(|| format!("Its execution {how}."), |caught| caught.explain().to_string());
     let about = |run| About { project: &project, environment: &context.settings.environment, run };
     let Some(record) = record else {
+        let now = Timestamp::now();
+        let unplanned = RunRecord {
+            status: Status::Failed,
+            reason: Some(why.clone()),
+            ended: Some(now),
+            ..RunRecord::new(&change.name, now, input, now)
+        };
+        alerts::announce(context, &project, &unplanned, &Outcomes::new()).await;
         let run = command_in(&context.settings.environment, "run");
         let mend = format!("No work was begun. Once the cause is mended, redrive the execution or run {run}.");
         alerts::send(context, &about(&change.name).alert(how, &format!("{why}\n{mend}"))).await;
@@ -62,12 +71,15 @@ pub async fn ended(context: &Context, change: &StatusChange) -> Result<()> {
     if !now.is_some_and(|now| now.is_running()) {
         context.state.unlock_all(execution).await?;
         let end = |record: &mut Option<RunRecord>| {
-            let running = record.iter_mut().filter(|record| record.status == Status::Running);
-            running.for_each(|record| {
-                record.end(execution, Status::Failed, Some(format!("its execution {how}")), Timestamp::now())
-            });
+            let record = record.as_mut().filter(|record| record.execution() == execution)?;
+            if record.status == Status::Running {
+                record.end(execution, Status::Failed, Some(format!("its execution {how}")), Timestamp::now());
+            }
+            Some(record.clone())
         };
-        context.state.update_run(&project, &record.run, end).await?;
+        if let Some(ended) = context.state.update_run(&project, &record.run, end).await? {
+            alerts::announce(context, &project, &ended, &context.state.outcomes(&project, &ended.run).await?).await;
+        }
     }
     alerts::send(context, &about(&record.run).to_resume(how, &why)).await;
     Ok(())

@@ -1,8 +1,10 @@
 //! Stores the checksums that hold once a batch has committed.
 
+use nightshift_aws::positions::positions;
 use nightshift_core::failure::Result;
 use nightshift_core::ids::BatchId;
 use nightshift_core::load::survey::Survey;
+use nightshift_core::load::tenants::{Sums, TenantBatch};
 use nightshift_core::reconcile::agreement::{Agreement, Read};
 use nightshift_core::s3_keys;
 use nightshift_core::source::slice::Part;
@@ -43,4 +45,26 @@ pub async fn renew(
             Ok(Some(batch))
         }
     }
+}
+
+/// The same for a table of tenants. Returns the batches whose agreements and whose positions then hold.
+pub async fn renew_positions(
+    holder: &Holder<'_>,
+    (survey, tenants): (&Survey, &TenantBatch),
+    progress: Option<&Progress<'_>>,
+    has_changed_table: bool,
+) -> Result<(Option<BatchId>, Option<BatchId>)> {
+    let (bucket, table, batch) = (&holder.context.bucket, holder.task.table(), holder.open_batch()?.0.id);
+    let (state, is_partial) = (&holder.records.table, survey.purpose.is_partial());
+    let before = positions(bucket, table, state).await?;
+    let sums =
+        progress.map(|progress| Sums { rows: progress.checksums(Part::Rows), keys: progress.checksums(Part::Keys) });
+    let after = tenants.positions_after(before.clone(), sums.as_ref(), is_partial, has_changed_table);
+    if after == before {
+        return Ok((state.reconciliation.agreed, state.positions));
+    }
+    bucket.store(&s3_keys::positions(table, batch), &after).await?;
+    let oldest_needed = s3_keys::positions(table, state.positions.unwrap_or(batch));
+    bucket.delete_before(&s3_keys::all_positions(table), &oldest_needed).await?;
+    Ok((Some(batch), Some(batch)))
 }

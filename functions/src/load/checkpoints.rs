@@ -95,7 +95,8 @@ impl<'a> Progress<'a> {
         let had_ignored =
             self.is_unchanged() && digest_check.expected.as_ref().is_some_and(|read_digest| read_digest.has_ignored);
         let (scope, has_ignored) = (digest_check.next_scope.clone(), ignored > 0 || had_ignored);
-        Some(ReadDigest { settings: settings.to_owned(), scope, rows, keys, has_ignored })
+        let tenant_scopes = digest_check.next_tenant_scopes.clone();
+        Some(ReadDigest { settings: settings.to_owned(), scope, rows, keys, has_ignored, tenant_scopes })
     }
 
     fn keys_digest(&self) -> u64 {

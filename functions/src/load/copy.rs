@@ -132,6 +132,7 @@ impl Load<'_> {
         for part in survey.parts() {
             work.extend(self.fill(part).await?);
         }
+        work.extend(survey.tenants.iter().flat_map(|batch| self.tables.list_tenants(batch)));
         let (key, files) = (survey.shape.typed_key(), survey.kind.files());
         if let Some(files) = files {
             work.extend(self.tables.list_files(files, &self.progress.tally(Part::Rows).skipped_files));

@@ -10,7 +10,7 @@ use super::sources::reader_for;
 use super::writer::Writer;
 use crate::runtime::context::Context;
 use crate::runtime::holder::{Holder, enter_step};
-use crate::runtime::source::{Time, blame_window, hash_key};
+use crate::runtime::source::{Time, blame_window, erased, hash_key};
 
 pub async fn extract(context: &Context, job: &Job) -> Result<Job> {
     let holder = enter_step!(context, job);
@@ -27,7 +27,9 @@ pub async fn extract(context: &Context, job: &Job) -> Result<Job> {
     }
     let time = Time::for_rows(context, &spec.source)?;
     let pause = Pause { after: holder.plan.time_budget, at_latest: time.stop_reading_at };
-    let read = SliceRead { survey: &survey, keys: &keys, slice: job.slice, resume_after, hash_key, pause, time };
+    let erased = erased(context, &job.id.project, &spec.subjects).await?;
+    let read =
+        SliceRead { survey: &survey, keys: &keys, slice: job.slice, resume_after, hash_key, erased, pause, time };
     let writer = Writer::new(&holder, &keys, job.slice, checkpoint);
     let reader = reader_for(&holder)?;
     match reader.read(read, writer).await {

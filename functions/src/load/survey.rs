@@ -10,6 +10,7 @@ use nightshift_core::load::survey::Survey;
 use nightshift_core::own_columns::SNAPSHOT_ID;
 use nightshift_core::retention::due::expired_for_load;
 use nightshift_core::run::payload::{Job, Step, Submitted};
+use nightshift_core::run::transitions::Records;
 use nightshift_core::source::occasion::{Occasion, Purpose};
 use nightshift_core::spec::load::{LoadSpec, Mode};
 use nightshift_core::state::archive::Cutoff;
@@ -65,7 +66,13 @@ async fn open(holder: &Holder<'_>) -> Result<Job> {
         Surveyed::Batch(survey) => survey,
         Surveyed::Paused => return Ok(job.then(Step::Survey)),
         Surveyed::NoConnection => return Ok(job.waiting_for_connection()),
-        Surveyed::Nothing(why) => return holder.complete(|records| records.outcome.warn([why])).await,
+        Surveyed::Nothing(why) => {
+            let note = |Records { table, outcome }: &mut Records| {
+                table.succeeded = Some(holder.plan.planned);
+                outcome.warn([why]);
+            };
+            return holder.complete(note).await;
+        }
     };
     let survey = Survey { discards_history: holder.consent().discards_history, ..survey.in_view_of(spec, state) };
     let survey = context.bucket.store_once(&keys.survey(), survey).await?;

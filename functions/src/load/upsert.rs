@@ -137,19 +137,31 @@ async fn close(
     // A row that the list of keys lacks has gone since it was read, and no later batch may take that for no change.
     let is_in_step = entry.as_ref().is_none_or(|entry| entry.get(Figure::Unmatched) == 0);
     let (ignored, upkeep) = (counts.map_or(0, |counts| counts.ignored), &holder.records.table.upkeep);
-    let agreed = match counts {
+    let (agreed, positions) = match counts {
         Some(counts) => {
             let has_changed_table = changes_table(&holder.records.table, batch.purpose, counts, survey);
             // What outlasts the work files is a survey without slices.
             let is_all_there = |(survey, progress): &(&Survey, &Progress)| {
                 !batch.doomed || (!survey.slices.is_empty() && progress.unfinished().is_empty())
             };
-            agreement::renew(holder, survey.zip(progress).filter(is_all_there), has_changed_table).await?
+            let read = survey.zip(progress).filter(is_all_there);
+            match survey.and_then(|survey| Some((survey, survey.tenants.as_ref()?))) {
+                Some(tenants) => {
+                    agreement::renew_positions(holder, tenants, read.map(|(_, progress)| progress), has_changed_table)
+                        .await?
+                }
+                // Without its survey, nothing says that the table no longer has tenants.
+                None => (
+                    agreement::renew(holder, read, has_changed_table).await?,
+                    holder.records.table.positions.filter(|_| survey.is_none()),
+                ),
+            }
         }
-        None => None,
+        None => (None, None),
     };
     let closing = Closing {
         agreed,
+        positions,
         survey,
         counts,
         tally: &tally,

@@ -31,12 +31,14 @@ pub async fn finish(context: &Context, Pass { id: pass, stage_error, .. }: &Pass
         _ => (Status::Failed, Some(undone(&plan, &shortfall))),
     };
     let end = |record: &mut Option<RunRecord>| {
-        if let Some(record) = record.as_mut().filter(|record| record.execution() == pass.execution) {
-            record.end(&pass.execution, status, reason.clone(), Timestamp::now());
-            record.stage_failure = stage_failure.clone();
-        }
+        let record = record.as_mut().filter(|record| record.execution() == pass.execution)?;
+        record.end(&pass.execution, status, reason.clone(), Timestamp::now());
+        record.stage_failure = stage_failure.clone();
+        Some(record.clone())
     };
-    context.state.update_run(&pass.project, &pass.run, end).await?;
+    if let Some(record) = context.state.update_run(&pass.project, &pass.run, end).await? {
+        alerts::announce(context, &pass.project, &record, &outcomes).await;
+    }
     let mut total = Counts::default();
     outcomes.values().filter(|outcome| outcome.pass == pass.pass).for_each(|outcome| total += outcome.counts);
     let metrics = [

@@ -31,14 +31,20 @@ pub async fn lock(context: &Context, job: &Job) -> Result<Job> {
     let (mut job, mut plan) = (Job { deference: Deference::default(), ..job.clone() }, own_plan.clone());
     let mut basis = self::basis(context, task).await?;
     // Two crawls are one piece of work, so neither run has a reason to fail.
-    let (is_brief, mut dead_token) = (plan.is_brief || matches!(task.work, Work::Crawl(_) | Work::Settle), None);
+    // Nor should a night and an erasure fail each other.
+    let is_shared = plan.erases || matches!(task.work, Work::Crawl(_) | Work::Settle | Work::Rename(_));
+    let (is_brief, mut dead_token) = (plan.is_brief || is_shared, None);
     loop {
         let acquire = |records: &mut Records, now| {
             let deference = own_plan.deference(&task.work, &records.table);
             if deference != job.deference {
                 return Ok((Acquired::Defer(deference), false));
             }
-            if !plan.consent(task.table(), &deference).is_accepted {
+            let is_accepted = plan.consent(task.table(), &deference).is_accepted;
+            if !records.outcome.is_done(&task.fingerprint) {
+                records.table.check_name(task, &plan, is_accepted)?;
+            }
+            if !is_accepted {
                 records.table.check_owner(task, &job.id.project)?;
             }
             let is_up_to_date = match (&plan.task(&job.item)?.work, &basis) {

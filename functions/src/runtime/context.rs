@@ -38,6 +38,7 @@ pub struct Settings {
     pub has_key: bool,
     pub alert_topic: Option<String>,
     pub slack_secret: Option<String>,
+    pub webhook_secret: Option<String>,
     pub run_machine: String,
     pub lake: Resources,
     pub memory_megabytes: u64,
@@ -66,6 +67,7 @@ impl Settings {
             has_key: optional("KMS_KEY").is_some(),
             alert_topic: optional("ALERT_TOPIC"),
             slack_secret: optional("SLACK_SECRET"),
+            webhook_secret: optional("WEBHOOK_SECRET"),
             run_machine: optional("RUN_MACHINE").unwrap_or_default(),
             lake: Resources {
                 crawler: optional("CRAWLER").unwrap_or_default(),

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use nightshift_aws::warehouse::{Driver, Halt, Warehouse};
 use nightshift_core::command::command_in;
+use nightshift_core::erasure::Holding;
 use nightshift_core::failure::Refusal;
 use nightshift_core::failure::{Failure, Kind, Result};
 use nightshift_core::load::journal::Journal;
@@ -15,7 +16,7 @@ use nightshift_core::reconcile::agreement::Agreement;
 use nightshift_core::run::ownership::Inquiry;
 use nightshift_core::run::payload::{Job, Submitted};
 use nightshift_core::run::plan::{Plan, Task, Work};
-use nightshift_core::run::transitions::Records;
+use nightshift_core::run::transitions::{Records, lock_lost};
 use nightshift_core::s3_keys;
 use nightshift_core::source::drift::needs_reload;
 use nightshift_core::source::occasion::Consent;
@@ -24,6 +25,7 @@ use nightshift_core::sql::catalog;
 use nightshift_core::sql::table::ExistingColumn;
 use nightshift_core::state::ledger::{self, Commit, Owner};
 use nightshift_core::state::open_write::{OpenBatch, OpenBuild, OpenWrite};
+use nightshift_core::state::table::TableState;
 
 use super::context::Context;
 
@@ -67,6 +69,12 @@ impl<'a> Holder<'a> {
         self.update(|records, _| records.as_holder(self.job, &change)).await
     }
 
+    /// Fails unless the job is still under way, and still has the lock.
+    pub async fn confirm(&self) -> Result<()> {
+        let has_ended = self.update(|records, now| Ok(records.enter(self.job, now)?.is_some())).await?;
+        if has_ended { Err(lock_lost(None)) } else { Ok(()) }
+    }
+
     /// Ends a job that has no batches, with its last change.
     pub async fn complete(&self, change: impl Fn(&mut Records)) -> Result<Job> {
         self.update(|records, now| records.complete(self.job, self.context.usage(), now, &change)).await
@@ -89,6 +97,14 @@ impl<'a> Holder<'a> {
             .iter()
             .filter_map(|(rollup, columns)| Journal::new(rollup, &spec.table, columns, loaded).ok())
             .collect()
+    }
+
+    /// If the table was last built as a rollup, the state of the table that it counted.
+    pub async fn source_of_rollup(&self) -> Result<Option<TableState>> {
+        match self.records.table.built.as_ref().and_then(|built| built.rolled.as_ref()) {
+            Some(rolled) => self.context.state.table(&rolled.spec.grain.from).await.map(Some),
+            None => Ok(None),
+        }
     }
 
     /// The table's columns in the warehouse. None if it is not there.
@@ -146,7 +162,13 @@ impl<'a> Holder<'a> {
     /// A restored table is known by its comment, and is nobody's for long.
     fn owner(&self) -> Option<Owner> {
         let (project, environment) = (self.job.id.project.clone(), self.context.settings.environment.clone());
-        (!matches!(self.task.work, Work::Restore(_))).then_some(Owner { project, environment })
+        let is_restored = match &self.task.work {
+            Work::Restore(_) => true,
+            Work::Erase(erasure) => erasure.holding == Holding::Restored,
+            Work::Drop => !self.records.table.is_written(),
+            _ => false,
+        };
+        (!is_restored).then_some(Owner { project, environment })
     }
 
     pub fn consent(&self) -> Consent {
@@ -188,6 +210,7 @@ impl<'a> Holder<'a> {
     /// Also makes sure that the table is ours to write, and says so in its ledger.
     pub async fn prepare(&self, driver: &mut Driver<'_>) -> Result<(), Halt> {
         self.prepare_ledger(driver).await?;
+        self.trim_ledger(driver).await?;
         let (table, state, is_accepted) = (self.task.table(), &self.records.table, self.consent().is_accepted);
         let is_settled = state.claimed && state.prepared && !self.plan.reload && !is_accepted;
         let Some(owner) = self.owner().filter(|_| !is_settled) else { return Ok(()) };
@@ -197,6 +220,15 @@ impl<'a> Holder<'a> {
         let claim = inquiry.judge(&answers)?;
         driver.execute("claim", &inquiry.statements(claim, self.job.token)).await?;
         Ok(self.change(|records| records.table.claimed = true).await?)
+    }
+
+    async fn trim_ledger(&self, driver: &mut Driver<'_>) -> Result<(), Halt> {
+        let (trimmed, now) = (self.records.table.trimmed, self.plan.started);
+        if trimmed.is_some_and(|last| now.duration_since(last) >= ledger::TRIMMED_EVERY) {
+            driver.execute("trim", &ledger::trim(self.task.table())).await?;
+            self.change(|records| records.table.trimmed = Some(now)).await?;
+        }
+        Ok(())
     }
 
     pub fn answer(&self, result: Result<Job, Halt>, driver: Driver) -> Result<Job> {

@@ -1,5 +1,6 @@
 //! Reaching a source from a function: a free slot, its secret and a connection.
 
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
@@ -8,13 +9,14 @@ use nightshift_aws::signing::UrlSigner;
 use nightshift_aws::slots::Slot;
 use nightshift_core::command::LOCAL_ENVIRONMENT;
 use nightshift_core::failure::{Failure, Kind, Result};
-use nightshift_core::identity;
 use nightshift_core::run::plan::Plan;
 use nightshift_core::spec::connection::Auth;
-use nightshift_core::spec::load::LoadSpec;
+use nightshift_core::spec::load::{LoadSpec, Subjects};
 use nightshift_core::spec::source::{SourceSpec, hash_key_secret_id};
 use nightshift_core::spec::window::CLOSING;
 use nightshift_core::stored::fingerprint;
+use nightshift_core::{identity, s3_keys};
+use nightshift_extract::erasure::Erased;
 use nightshift_extract::{Access, Endpoint, Source};
 
 use super::context::Context;
@@ -134,6 +136,33 @@ async fn secret(context: &Context, project: &str, source: &SourceSpec) -> Result
 
 pub async fn hash_key(context: &Context, project: &str, spec: &LoadSpec) -> Result<Option<Vec<u8>>> {
     if spec.hashes() { stored_hash_key(context, project).await.map(Some) } else { Ok(None) }
+}
+
+/// The subjects whose rows may not be loaded.
+pub async fn erased(context: &Context, project: &str, subjects: &Subjects) -> Result<Erased> {
+    let (mut by_column, mut digests) = (BTreeMap::<_, HashSet<_>>::new(), BTreeSet::new());
+    for (kind, columns) in subjects {
+        let folder = s3_keys::erased(project, kind);
+        for (digest, token) in
+            context.bucket.list(&folder).await?.iter().filter_map(|key| key[folder.len()..].split_once('/'))
+        {
+            digests.insert(digest.to_owned());
+            columns.iter().for_each(|column| by_column.entry(column.clone()).or_default().extend([token.to_owned()]));
+        }
+    }
+    if by_column.is_empty() {
+        return Ok(Erased::default());
+    }
+    let key = stored_hash_key(context, project).await?;
+    if let Some(other) = digests.iter().find(|digest| **digest != identity::of_hash_key(&key)) {
+        return Err(Kind::Guard
+            .because("subjects were erased under another hash key, so their rows could not be kept out. Nothing was changed")
+            .remedy(format!(
+                "Put the old secret back. Or erase each of them again, and then delete the folders named {other} under {}",
+                context.bucket.url("erased/")
+            )));
+    }
+    Erased::new(&key, by_column)
 }
 
 /// For the checksums of values that may not leave the source.

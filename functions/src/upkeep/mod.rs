@@ -63,9 +63,15 @@ async fn dispatch(holder: &Holder<'_>, driver: &mut Driver<'_>) -> Result<Job, H
             settle_build(holder, driver).await?;
             Ok(holder.complete(|_| {}).await?)
         }
-        Work::Load(_) | Work::Derive(_) | Work::Check(_) | Work::Prune | Work::Export(_) | Work::Crawl(_) => {
-            Ok(holder.job.then(holder.task.first_step()))
-        }
+        Work::Load(_)
+        | Work::Derive(_)
+        | Work::Check(_)
+        | Work::Prune
+        | Work::Export(_)
+        | Work::Crawl(_)
+        | Work::Drop
+        | Work::Rename(_)
+        | Work::Erase(_) => Ok(holder.job.then(holder.task.first_step())),
     }
 }
 

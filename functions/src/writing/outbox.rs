@@ -6,7 +6,6 @@ use std::time::Instant;
 use nightshift_aws::warehouse::Halt;
 use nightshift_core::failure::{Kind, Result};
 use nightshift_core::ids::BatchId;
-use nightshift_core::manifest::Manifest;
 use nightshift_core::name::TableName;
 use nightshift_core::s3_keys::{LAKE, Shipment, UNCRAWLED};
 use nightshift_core::spec::derived::ExportFormat;
@@ -39,12 +38,7 @@ impl<'a> Outbox<'a> {
 
     /// The keys of what was unloaded. Nothing if nothing was.
     pub async fn files(&self) -> Result<Option<Vec<String>>> {
-        let (bucket, key) = (&self.context.bucket, self.prefix() + Unload::MANIFEST);
-        let Some(json) = bucket.get(&key).await? else { return Ok(None) };
-        let manifest: Manifest = serde_json::from_slice(&json)
-            .map_err(|error| Kind::Service.because(format!("{} cannot be read: {error}", bucket.url(&key))))?;
-        let root = bucket.url("");
-        Ok(Some(manifest.urls().map(|url| url.strip_prefix(&root).unwrap_or(url).to_owned()).collect()))
+        self.context.bucket.listed_in(&(self.prefix() + Unload::MANIFEST)).await
     }
 
     pub async fn required_files(&self) -> Result<Vec<String>> {

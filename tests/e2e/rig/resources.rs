@@ -67,6 +67,7 @@ impl Rig {
             &self.bucket(),
             &nightshift_project::parse(&files).unwrap(),
             &files,
+            None,
         ))
         .unwrap();
     }

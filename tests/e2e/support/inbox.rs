@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::wait_until;
 
-/// What was posted to `/slack` and `/sns`.
+/// What was posted to `/slack`, `/webhook` and `/sns`.
 static INBOX: Mutex<Vec<(String, Value)>> = Mutex::new(Vec::new());
 
 /// The text of each alert that a channel has had about a run.
@@ -21,7 +21,13 @@ pub fn alerts(channel: &str, run: &str) -> Vec<String> {
     texts.filter(|text| text.contains(&format!("run {run} "))).map(str::to_owned).collect()
 }
 
-/// The same, once there is at least one.
+/// The JSON that a channel has had with this `run`.
+pub fn posts(channel: &str, run: &str) -> Vec<Value> {
+    let inbox = INBOX.lock().unwrap();
+    inbox.iter().filter(|(to, body)| to == channel && body["run"] == run).map(|(_, body)| body.clone()).collect()
+}
+
+/// The alerts, once there is at least one.
 pub fn await_alerts(channel: &str, run: &str) -> Vec<String> {
     wait_until("the alert arrives", || !alerts(channel, run).is_empty());
     alerts(channel, run)

@@ -24,6 +24,7 @@ pub struct Lab {
     pub settings: BTreeMap<String, String>,
     pub config: SdkConfig,
     pub slack_url: String,
+    pub webhook_url: String,
     source_port: u16,
 }
 
@@ -88,7 +89,8 @@ impl Lab {
         let config =
             nightshift_aws::loopback_config(port_of(&settings["AWS_ENDPOINT_URL"]), &settings["AWS_ACCESS_KEY_ID"]);
         let inbox = block_on(super::inbox::open(&config, &settings["NIGHTSHIFT_ALERT_TOPIC"]));
-        let lab = Self { settings, config, slack_url: format!("{inbox}/slack"), source_port };
+        let [slack_url, webhook_url] = ["slack", "webhook"].map(|channel| format!("{inbox}/{channel}"));
+        let lab = Self { settings, config, slack_url, webhook_url, source_port };
         let warehouse = lab.warehouse();
         warehouse.run("ALTER SYSTEM SET fsync = off");
         warehouse.run("SELECT pg_reload_conf()");

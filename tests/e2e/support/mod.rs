@@ -16,6 +16,7 @@ use std::time::{Duration, Instant};
 pub use database::Database;
 pub use lab::lab;
 use nightshift_aws::bucket::Bucket;
+use nightshift_core::run::history::RunRecord;
 pub use site::{Site, assert_has};
 
 static RUNTIME: LazyLock<tokio::runtime::Runtime> = LazyLock::new(|| tokio::runtime::Runtime::new().unwrap());
@@ -56,10 +57,35 @@ pub fn objects(prefix: &str) -> Vec<(String, String)> {
     block_on(bucket.list(prefix)).unwrap().into_iter().map(|key| (key.clone(), read_object(&bucket, &key))).collect()
 }
 
+/// Of the project's runs, and of their tables.
+pub fn execution_histories(project: &str) -> String {
+    let state = lab().state();
+    let executions = |record: RunRecord| {
+        let outcomes = block_on(state.outcomes(project, &record.run)).unwrap();
+        record.executions.into_iter().chain(outcomes.into_values().map(|outcome| outcome.holder))
+    };
+    // The SDK hides inputs and outputs when it prints an event.
+    let history = |arn: String| {
+        let (mut request, mut text) = (serde_json::json!({ "executionArn": arn }), String::new());
+        loop {
+            let page = lab().emulator("states", "AWSStepFunctions.GetExecutionHistory", &request);
+            text += &page.to_string();
+            let Some(token) = page.get("nextToken").filter(|token| token.is_string()) else { return text };
+            request["nextToken"] = token.clone();
+        }
+    };
+    block_on(state.runs(project, 100))
+        .unwrap()
+        .into_iter()
+        .flat_map(executions)
+        .filter(|arn| !arn.is_empty())
+        .map(history)
+        .collect()
+}
+
 /// The text of a site's S3 objects, DynamoDB items, SQL, alerts and workflow payloads, and all functions' logs.
 pub fn everything_stored(site: &str) -> String {
     let (lab, mut text) = (lab(), String::new());
-    let sfn = aws_sdk_sfn::Client::new(&lab.config);
     block_on(async {
         for key in lab.bucket().list("").await.unwrap().iter().filter(|key| key.contains(&format!("/{site}"))) {
             text += &decode(key, &lab.bucket().get(key).await.unwrap().unwrap());
@@ -67,14 +93,10 @@ pub fn everything_stored(site: &str) -> String {
         text += &format!("{:?}", lab.state().tables().await.unwrap());
         for run in lab.state().runs(site, 100).await.unwrap() {
             let outcomes = lab.state().outcomes(site, &run.run).await.unwrap();
-            for execution in outcomes.values().map(|outcome| &outcome.holder).chain(&run.executions) {
-                text +=
-                    &format!("{:?}", sfn.get_execution_history().execution_arn(execution).send().await.unwrap().events);
-            }
             text += &format!("{run:?} {outcomes:?} {:?}", inbox::alerts("slack", &run.run));
         }
     });
-    text + &lab.statements().concat() + &lab.function_logs().concat()
+    text + &execution_histories(site) + &lab.statements().concat() + &lab.function_logs().concat()
 }
 
 impl mysql_server::MysqlServer {

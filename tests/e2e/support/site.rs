@@ -119,6 +119,7 @@ impl Site {
         let mut command = lab::nightshift();
         command.current_dir(&self.folder).args(arguments.iter().map(|argument| self.qualify(argument)));
         command.env("NIGHTSHIFT_SOURCE_DB", &self.source_url).env("NIGHTSHIFT_SLACK_URL", &lab().slack_url);
+        command.env("NIGHTSHIFT_WEBHOOK_URL", &lab().webhook_url);
         command
     }
 

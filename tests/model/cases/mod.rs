@@ -6,6 +6,7 @@ mod both_ways;
 mod appending;
 mod changed_settings;
 mod checks;
+mod erasing;
 mod files;
 mod guards;
 mod incremental;
@@ -13,6 +14,7 @@ mod lake;
 mod limits;
 mod lookups;
 mod moved_files;
+mod naming;
 mod nested;
 mod old_runs;
 mod privacy;
@@ -20,7 +22,9 @@ mod reconciling;
 mod restores;
 mod retention;
 mod rival_files;
+mod scheduling;
 mod selections;
+mod tenants;
 mod versions;
 mod wide_tables;
 mod zones;
@@ -53,6 +57,10 @@ pub fn trials() -> Vec<Trial> {
         lookups::trials,
         selections::trials,
         versions::trials,
+        erasing::trials,
+        naming::trials,
+        scheduling::trials,
+        tenants::trials,
     ];
     modules.iter().flat_map(|trials| trials()).collect()
 }

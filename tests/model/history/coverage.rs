@@ -36,6 +36,7 @@ const SOURCE: Reasons = &[
         "encoding delimiter header_line decimal_mark null_values escape=none unix_time=millis unix_time=micros",
         "they only turn a file's text into values, as the reading settings that are drawn do",
     ),
+    ("schema_column missing_schema subject renamed_from paused", "the histories of a company draw them"),
     ("max_skipped", "no history skips that many"),
 ];
 const MART: Reasons = &[
@@ -46,6 +47,7 @@ const MART: Reasons = &[
         "unique not_null accepted_values relationships fresh min_rows max_shrink where name warn",
         "one failing check stands for all",
     ),
+    ("paused subject", "they only choose the marts that a run or an erasure works on"),
     ("tracked", "it is the other way to write `untracked`"),
     ("every=hour every=week every=month", "a day stands for every period"),
     ("final_after", "the model has no final periods; the end-to-end tests of rollups have them"),
@@ -54,7 +56,9 @@ const INPUT: Reasons = &[
     ("project scheduled cadence", "they choose the project, the run's id or its tables"),
     ("only upstream", "they choose a run's tables"),
     ("export", "it reads a built mart"),
-    ("prune", "it drops what the project no longer has; the cases have it"),
+    ("prune drop", "they drop what the project no longer has; the cases have them"),
+    ("id wait erase", "the histories of a company draw them"),
+    ("purge", "it goes the way of `erase`; the cases have it"),
     ("restore.into restore.run", "they choose the table and the run of a restore"),
 ];
 const COMMANDS: Reasons = &[
@@ -66,7 +70,8 @@ const COMMANDS: Reasons = &[
     ("Local Deploy", "they make a stack and publish the project, as each edit does"),
     ("Doctor", "it writes in a scratch schema alone"),
     ("Export", "it reads a built mart"),
-    ("Prune", "it drops what the project no longer has"),
+    ("Prune Drop Destroy", "they drop what the project no longer has"),
+    ("Erase Purge Wait", "they start and follow runs, whose inputs are known"),
     ("Unlock", "it frees a table as `cancel` does"),
     ("Sql", "a table that someone else has changed is promised nothing"),
 ];

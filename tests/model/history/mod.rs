@@ -49,8 +49,12 @@ fn variable(name: &str) -> Option<String> {
     std::env::var(format!("NIGHTSHIFT_MODEL_{name}")).ok().filter(|text| !text.is_empty())
 }
 
-fn number(name: &str) -> Option<u64> {
+pub fn number(name: &str) -> Option<u64> {
     variable(name).map(|text| text.parse().unwrap())
+}
+
+pub fn named_seeds() -> Vec<u64> {
+    variable("SEED").iter().flat_map(|seeds| seeds.split(',')).map(|seed| seed.parse().unwrap()).collect()
 }
 
 fn play_seed(seed: u64, is_verbose: bool) -> Played {
@@ -62,8 +66,7 @@ fn play_seed(seed: u64, is_verbose: bool) -> Played {
 }
 
 fn every_run_is_right_or_refused() {
-    let named: Vec<u64> =
-        variable("SEED").iter().flat_map(|seeds| seeds.split(',')).map(|seed| seed.parse().unwrap()).collect();
+    let named = named_seeds();
     let (first, is_verbose) = (number("FIRST").unwrap_or(0), named.len() == 1);
     let kind = variable("TYPE");
     let has = |seed: u64, kind: &str| {
@@ -84,6 +87,10 @@ fn every_run_is_right_or_refused() {
             tally.lock().unwrap().add(&played);
             if played.difference.is_some() && shrinks.fetch_add(1, Ordering::Relaxed) < number("SHRINKS").unwrap_or(3) {
                 played = shrink::shrink(played);
+                if is_verbose {
+                    eprintln!("\nAt its shortest:");
+                    shrink::replay(&played.script, true);
+                }
             }
             if let Some(difference) = &played.difference {
                 eprintln!("\nSeed {seed}:\n{}  {:?}: {}", played.script, difference.check, difference.detail);

@@ -23,6 +23,8 @@ pub struct Cloud {
     /// The status of each execution, by its ARN.
     pub executions: HashMap<String, &'static str>,
     pub alerts: Vec<String>,
+    /// The detail of each event that was put on the bus.
+    pub events: Vec<Value>,
     /// Every call so far, as an operation and what it names.
     pub calls: Vec<String>,
     /// Statements that were submitted by an invocation that may not have waited for them.
@@ -75,6 +77,10 @@ impl Cloud {
                 Some(status) => Ok(json!({ "executionArn": body["executionArn"], "status": status })),
                 None => Err(json!({ "__type": "ExecutionDoesNotExist" })),
             },
+            "PutEvents" => {
+                self.events.push(serde_json::from_str(body["Entries"][0]["Detail"].as_str().unwrap()).unwrap());
+                Ok(json!({ "FailedEntryCount": 0, "Entries": [{ "EventId": "1" }] }))
+            }
             _ => panic!("the AWS in memory does not know {service}.{operation}"),
         };
         answer.map_or_else(|error| response(400, error.to_string()), |answer| response(200, answer.to_string()))

@@ -30,6 +30,10 @@ impl Dynamo {
         items.map(|((_, sk), item)| (sk.clone(), body_of(item)["data"].take())).collect()
     }
 
+    pub fn text(&self) -> String {
+        self.items.values().map(Value::to_string).collect()
+    }
+
     pub fn edit(&mut self, partition: &str, change: impl Fn(&mut Value)) {
         for (_, item) in self.items.iter_mut().filter(|((pk, _), _)| pk == partition) {
             let mut body = body_of(item);

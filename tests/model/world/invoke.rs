@@ -48,6 +48,7 @@ async fn handle(services: Arc<Services>, step: String, payload: Value) -> Result
         "upkeep" => handlers::deep_copy(context, event).await,
         "derive" => handlers::derive(context, event).await,
         "export" => handlers::export(context, event).await,
+        "erase" => handlers::erase(context, event).await,
         "finish" | "fail" | "ended" => handlers::finish(context, event).await,
         other => panic!("the workflow has no step `{other}`"),
     };

@@ -21,6 +21,7 @@ mod wire;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::io::Read;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock};
 
@@ -81,6 +82,14 @@ pub fn window(zone: &str, from: i64, until: i64) -> String {
     format!("{}-{}", time(from), time(until))
 }
 
+/// The input that `nightshift erase person VALUE` makes.
+pub fn erasure(value: &str, tenant: Option<&str>) -> Value {
+    let (key, is_distinctive) = (HASH_KEY.as_bytes(), nightshift_extract::erasure::is_distinctive(value));
+    let tokens = nightshift_extract::erasure::Tokens::new(key).unwrap().of(value, tenant);
+    let key = nightshift_core::identity::of_hash_key(key);
+    json!({ "erase": { "kind": "person", "tokens": tokens, "key": key, "tenant": tenant, "is_distinctive": is_distinctive } })
+}
+
 impl World {
     pub fn new() -> Self {
         let lane = Lane::take();
@@ -110,7 +119,7 @@ impl World {
         let all = [DEFAULT_PROJECT].into_iter().chain(files.iter().copied());
         let all = Files::from_iter(all);
         let (project, lane) = (nightshift_project::parse(&all).map_err(|problems| problems.to_string())?, self.lane());
-        lane.runtime.block_on(nightshift_aws::projects::publish(&self.services.bucket, &project, &all)).unwrap();
+        lane.runtime.block_on(nightshift_aws::projects::publish(&self.services.bucket, &project, &all, None)).unwrap();
         self.project.replace(project.name.clone());
         lane.cloud.lock().secrets.entry(self.secret_id("_hash_key")).or_insert_with(|| HASH_KEY.into());
         for (path, text) in files {
@@ -214,6 +223,34 @@ impl World {
 
     pub fn alerts(&self) -> Vec<String> {
         self.lane().cloud.lock().alerts.clone()
+    }
+
+    pub fn events(&self) -> Vec<Value> {
+        self.lane().cloud.lock().events.clone()
+    }
+
+    /// Every place that holds `text`: objects, items, alerts, events and the warehouse's tables.
+    pub fn places_with(&self, text: &str) -> Vec<String> {
+        let (text, mut places) = (text.to_lowercase(), Vec::new());
+        let holds = |content: &str| content.to_lowercase().contains(&text);
+        for key in self.keys("") {
+            let (body, mut unzipped) = (self.object(&key).unwrap(), String::new());
+            if key.ends_with(".gz") {
+                flate2::read::MultiGzDecoder::new(&body[..]).read_to_string(&mut unzipped).unwrap();
+            }
+            places.extend(
+                [&key, &unzipped, &*String::from_utf8_lossy(&body)].into_iter().any(holds).then(|| key.clone()),
+            );
+        }
+        let items = self.lane().cloud.lock().dynamo.text();
+        let others =
+            [("DynamoDB", items), ("alerts", self.alerts().concat()), ("events", json!(self.events()).to_string())];
+        places.extend(others.into_iter().filter(|(_, content)| holds(content)).map(|(place, _)| place.to_owned()));
+        let tables = self.warehouse(&format!(
+            "SELECT schemaname || '.' || tablename FROM pg_tables WHERE schemaname NOT IN ('pg_catalog', 'information_schema', 'redshift') \
+             AND query_to_xml(format('SELECT * FROM %I.%I', schemaname, tablename), false, true, '')::text ILIKE '%{text}%' ORDER BY 1"
+        ));
+        places.into_iter().chain(tables.rows.into_iter().flatten().flatten()).collect()
     }
 
     /// Every call to AWS so far, such as `PutObject bucket/work/...` or `BatchExecuteStatement nightshift copy 0`.

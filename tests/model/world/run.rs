@@ -187,6 +187,11 @@ impl<'a> Run<'a> {
             ("finish", Ok(_)) => self.end("SUCCEEDED", None),
             (_, Ok(pass)) => {
                 match step {
+                    "plan" if pass["wait_seconds"] != 0 => {
+                        self.request["input"] =
+                            json!({ "project": pass["id"]["project"], "run": pass["id"]["run"], "wait": true });
+                        self.agenda.push_back(Entry::Step("plan"));
+                    }
                     "plan" if pass["duplicate"] == true => self.end("SUCCEEDED", None),
                     "plan" if pass["unmeasured"] == true => self.agenda.push_back(Entry::Step("measure")),
                     "plan" | "measure" => self.agenda.extend(items(&pass["load"]).chain([Entry::Step("plan_upkeep")])),

@@ -3,12 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::IsTerminal;
 use std::process::Command;
-use std::time::Duration;
 
-use anyhow::{bail, ensure};
+use anyhow::ensure;
 use aws_sdk_cloudformation::types::StackStatus;
 use nightshift_aws::bucket::Bucket;
-use nightshift_aws::error::failure;
 use nightshift_aws::secrets::Secrets;
 use nightshift_aws::{LOCAL_ACCOUNT, projects};
 use nightshift_core::name::Ident;
@@ -26,7 +24,7 @@ use crate::binaries::Binaries;
 use crate::deployment::{Deployment, start_date};
 use crate::folder::Folder;
 use crate::local::LocalStack;
-use crate::outputs::{Outputs, describe};
+use crate::outputs::{Outputs, delete_stack, describe};
 use crate::stack::{Remote, Stack};
 use crate::usage::Usage;
 use crate::{output, tools};
@@ -108,7 +106,13 @@ async fn deploy_remote(
     // Made outside the template, so that a stack that is deleted and made again finds the same key.
     secrets.create(&hash_key_secret_id(&project.name, remote.name), &crate::random::new_key()).await?;
     let outputs = remote.outputs().await?;
-    projects::publish(&Bucket::new(&remote.config, &outputs.bucket), project, &folder.files).await?;
+    projects::publish(
+        &Bucket::new(&remote.config, &outputs.bucket),
+        project,
+        &folder.files,
+        folder.commit().as_deref(),
+    )
+    .await?;
     let database = Ident::verbatim(&remote.settings.warehouse.database).sql();
     eprintln!(
         "{}",
@@ -151,7 +155,12 @@ pub fn has_schedules(project: &Project, settings: &Environment) -> bool {
 
 fn time_schedules(deployment: &mut Deployment, project: &Project) {
     let timing = |schedule: &String| Timing::of(schedule, &project.timezone, jiff::Timestamp::now());
-    let cadences: BTreeSet<_> = project.loads.iter().filter_map(|spec| spec.schedule.as_ref()).collect();
+    let cadences: BTreeSet<_> = project
+        .loads
+        .iter()
+        .filter(|spec| !project.is_paused(&spec.table))
+        .filter_map(|spec| spec.schedule.as_ref())
+        .collect();
     deployment.cadences = cadences.into_iter().map(|cadence| (cadence.clone(), timing(cadence))).collect();
     let nightly = project.schedule.as_ref().map(timing);
     deployment.parameters.insert(
@@ -164,8 +173,8 @@ fn time_schedules(deployment: &mut Deployment, project: &Project) {
 /// A stack whose creation failed holds nothing, and can only be deleted. False if it is still in the way.
 async fn clear_failed_creation(remote: &Remote<'_>, is_dry_run: bool) -> anyhow::Result<bool> {
     let (config, name) = (&remote.config, &remote.stack_name);
-    let status = async || anyhow::Ok(describe(config, name).await?.and_then(|stack| stack.stack_status));
-    if !matches!(status().await?, Some(StackStatus::RollbackComplete | StackStatus::RollbackFailed)) {
+    let status = describe(config, name).await?.and_then(|stack| stack.stack_status);
+    if !matches!(status, Some(StackStatus::RollbackComplete | StackStatus::RollbackFailed)) {
         return Ok(true);
     }
     eprintln!(
@@ -175,18 +184,8 @@ async fn clear_failed_creation(remote: &Remote<'_>, is_dry_run: bool) -> anyhow:
     if is_dry_run {
         return Ok(false);
     }
-    let deleting = aws_sdk_cloudformation::Client::new(config).delete_stack().stack_name(name).send().await;
-    deleting.map_err(|error| failure(&format!("delete the stack {name}"), &error))?;
-    loop {
-        tokio::time::sleep(Duration::from_secs(2)).await;
-        match status().await? {
-            None | Some(StackStatus::DeleteComplete) => return Ok(true),
-            Some(StackStatus::DeleteInProgress) => {}
-            Some(other) => {
-                bail!("the stack {name} could not be deleted, and is {other}. Its events in CloudFormation say why")
-            }
-        }
-    }
+    delete_stack(config, name).await?;
+    Ok(true)
 }
 
 fn source_secrets(remote: &Remote, project: &Project) -> impl Iterator<Item = String> {
@@ -221,10 +220,7 @@ async fn parameters(
     let database_users: BTreeSet<_> = (database_users.filter_map(|source| source.connection.user.as_ref()))
         .map(|user| format!("arn:{}:rds-db:*:{}:dbuser:*/{user}", remote.partition, settings.account))
         .collect();
-    let slack_secret = match &settings.alerts.slack_secret {
-        Some(id) => existing(id).await?,
-        None => String::new(),
-    };
+    let optional = async |id: &Option<String>| if let Some(id) = id { existing(id).await } else { Ok(String::new()) };
     let (vpc, text) = (settings.vpc.as_ref(), |text: &Option<String>| text.clone().unwrap_or_default());
     let elsewhere = project
         .loads
@@ -259,6 +255,7 @@ async fn parameters(
         ("Subnets", vpc.map(|vpc| vpc.subnets.join(",")).unwrap_or_default()),
         ("SecurityGroups", vpc.map(|vpc| vpc.security_groups.join(",")).unwrap_or_default()),
         ("AlertEmail", text(&settings.alerts.email)),
-        ("SlackSecretArn", slack_secret),
+        ("SlackSecretArn", optional(&settings.alerts.slack_secret).await?),
+        ("WebhookSecretArn", optional(&settings.alerts.webhook_secret).await?),
     ]))
 }

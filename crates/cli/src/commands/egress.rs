@@ -57,7 +57,7 @@ pub async fn egress(global: &Global) -> anyhow::Result<()> {
             continue;
         };
         for spec in loads {
-            let shape = Shape::resolve(spec, &source.describe(&spec.from).await?, loaded(spec))?;
+            let shape = Shape::resolve(spec, &source.describe_for(spec).await?.0, loaded(spec))?;
             egress.extend(
                 shape
                     .columns

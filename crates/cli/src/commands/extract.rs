@@ -7,10 +7,9 @@ use anyhow::Context;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use nightshift_core::csv;
 use nightshift_core::load::checkpoint::Tally;
-use nightshift_core::source::shape::Shape;
 use nightshift_core::spec::kind::SourceKind;
 use nightshift_core::spec::load::LoadSpec;
-use nightshift_extract::{Piece, ReadRequest};
+use nightshift_extract::Piece;
 use serde_json::json;
 
 use crate::arguments::Global;
@@ -46,8 +45,8 @@ pub async fn extract(global: &Global, table: &str, to: &Path, input: Option<&Pat
         (SourceKind::Database, None) => {
             check_window(&spec.source)?;
             let mut source = connect(global, &folder, &spec.source).await?;
-            let shape = Shape::resolve(spec, &source.describe(&spec.from).await?, None)?;
-            source.read(ReadRequest { hash_key: hash_key(spec), ..ReadRequest::whole(spec, shape) })
+            let requests = source.whole_reads(spec, hash_key(spec)).await?;
+            source.read_each(requests)
         }
     };
 

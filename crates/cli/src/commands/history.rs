@@ -48,12 +48,18 @@ fn print_runs(stack: &Stack, reports: &[Report]) {
             words.as_slice(),
             &[output::seconds(report.started, report.ended)],
             &[extracted, inserted, updated].map(|count| count.to_string()),
-            &[format!("{:.4}", report.cost.total)],
+            &[format!("{:.4}", report.cost.total), report.version()],
         ]
         .concat()
     };
-    let header = ["run", "kind", "status", "started", "seconds", "extracted", "inserted", "updated", "cost in $"];
+    let header =
+        ["run", "kind", "status", "started", "seconds", "extracted", "inserted", "updated", "cost in $", "project"];
     output::table(&header, &reports.iter().map(row).collect::<Vec<_>>());
+    for report in reports {
+        for TableReport { table, .. } in report.tables.iter().filter(|table| table.redefined) {
+            output::line(format_args!("note: the definition of {table} changed in run {}", report.run));
+        }
+    }
 }
 
 fn print_steps(stack: &Stack, report: &Report) {
@@ -71,7 +77,7 @@ fn print_steps(stack: &Stack, report: &Report) {
     };
     let rows: Vec<_> = report.all().flat_map(|table| table.steps.iter().map(move |step| row(table, step))).collect();
     output::table(&["table", "step", "status", "rows", "started", "ended", "seconds"], &rows);
-    output::line("");
+    output::line(format_args!("\nProject version {}", report.version()));
     report.print(stack);
     output::line(report.cost_line());
 }

@@ -12,6 +12,9 @@ use crate::arguments::{Example, Global};
 use crate::output;
 use crate::usage::Usage;
 
+/// What commands write into the folder by default.
+const IGNORED: [&str; 3] = [".nightshift/", "catalog.html", "report.html"];
+
 static STARTER: Dir = include_dir!("$CARGO_MANIFEST_DIR/starter");
 /// JSON Schemas of the project's files, and the settings that show them to VS Code.
 static EDITOR: Dir = include_dir!("$CARGO_MANIFEST_DIR/editor");
@@ -48,11 +51,24 @@ pub fn init(global: &Global, example: Option<Example>) -> anyhow::Result<()> {
         let text = file.contents_utf8().unwrap_or_default().replace("PROJECT_NAME", &format!("{name:?}"));
         fs::write(root.join(file.path()), schema_line(file.path()) + &text)?;
     }
+    ignore_outputs(&root.join(".gitignore"))?;
     eprintln!("Wrote {}. Next, {next}.", root.join(SETTINGS_FILE).display());
     if global.json {
         output::json(json!({ "files": files.iter().map(|file| file.path()).collect::<Vec<_>>() }));
     }
     Ok(())
+}
+
+/// Adds to the file, which may be the user's own.
+fn ignore_outputs(path: &Path) -> std::io::Result<()> {
+    let mut text = if path.exists() { fs::read_to_string(path)? } else { String::new() };
+    for output in IGNORED {
+        if !text.lines().any(|line| line.trim() == output) {
+            text += if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
+            text += &format!("{output}\n");
+        }
+    }
+    fs::write(path, text)
 }
 
 /// Shows a YAML file's schema to any editor that runs the YAML language server.

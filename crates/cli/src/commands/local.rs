@@ -1,6 +1,7 @@
-//! `local up`, `down`, `env` and `feed`.
+//! `local up`, `down`, `env`, `feed` and `put`.
 
 use anyhow::Context;
+use nightshift_aws::bucket::Bucket;
 use serde_json::{Map, json};
 
 use crate::arguments::{Global, LocalCommand};
@@ -32,10 +33,20 @@ pub async fn local(global: &Global, command: LocalCommand) -> anyhow::Result<()>
         }
         LocalCommand::Env => print_settings(global, &LocalStack::running(global)?)?,
         LocalCommand::Feed { source, file } => {
-            let sql =
-                std::fs::read_to_string(&file).with_context(|| Usage(format!("cannot read {}", file.display())))?;
-            LocalStack::running(global)?.feed(&Folder::open(global)?, &source, &sql).await?;
+            std::fs::File::open(&file).with_context(|| Usage(format!("cannot read {}", file.display())))?;
+            LocalStack::running(global)?.feed(&Folder::open(global)?, &source, &file).await?;
             eprintln!("Ran {} in the local source `{source}`.", file.display());
+        }
+        LocalCommand::Put { file, key } => {
+            let body = std::fs::read(&file).with_context(|| Usage(format!("cannot read {}", file.display())))?;
+            let name = file.file_name().filter(|_| key.ends_with('/')).unwrap_or_default().to_string_lossy();
+            let (stack, key) = (LocalStack::running(global)?, format!("{}{name}", key.trim_start_matches('/')));
+            if key.is_empty() || key.starts_with("s3://") {
+                return Err(Usage("KEY is a path in the stack's bucket, such as landing/visits/a.csv".into()).into());
+            }
+            let bucket = Bucket::new(&stack.config(), &stack.outputs()?.bucket);
+            bucket.put(&key, body).await?;
+            if global.json { output::json(json!({ "url": bucket.url(&key) })) } else { output::line(bucket.url(&key)) }
         }
         LocalCommand::Standin { state } => standin::serve_standin(&state).await?,
     }

@@ -3,10 +3,13 @@
 pub mod catalog;
 pub mod check;
 pub mod deploy;
+pub mod destroy;
 pub mod dialect;
 pub mod discover;
 pub mod doctor;
+pub mod drop;
 pub mod egress;
+pub mod erase;
 pub mod extract;
 pub mod history;
 pub mod import;

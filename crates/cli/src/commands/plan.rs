@@ -8,7 +8,8 @@ use nightshift_core::derive::preview::derive;
 use nightshift_core::failure::Kind;
 use nightshift_core::load::preview::{self, Places};
 use nightshift_core::load::survey::Survey;
-use nightshift_core::name::{TableName, listed};
+use nightshift_core::load::tenants::TenantBatch;
+use nightshift_core::name::{TableName, counted, listed};
 use nightshift_core::retention::due::Due;
 use nightshift_core::run::examination::Examination;
 use nightshift_core::run::payload::RunInput;
@@ -57,14 +58,21 @@ pub async fn plan(global: &Global, options: PlanOptions) -> anyhow::Result<()> {
     let RunOptions { at, selection } = options.run;
     let input = RunInput { at, ..selection.into() };
     let now = jiff::Timestamp::now();
-    let plan = Plan::new(&project, &input, input.logical_time(now, &project.timezone)?, now)?;
-    let states = stack.state.tables().await?;
+    let mut plan = Plan::new(&project, &input, input.logical_time(now, &project.timezone)?, now)?;
+    let mut states = stack.state.tables().await?;
+    plan.follow_names(&project, &states);
+    for task in &plan.tasks {
+        if let (Work::Rename(to), Some(old)) = (&task.work, states.get(task.table()).cloned()) {
+            states.values_mut().for_each(|state| state.follow_renaming(task.table(), to));
+            states.insert(to.clone(), old.renamed(&TableState::default()));
+        }
+    }
     let examinations = examine::databases(global, &stack, &plan, &states).await?;
     let (edits, (certain, coming, after_loads, broken)) = (edits::of(&project, &states), Default::default());
     let mut planner =
         Planner { stack: &stack, plan: &plan, states, examinations, certain, edits, coming, after_loads, broken };
     let mut tasks: Vec<_> = plan.tasks.iter().collect();
-    tasks.sort_by_key(|task| task.first_step() as u8);
+    tasks.sort_by_key(|task| (!matches!(task.work, Work::Rename(_)), task.first_step() as u8));
     let mut intentions = Vec::new();
     for task in tasks {
         let intention = planner.intend(task).await?;
@@ -72,6 +80,7 @@ pub async fn plan(global: &Global, options: PlanOptions) -> anyhow::Result<()> {
             step: match task.work {
                 Work::Load(_) => "load",
                 Work::Check(_) => "check",
+                Work::Rename(_) => "rename",
                 _ => task.first_step().name(),
             },
             table: if matches!(task.work, Work::Crawl(_)) { "lake".into() } else { task.table().to_string() },
@@ -102,7 +111,11 @@ fn to(action: impl Into<String>) -> Intention {
 impl Planner<'_> {
     async fn intend(&mut self, task: &Task) -> anyhow::Result<Option<Intention>> {
         let state = self.states.get(task.table()).cloned().unwrap_or_default();
+        if let Err(failure) = state.check_name(task, self.plan, false) {
+            return Ok(Some(to(format!("fail: {}", self.stack.explain(&failure)))));
+        }
         Ok(Some(match &task.work {
+            Work::Rename(new) => to(format!("rename it to {new}, with its archive and its position")),
             Work::Load(spec) => {
                 let intention = self.load(spec, &state).await.unwrap_or_else(|why| to(format!("fail: {why}")));
                 self.expect_columns(spec, state);
@@ -117,7 +130,7 @@ impl Planner<'_> {
             }
             Work::Export(_) => to("export it"),
             Work::Crawl(_) => to("crawl it if anything is new"),
-            Work::Restore(_) | Work::Settle | Work::Prune => return Ok(None),
+            Work::Restore(_) | Work::Settle | Work::Prune | Work::Drop | Work::Erase(_) => return Ok(None),
         }))
     }
 
@@ -229,6 +242,10 @@ impl Planner<'_> {
 }
 
 fn range(survey: &Survey) -> String {
+    if let Some(TenantBatch { tenants, .. }) = &survey.tenants {
+        let whole = tenants.iter().filter(|tenant| tenant.is_read_whole()).count();
+        return format!("{}, {whole} of them whole", counted(tenants.len(), "tenant", "tenants"));
+    }
     let rows = match &survey.scope {
         Scope::Whole => "all rows".to_owned(),
         scope => format!(

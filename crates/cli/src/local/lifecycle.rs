@@ -12,6 +12,7 @@ use nightshift_core::command::LOCAL_ENVIRONMENT;
 use nightshift_core::stored::FORMAT;
 use nightshift_standin::postgres::Server;
 
+use super::publish::{SLACK, WEBHOOK};
 use super::{LocalStack, SECRET_ARN_PREFIX, STACK_NAME, Saved, WAREHOUSE, state_folder};
 use crate::arguments::Global;
 use crate::binaries::Binaries;
@@ -31,8 +32,20 @@ const S3_PORT_VARIABLE: &str = "NIGHTSHIFT_LOCAL_S3_PORT";
 const CONCURRENCY_VARIABLE: &str = "NIGHTSHIFT_LOCAL_CONCURRENCY";
 
 /// Everything that the stack writes in its folder, which may be one that the user named.
-const CONTENTS: [&str; 9] =
-    ["aws", "s3", "tmp", "ministack.log", "standin.log", "statements.jsonl", "stack.json", ".gitignore", "up.lock"];
+const CONTENTS: [&str; 12] = [
+    "aws",
+    "s3",
+    "tmp",
+    "mysql",
+    "ministack.log",
+    "mysql.log",
+    "standin.log",
+    "statements.jsonl",
+    "stack.json",
+    ".gitignore",
+    "up.lock",
+    "seed.lock",
+];
 
 pub async fn up(global: &Global, binaries: Binaries) -> anyhow::Result<LocalStack> {
     let folder = state_folder(global)?;
@@ -140,7 +153,8 @@ impl LocalStack {
             ("Emulated", true.to_string()),
             ("Subnets", String::new()),
             ("SecurityGroups", String::new()),
-            ("SlackSecretArn", self.slack_secret_arn().await?),
+            ("SlackSecretArn", self.secret_arn(SLACK).await?),
+            ("WebhookSecretArn", self.secret_arn(WEBHOOK).await?),
         ]);
         let deployment = Deployment {
             stack: STACK_NAME.into(),
@@ -170,6 +184,7 @@ impl LocalStack {
         self.ministack().stop()?;
         self.standin().stop()?;
         self.postgres().stop()?;
+        self.mysql_daemon().stop()?;
         let (scratch, secrets) = (self.folder.join("tmp"), self.folder.join(SAVED_SECRETS));
         if scratch.exists() {
             fs::remove_dir_all(scratch)?;

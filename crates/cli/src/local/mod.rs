@@ -5,7 +5,9 @@
 
 mod daemon;
 pub mod lifecycle;
+mod mysql;
 mod publish;
+mod seeds;
 pub mod standin;
 
 use std::fs;

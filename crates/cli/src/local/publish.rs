@@ -1,4 +1,4 @@
-//! Gives the local stack a project: its files, its sources' URLs and its seeded databases.
+//! Gives the local stack a project: its files, and the URLs of its sources and its alerts.
 
 use anyhow::Context;
 use nightshift_aws::bucket::Bucket;
@@ -6,15 +6,14 @@ use nightshift_aws::projects;
 use nightshift_aws::secrets::Secrets;
 use nightshift_core::command::LOCAL_ENVIRONMENT;
 use nightshift_core::spec::source::hash_key_secret_id;
-use nightshift_core::stored::fingerprint;
-use tokio_postgres::{Client, NoTls};
 
 use super::LocalStack;
 use crate::folder::Folder;
-use crate::usage::Usage;
 
-const SLACK_SECRET: &str = "nightshift/local/_slack";
-const SLACK_VARIABLE: &str = "NIGHTSHIFT_SLACK_URL";
+/// A secret that holds a URL, and the variable that gives it.
+pub(super) type Channel = (&'static str, &'static str);
+pub(super) const SLACK: Channel = ("nightshift/local/_slack", "NIGHTSHIFT_SLACK_URL");
+pub(super) const WEBHOOK: Channel = ("nightshift/local/_webhook", "NIGHTSHIFT_WEBHOOK_URL");
 
 impl LocalStack {
     /// A source whose variable is not set keeps the URL that it was last given, until the stack stops.
@@ -27,51 +26,19 @@ impl LocalStack {
             }
         }
         secrets.set(&hash_key_secret_id(name, LOCAL_ENVIRONMENT), &self.saved.hash_key).await?;
-        if let Ok(webhook) = std::env::var(SLACK_VARIABLE) {
-            secrets.set(SLACK_SECRET, &webhook).await?;
-        }
-        Ok(projects::publish(&Bucket::new(&config, &self.outputs()?.bucket), &folder.project, &folder.files).await?)
-    }
-
-    /// The secret is blank, which turns Slack off, until a run brings a webhook.
-    pub(super) async fn slack_secret_arn(&self) -> anyhow::Result<String> {
-        let secrets = Secrets::new(&self.config());
-        secrets.create(SLACK_SECRET, " ").await?;
-        secrets.arn(SLACK_SECRET).await?.context("the local Slack secret was not created")
-    }
-
-    /// The URL of the database made from `seeds/SOURCE.sql`, if the project has that file.
-    pub async fn seeded_source(&self, folder: &Folder, source: &str) -> anyhow::Result<Option<String>> {
-        let seed = folder.path.join("seeds").join(format!("{source}.sql"));
-        if !seed.is_file() {
-            return Ok(None);
-        }
-        let database = format!("seed_{}", &fingerprint(&(&folder.project.name, source))[..12]);
-        let server = connect(&self.postgres_url("postgres")).await?;
-        server.execute("SELECT pg_advisory_lock(hashtext($1))", &[&database]).await?;
-        if server.query_opt("SELECT 1 FROM pg_database WHERE datname = $1", &[&database]).await?.is_none() {
-            eprintln!("Making the source `{source}` from {}", seed.display());
-            let sql = std::fs::read_to_string(&seed)?;
-            server.batch_execute(&format!("CREATE DATABASE {database}")).await?;
-            if let Err(error) = connect(&self.postgres_url(&database)).await?.batch_execute(&sql).await {
-                server.batch_execute(&format!("DROP DATABASE {database} WITH (FORCE)")).await?;
-                return Err(error).with_context(|| Usage(format!("{} failed", seed.display())));
+        for (secret, variable) in [SLACK, WEBHOOK] {
+            if let Ok(url) = std::env::var(variable) {
+                secrets.set(secret, &url).await?;
             }
         }
-        Ok(Some(self.postgres_url(&database)))
+        let bucket = Bucket::new(&config, &self.outputs()?.bucket);
+        Ok(projects::publish(&bucket, &folder.project, &folder.files, folder.commit().as_deref()).await?)
     }
 
-    pub async fn feed(&self, folder: &Folder, source: &str, sql: &str) -> anyhow::Result<()> {
-        let url = self.seeded_source(folder, source).await?;
-        let url =
-            url.ok_or_else(|| Usage(format!("there is no seeds/{source}.sql, so the stack has made no such source")))?;
-        Ok(connect(&url).await?.batch_execute(sql).await?)
+    /// The secret is blank, which turns the channel off, until a run brings a URL.
+    pub(super) async fn secret_arn(&self, (secret, _): Channel) -> anyhow::Result<String> {
+        let secrets = Secrets::new(&self.config());
+        secrets.create(secret, " ").await?;
+        secrets.arn(secret).await?.with_context(|| format!("the local secret {secret} was not created"))
     }
-}
-
-async fn connect(url: &str) -> anyhow::Result<Client> {
-    let (client, connection) =
-        tokio_postgres::connect(url, NoTls).await.context("cannot reach the local stack's PostgreSQL")?;
-    tokio::spawn(connection);
-    Ok(client)
 }

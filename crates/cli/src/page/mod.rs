@@ -12,7 +12,7 @@ use nightshift_core::spec::project::Project;
 use serde::Serialize;
 
 use crate::output;
-use crate::run_report::{Report, TableReport};
+use crate::run_report::{REDEFINED, Report, TableReport};
 
 const TEMPLATES: [(&str, &str); 8] = [
     ("catalog.html", include_str!("templates/catalog.html")),
@@ -45,8 +45,16 @@ pub fn page(project: &Project, environment: &str, nights: &[Report]) -> anyhow::
     let dated_changes = |night: &Report| {
         notes(night, |table| table.changes.iter().map(|change| format!("{change} (run {})", night.run)).collect())
     };
+    let redefinitions = |night: &Report| {
+        let text = format!("changed in run {}, of project version {}", night.run, night.version());
+        notes(night, |table| table.redefined.then(|| text.clone()).into_iter().collect())
+    };
     let remarks = |table: &TableReport| {
-        table.notes(environment, &report.run).into_iter().filter(|note| !table.changes.contains(note)).collect()
+        table
+            .notes(environment, &report.run)
+            .into_iter()
+            .filter(|note| !table.changes.contains(note) && note != REDEFINED)
+            .collect()
     };
     let values = context! {
         title => format!("{} ({environment}): run {}", project.name, report.run),
@@ -58,6 +66,8 @@ pub fn page(project: &Project, environment: &str, nights: &[Report]) -> anyhow::
         lineage => lineage::lineage(&report.tables.iter().map(drawn).collect::<Vec<_>>()),
         nights => report.tables.iter().map(|table| nights::past(table, nights)).collect::<Vec<_>>(),
         changes => nights.iter().rev().flat_map(dated_changes).collect::<Vec<_>>(),
+        version => report.version(),
+        definitions => nights.iter().rev().flat_map(redefinitions).collect::<Vec<_>>(),
         remarks => notes(report, remarks),
         cost => report.cost_line(),
     };

@@ -90,6 +90,7 @@ impl Sample {
         Shape {
             covered: None,
             unreviewed: Vec::new(),
+            subjects: Default::default(),
             relation: Relation { schema: None, name: self.name.into() },
             is_view: false,
             columns: [(ID, ColumnType::Integer), ("v", self.column_type)].map(column).into(),

@@ -46,7 +46,7 @@ impl Guards {
         Self {
             consent: Consent { discards_history: survey.discards_history, ..consent },
             allow_empty: spec.allow_empty,
-            unread: survey.suspects().map_or(0, |suspects| suspects.other_rows),
+            unread: survey.all_suspects().map(|suspects| suspects.other_rows).sum(),
             max_shrink: spec.max_shrink,
             counts_balance: !matches!(matching, Matching::Key { .. }),
             is_asked_for: survey.discards_history && matches!(plan.reason(), Reason::Reloaded | Reason::Discarded),

@@ -4,7 +4,7 @@ use super::checkpoint::Checkpoint;
 use crate::csv;
 use crate::ids::BatchId;
 use crate::name::TableName;
-use crate::s3_keys::{segment, table_segment};
+use crate::s3_keys::{batches, rejects, segment};
 use crate::source::slice::Part;
 
 pub struct BatchKeys {
@@ -14,8 +14,7 @@ pub struct BatchKeys {
 
 impl BatchKeys {
     pub fn new(table: &TableName, batch: BatchId) -> Self {
-        let place = format!("{}/{batch}/", table_segment(table));
-        Self { prefix: format!("work/batches/{place}"), rejects: format!("rejects/{place}") }
+        Self { prefix: format!("{}{batch}/", batches(table)), rejects: format!("{}{batch}/", rejects(table)) }
     }
 
     pub fn survey(&self) -> String {

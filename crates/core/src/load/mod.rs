@@ -23,4 +23,5 @@ pub mod recall;
 pub mod rows;
 pub mod staging;
 pub mod survey;
+pub mod tenants;
 pub mod work;

@@ -4,10 +4,12 @@ use super::guards::Guards;
 use super::precedence::Precedence;
 use super::rows::TargetRows;
 use super::survey::Survey;
+use super::tenants::TenantBatch;
+use super::work::{GONE, KEPT, PRESENT};
 use crate::failure::{Kind, Result};
 use crate::name::Ident;
 use crate::own_columns::{DELETED_AT, SNAPSHOT_ID, VALID_FROM, VALID_TO};
-use crate::reconcile::Reconciling;
+use crate::reconcile::{Checksumming, Reconciling};
 use crate::retention::removal::Reason;
 use crate::source::batch::BatchKind;
 use crate::source::loaded::Loaded;
@@ -170,7 +172,8 @@ impl LoadPlan {
         plan.matching = situation.matching(&plan, key);
         plan.precedence = Precedence::of(spec, shape)?;
         plan.stands_for = situation.stands_for(&plan);
-        plan.absent = situation.absent(&plan)?.filter(|_| !held.is_empty());
+        plan.absent =
+            situation.absent(&plan)?.or_else(|| situation.of_gone_tenants(&plan)).filter(|_| !held.is_empty());
         plan.by_cursor = survey.reconciling.as_ref().and_then(|reconciling| situation.by_cursor(reconciling));
         let is_stricter = |name: &&Ident| {
             let policies = before.and_then(|before| before.column(name)).zip(loaded.column(name));
@@ -334,8 +337,12 @@ impl Situation<'_> {
 
     /// Too many rows cost time. Too few would double some.
     fn rows_in_scope(&self, plan: &LoadPlan) -> TargetRows {
-        if let Some(cursor) = self.cursor_of_compared_rows(plan) {
-            return TargetRows::Like(cursor);
+        let like = self.cursor_of_compared_rows(plan).map(TargetRows::Like);
+        if let Some(batch) = &self.survey.tenants {
+            return like.filter(|_| batch.gone.is_empty() && !self.survey.discards_history).unwrap_or(TargetRows::All);
+        }
+        if let Some(like) = like {
+            return like;
         }
         let Survey { scope, shape, .. } = self.survey;
         match TargetRows::in_scope(scope, shape).filter(|_| plan.refilled.is_empty()) {
@@ -349,7 +356,9 @@ impl Situation<'_> {
     /// Equal rows have equal cursors, and so were read together.
     fn cursor_of_compared_rows(&self, plan: &LoadPlan) -> Option<Ident> {
         let shape = &self.survey.shape;
-        let is_by_range = self.survey.suspects().is_some() && shape.key.is_empty() && plan.refilled.is_empty();
+        let is_partly_read =
+            self.survey.suspects().is_some() || (self.survey.tenants.is_some() && !self.survey.reads_all());
+        let is_by_range = is_partly_read && shape.key.is_empty() && plan.refilled.is_empty();
         shape.at(&shape.cursor).next().filter(|_| is_by_range).map(|cursor| cursor.name.clone())
     }
 
@@ -361,7 +370,12 @@ impl Situation<'_> {
 
     /// The stored rows that the source was asked about.
     fn compared(&self) -> TargetRows {
-        let range = self.survey.checksumming.as_ref().and_then(|checksumming| checksumming.ranges.stored_sql());
+        if let Some(batch) = &self.survey.tenants {
+            // After a restore, the table may have tenants that nothing else knows of.
+            let is_all = self.survey.reads_all() && batch.kept.is_empty();
+            return if is_all { TargetRows::All } else { TargetRows::compared_with(batch) };
+        }
+        let range = self.survey.checksumming.as_ref().and_then(Checksumming::stored_sql);
         match range.zip(self.survey.suspects()) {
             Some((range, suspects)) => TargetRows::InRanges { range, among: suspects.ranges.clone() },
             None => TargetRows::All,
@@ -370,7 +384,22 @@ impl Situation<'_> {
 
     /// Where a cursor is stored as another type, no row is known to have escaped it.
     fn by_cursor(&self, reconciling: &Reconciling) -> Option<TargetRows> {
-        Some(TargetRows::in_scope(reconciling.by_cursor.as_ref()?, &self.survey.shape).unwrap_or(TargetRows::All))
+        let scope = reconciling.by_cursor.as_ref()?;
+        Some(match &self.survey.tenants {
+            Some(batch) => TargetRows::by_cursors(batch),
+            None => TargetRows::in_scope(scope, &self.survey.shape).unwrap_or(TargetRows::All),
+        })
+    }
+
+    /// `missing_schema: remove` holds also for a table that keeps what its source deletes.
+    fn of_gone_tenants(&self, plan: &LoadPlan) -> Option<Absent> {
+        let batch = self.survey.tenants.as_ref().filter(|batch| !batch.gone.is_empty())?;
+        (self.spec.mode != Mode::Snapshot).then(|| Absent {
+            among: plan.live().and(TargetRows::of_tenants(batch, GONE)),
+            has_key_list: false,
+            removal: self.spec.history.is_none().then_some(Reason::Deleted),
+            history: TargetRows::None,
+        })
     }
 
     fn absent(&self, plan: &LoadPlan) -> Result<Option<Absent>> {
@@ -378,7 +407,11 @@ impl Situation<'_> {
         let has_key_list = survey.parts().contains(&Part::Keys);
         let remove = |among, reason| Absent { among, has_key_list, removal: Some(reason), history: TargetRows::None };
         if plan.destination == Destination::Anew || self.discards_in_reload() {
-            return Ok(Some(Absent { history: self.all_history(plan), ..remove(TargetRows::All, Reason::Reloaded) }));
+            let history = match survey.tenants.as_ref().filter(|batch| !batch.kept.is_empty()) {
+                Some(batch) => TargetRows::Any(vec![self.all_history(plan), TargetRows::of_tenants(batch, KEPT)]),
+                None => self.all_history(plan),
+            };
+            return Ok(Some(Absent { history, ..remove(TargetRows::All, Reason::Reloaded) }));
         }
         // A tombstone is history, whatever `deletes` now says.
         let unmarked = plan.live();
@@ -390,7 +423,7 @@ impl Situation<'_> {
         let tells_of_absent_rows = survey.scope == Scope::Whole
             || match &survey.kind {
                 // What a cursor reads says nothing of the other rows.
-                BatchKind::Database => has_key_list,
+                BatchKind::Database => survey.tenants.as_ref().map_or(has_key_list, TenantBatch::tells_of_absent_rows),
                 BatchKind::Files(files) => !files.is_empty,
             };
         Ok(match (survey.purpose, spec.mode) {
@@ -410,7 +443,9 @@ impl Situation<'_> {
                         .because("its cursor is stored as another type, so the range cannot be found in the table")
                         .remedy("Backfill it without --discard-history, or reload it")
                 })?;
-                Some(remove(range, Reason::Discarded))
+                let present =
+                    survey.tenants.as_ref().map_or(TargetRows::All, |batch| TargetRows::of_tenants(batch, PRESENT));
+                Some(remove(range.and(present), Reason::Discarded))
             }
             (Purpose::Backfill { .. }, _) => None,
             _ if survey.suspects().is_some_and(|suspects| suspects.ranges.is_empty()) => None,

@@ -65,7 +65,8 @@ fn statements(
         let files = Files { manifest_url: &manifest_url, role: places.by.role };
         staging::fill(tables.of(part), &survey.shape_of(part), Some(files), &BTreeSet::new())
     };
-    let mut aside: Vec<_> = survey.parts().into_iter().flat_map(copy).chain(merge.compare()).collect();
+    let tenants = survey.tenants.iter().flat_map(|batch| tables.list_tenants(batch));
+    let mut aside: Vec<_> = survey.parts().into_iter().flat_map(copy).chain(tenants).chain(merge.compare()).collect();
     aside.push(merge.figures_query());
     if let Some(cutoff) = merge.archived_below {
         let lot = Lot {

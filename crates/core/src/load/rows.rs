@@ -2,13 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use super::work::WorkTables;
+use super::tenants::{Tenant, TenantBatch};
+use super::work::{GONE, WHOLE, WorkTables};
 use crate::cursor::CursorValue;
-use crate::name::{Ident, listed};
+use crate::name::{Ident, listed, literal};
 use crate::own_columns::{DELETED_AT, FILE_COLUMN, SNAPSHOT_ID, VALID_TO};
 use crate::source::scope::Scope;
 use crate::source::shape::Shape;
 use crate::state::archive::Cutoff;
+
+const MAX_TENANTS_IN_SQL: usize = 50;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum TargetRows {
@@ -37,6 +40,12 @@ pub enum TargetRows {
         range: String,
         among: BTreeSet<u32>,
     },
+    /// Those of the tenants that the batch has listed under a mark, which is SQL.
+    OfTenants {
+        column: Ident,
+        mark: String,
+    },
+    OfTenant(Ident, String),
     Any(Vec<Self>),
     Each(Vec<Self>),
 }
@@ -58,8 +67,47 @@ impl TargetRows {
         is_faithful.then(|| Self::Any(between.chain(unstamped).collect()))
     }
 
+    /// The rows that each tenant's cursor would have found. Of many tenants, those that the earliest would have.
+    pub(super) fn by_cursors(batch: &TenantBatch) -> Self {
+        let own = |tenant: &Tenant| {
+            let scope = tenant.reconciling.as_ref().and_then(|reconciling| reconciling.by_cursor.as_ref());
+            scope.and_then(|scope| Self::in_scope(scope, &batch.shapes[tenant.shape])).unwrap_or(Self::All)
+        };
+        let read: Vec<_> = batch.tenants.iter().filter(|tenant| !tenant.slices.is_empty()).collect();
+        if read.len() <= MAX_TENANTS_IN_SQL {
+            let named =
+                |tenant: &&Tenant| Self::OfTenant(batch.column.clone(), tenant.name().to_owned()).and(own(tenant));
+            return Self::Any(read.iter().map(named).collect());
+        }
+        let start = |rows: &Self| match rows {
+            Self::Any(ranges) => Vec::from_iter(ranges.iter().map(|range| match range {
+                Self::Between { from, .. } => *from,
+                _ => None,
+            })),
+            _ => Vec::new(),
+        };
+        read.into_iter().map(own).min_by_key(start).unwrap_or(Self::All)
+    }
+
     pub fn null_cursors(shape: &Shape) -> impl Iterator<Item = Self> {
         shape.at(&shape.cursor).map(|column| Self::Null(column.name.clone()))
+    }
+
+    pub(super) fn of_tenants(batch: &TenantBatch, mark: &str) -> Self {
+        Self::OfTenants { column: batch.column.clone(), mark: literal(mark) }
+    }
+
+    /// The rows that the tenants were asked about, and those of the tenants that are gone.
+    pub(super) fn compared_with(batch: &TenantBatch) -> Self {
+        let compared = batch.compared();
+        let in_ranges = compared.ranges.keys().enumerate().map(|(way, range)| Self::OfTenants {
+            column: batch.column.clone(),
+            mark: format!("'{way}:' || CAST({range} AS VARCHAR(10))"),
+        });
+        let whole = [(WHOLE, compared.whole.is_empty()), (GONE, batch.gone.is_empty())];
+        let whole =
+            whole.into_iter().filter(|(_, is_unused)| !is_unused).map(|(mark, _)| Self::of_tenants(batch, mark));
+        Self::Any(whole.chain(in_ranges).collect())
     }
 
     pub fn and(self, other: Self) -> Self {
@@ -96,6 +144,8 @@ impl TargetRows {
             Self::OfOtherFiles => format!("NOT {}", tables.is_file_read(FILE_COLUMN)),
             Self::InRanges { among, .. } if among.is_empty() => "1 = 0".into(),
             Self::InRanges { range, among } => format!("{range} IN ({})", listed(among)),
+            Self::OfTenants { column, mark } => tables.is_tenant_marked(column, mark),
+            Self::OfTenant(column, name) => format!("{} = {}", column.sql(), literal(name)),
             Self::Any(parts) if parts.is_empty() => "1 = 0".into(),
             Self::Any(parts) => joined(parts, " OR "),
             Self::Each(parts) => joined(parts, " AND "),

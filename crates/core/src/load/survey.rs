@@ -5,6 +5,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::journal::Journal;
+use super::tenants::TenantBatch;
 use crate::cursor::Watermark;
 use crate::name::TableName;
 use crate::own_columns::SNAPSHOT_ID;
@@ -60,6 +61,9 @@ pub struct Survey {
     /// The user has given up what this batch replaces.
     #[serde(default)]
     pub discards_history: bool,
+    /// With these, `scope` is whole only if each tenant is read whole, and `watermark` is their lowest.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tenants: Option<TenantBatch>,
 }
 
 impl Survey {
@@ -83,6 +87,7 @@ impl Survey {
             reconciling: None,
             checksumming: None,
             discards_history: false,
+            tenants: None,
         }
     }
 
@@ -91,7 +96,10 @@ impl Survey {
     /// Nothing if only the watermark would move: without it, rows are merely read again.
     pub fn lasting(&self, state: &TableState) -> Option<Self> {
         let register = self.kind.register();
-        let is_news = state.loaded.as_ref() != Some(&self.drift.loaded) || state.register.as_ref() != register;
+        let is_news = state.loaded.as_ref() != Some(&self.drift.loaded)
+            || state.register.as_ref() != register
+            // A tenant that came would be forgotten, and so would not be missed.
+            || self.tenants.as_ref().is_some_and(|_| !self.slices.is_empty());
         is_news.then(|| Self { slices: Vec::new(), ..self.clone() })
     }
 
@@ -115,15 +123,17 @@ impl Survey {
         };
         let may_repeat = matches!(self.purpose, Purpose::Changes | Purpose::Reload)
             && may_be_read_before
-            && self.suspects().is_none()
+            && self.all_suspects().next().is_none()
             && spec.mode != Mode::Snapshot;
+        let [scopes, next_scopes] = self.tenants.as_ref().map_or([None, None], |batch| batch.scopes().map(Some));
         let deletes_alike = state.loaded.as_ref().is_some_and(|loaded| loaded.deletes == spec.deletes);
         let is_expected = |read_digest: &ReadDigest| {
             is_plain
                 && deletes_alike
                 && state.prepared
                 && read_digest.settings == settings
-                && read_digest.scope == self.scope
+                && read_digest.tenant_scopes == scopes
+                && (scopes.is_some() || read_digest.scope == self.scope)
         };
         Self {
             archived_below: state.upkeep.gap().cloned(),
@@ -131,6 +141,7 @@ impl Survey {
             digest_check: may_repeat.then(|| DigestCheck {
                 expected: state.read_digest.clone().filter(is_expected),
                 next_scope: Scope::since(&self.shape, &self.watermark, spec.lookback),
+                next_tenant_scopes: next_scopes,
                 covers_keys: spec.seeks_deleted_rows(&self.scope),
             }),
             ..self
@@ -192,8 +203,15 @@ impl Survey {
         self.checksumming.as_ref()?.suspects.as_ref()
     }
 
+    /// Its own, or each tenant's.
+    pub fn all_suspects(&self) -> impl Iterator<Item = &Suspects> {
+        let of_tenants = self.tenants.iter().flat_map(|batch| &batch.tenants).filter_map(|tenant| tenant.suspects());
+        self.suspects().into_iter().chain(of_tenants)
+    }
+
     pub fn is_paused(&self) -> bool {
         self.checksumming.as_ref().is_some_and(|checksumming| checksumming.comparison.is_some())
+            || self.tenants.as_ref().is_some_and(|batch| batch.is_paused)
     }
 
     pub fn reads_all(&self) -> bool {

@@ -1,7 +1,9 @@
 //! The tables in which a batch is staged and compared. They go with its commit, or its abandonment.
 
 use std::collections::BTreeSet;
+use std::fmt::Display;
 
+use super::tenants::TenantBatch;
 use crate::ids::BatchId;
 use crate::name::{Ident, TableName, listed, literal};
 use crate::own_columns::FILE_COLUMN;
@@ -10,6 +12,13 @@ use crate::source::slice::Part;
 
 /// Of the longest keys, the Data API takes as many at once.
 const FILES_PER_STATEMENT: usize = 40;
+const TENANTS_PER_STATEMENT: usize = 300;
+
+/// The marks of tenants that are read, that are compared whole, whose rows go with their schemas, and whose rows stay.
+pub(super) const PRESENT: &str = "present";
+pub(super) const WHOLE: &str = "whole";
+pub(super) const GONE: &str = "gone";
+pub(super) const KEPT: &str = "kept";
 
 /// What becomes of a row, in [`WorkTables::changes`].
 pub(super) const CHANGE: &str = "_nightshift_change";
@@ -69,14 +78,16 @@ pub struct WorkTables {
     pub sanitised: TableName,
     pub values: TableName,
     pub outputs: TableName,
+    /// For a table of tenants, those that the batch speaks for.
+    pub tenants: TableName,
 }
 
 impl WorkTables {
     pub fn new(staging: &Ident, target: &TableName, batch: BatchId) -> Self {
-        let [rows, keys, changes, gone, archived, lot, digests, differences, sanitised, values, outputs] =
-            ["", "k", "c", "g", "a", "l", "h", "d", "s", "v", "o"]
+        let [rows, keys, changes, gone, archived, lot, digests, differences, sanitised, values, outputs, tenants] =
+            ["", "k", "c", "g", "a", "l", "h", "d", "s", "v", "o", "t"]
                 .map(|role| target.companion(staging, &format!("{batch}{role}")));
-        Self { rows, keys, changes, gone, archived, lot, digests, differences, sanitised, values, outputs }
+        Self { rows, keys, changes, gone, archived, lot, digests, differences, sanitised, values, outputs, tenants }
     }
 
     pub fn of(&self, part: Part) -> &TableName {
@@ -84,11 +95,24 @@ impl WorkTables {
     }
 
     pub fn drop_all(&self) -> String {
-        let Self { rows, keys, changes, gone, archived, lot, digests, differences, sanitised, values, outputs } = self;
+        let Self {
+            rows,
+            keys,
+            changes,
+            gone,
+            archived,
+            lot,
+            digests,
+            differences,
+            sanitised,
+            values,
+            outputs,
+            tenants,
+        } = self;
         format!(
             "DROP TABLE IF EXISTS {}",
             listed(
-                [rows, keys, changes, gone, archived, lot, digests, differences, sanitised, values, outputs]
+                [rows, keys, changes, gone, archived, lot, digests, differences, sanitised, values, outputs, tenants]
                     .map(TableName::sql)
             )
         )
@@ -113,6 +137,35 @@ impl WorkTables {
             statements.push(format!("DELETE FROM {rows} WHERE NOT {}", self.is_file_read(FILE_COLUMN)));
         }
         statements
+    }
+
+    /// Lists the tenants under the marks by which [`WorkTables::is_tenant_marked`] finds them.
+    pub fn list_tenants(&self, batch: &TenantBatch) -> Vec<String> {
+        let (compared, mut marked) = (batch.compared(), Vec::new());
+        let mut mark =
+            |mark: &dyn Display, tenant: &str| marked.push(format!("({})", literal(format!("{mark}/{tenant}/"))));
+        batch
+            .tenants
+            .iter()
+            .filter(|tenant| !tenant.slices.is_empty())
+            .for_each(|tenant| mark(&PRESENT, tenant.name()));
+        compared.whole.iter().for_each(|tenant| mark(&WHOLE, tenant));
+        batch.gone.iter().for_each(|tenant| mark(&GONE, tenant));
+        batch.kept.iter().for_each(|tenant| mark(&KEPT, tenant));
+        for (way, tenants) in compared.ranges.values().enumerate() {
+            for (tenant, ranges) in tenants {
+                ranges.iter().for_each(|range| mark(&format!("{way}:{range}"), tenant));
+            }
+        }
+        let table = self.tenants.sql();
+        let rows =
+            marked.chunks(TENANTS_PER_STATEMENT).map(|some| format!("INSERT INTO {table} VALUES {}", listed(some)));
+        [format!("CREATE TABLE {table} (marked VARCHAR(300))")].into_iter().chain(rows).collect()
+    }
+
+    /// `mark` is SQL.
+    pub(super) fn is_tenant_marked(&self, column: &Ident, mark: &str) -> String {
+        format!("(({mark} || '/' || {} || '/') IN (SELECT marked FROM {}))", column.sql(), self.tenants.sql())
     }
 
     pub(super) fn is_file_read(&self, column: &str) -> String {

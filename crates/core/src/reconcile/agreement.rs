@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::ranges::KeyRanges;
+use super::ranges::{KeyRanges, RANGES};
 use super::sums::{Sums, unequal_ranges};
 use super::{Checksumming, Comparison, Depth, Suspects};
 use crate::source::slice::Part;
@@ -53,6 +53,16 @@ impl Checksums {
         other.0.iter().for_each(|(range, sum)| self.add(*range, *sum));
     }
 
+    /// In a batch of tenants, the number under which one's first range is kept.
+    pub fn start_of(tenant: usize) -> u32 {
+        u32::try_from(tenant).unwrap_or(u32::MAX).saturating_mul(RANGES)
+    }
+
+    pub fn of_tenant(&self, tenant: usize) -> Self {
+        let (start, end) = (Self::start_of(tenant), Self::start_of(tenant + 1));
+        Self(self.0.range(start..end).map(|(range, sum)| (range - start, *sum)).collect())
+    }
+
     fn sums(&self, depth: Depth) -> Sums {
         let hashes = |sum: &Checksum| match depth {
             Depth::Values => sum.versions,
@@ -66,6 +76,8 @@ impl Checksums {
 pub struct Agreement {
     pub basis: String,
     pub ranges: KeyRanges,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fold: Option<u32>,
     checksums: Checksums,
     /// The ranges of which only a part has been read since.
     doubtful: BTreeSet<u32>,
@@ -111,11 +123,12 @@ impl Agreement {
 
     /// Nothing if only a whole read can bring one about.
     pub fn after(before: Option<Self>, read: &Read) -> Option<Self> {
-        let Checksumming { basis, ranges, suspects, recent, .. } = read.checksumming;
+        let Checksumming { basis, ranges, fold, suspects, recent, .. } = read.checksumming;
         let mut next = match read.is_whole {
             true => Self {
                 basis: basis.clone(),
                 ranges: ranges.clone(),
+                fold: *fold,
                 checksums: read.rows.clone(),
                 doubtful: [].into(),
                 recent: [].into(),

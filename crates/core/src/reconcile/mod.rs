@@ -5,6 +5,7 @@
 
 pub mod agreement;
 pub mod basis;
+pub mod positions;
 pub mod ranges;
 pub mod sums;
 
@@ -50,6 +51,9 @@ pub struct Checksumming {
     /// Covers all that a checksum means. Sums on another basis say nothing.
     pub basis: String,
     pub ranges: KeyRanges,
+    /// See [`ranges::fold_for`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fold: Option<u32>,
     /// Whether the source marks each write of a row, so that its values need no hashing.
     pub has_write_marks: bool,
     /// Nothing if the batch reads its whole scope.
@@ -80,6 +84,11 @@ pub struct Comparison {
 }
 
 impl Checksumming {
+    /// A stored row's range, in Redshift's SQL.
+    pub fn stored_sql(&self) -> Option<String> {
+        Some(ranges::folded(self.ranges.stored_sql()?, self.fold))
+    }
+
     /// The only ranges that a part reads. Where the warehouse cannot tell a row's range, it needs every key.
     pub fn ranges_of(&self, part: Part) -> Option<&BTreeSet<u32>> {
         let suspects = self.suspects.as_ref().filter(|_| part != Part::Keys || self.ranges != KeyRanges::Hashed);

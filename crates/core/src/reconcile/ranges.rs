@@ -17,6 +17,26 @@ const MIN_WIDTH: u64 = 64;
 /// A table may grow so many times before its ranges are cut anew, which takes a whole read.
 const MAX_GROWTH: u64 = 16;
 
+/// How many ranges each of so many tenants has, so that together they stay under 300,000. Nothing for all.
+pub fn fold_for(tenants: usize) -> Option<u32> {
+    match tenants {
+        ..=16 => None,
+        17..=250 => Some(1021),
+        251..=1000 => Some(251),
+        _ => Some(61),
+    }
+}
+
+/// The SQL of a row's range, where there are only `fold` of them.
+pub fn folded(range: String, fold: Option<u32>) -> String {
+    fold.map_or(range.clone(), |fold| format!("MOD({range}, {fold})"))
+}
+
+/// The rows that would fill all ranges as these fill a fold's.
+pub fn unfolded(rows: u64, fold: Option<u32>) -> u64 {
+    rows.saturating_mul((RANGES / fold.unwrap_or(RANGES)).into())
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum KeyRanges {
@@ -85,6 +105,13 @@ impl KeyRanges {
         if let Self::Ids { width, .. } = self {
             let spread = middle.end().abs_diff(*middle.start()).saturating_mul(2).min(i64::MAX.unsigned_abs());
             *width = (spread / u64::from(RANGES)).max(*width);
+        }
+    }
+
+    /// Leaves tenants few widths between them, as each costs the warehouse a test of every row.
+    pub fn round_width(&mut self) {
+        if let Self::Ids { width, .. } = self {
+            *width = 4_u64.pow(width.ilog(4));
         }
     }
 

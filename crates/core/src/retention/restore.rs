@@ -14,6 +14,7 @@ use crate::failure::{Kind, Result};
 use crate::name::{Ident, TableName, listed, literal};
 use crate::own_columns::LOADED_AT;
 use crate::spec::columns::{Columns, Policies};
+use crate::spec::load::Subjects;
 use crate::spec::project::Project;
 use crate::sql::copy::Files;
 use crate::sql::sanitise::Sanitising;
@@ -54,6 +55,11 @@ pub struct Restore {
     /// The table's `columns:`, whose policies apply to old rows too.
     #[serde(default)]
     pub columns: Columns,
+    /// By which rows that an erasure has not reached yet are left out.
+    #[serde(default, skip_serializing_if = "Subjects::is_empty")]
+    pub subjects: Subjects,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tenant_column: Option<Ident>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -91,10 +97,12 @@ impl Restore {
             }
             _ => return Err(wrong("a restore takes either `from` and `to`, or `removed`".into())),
         };
-        let spec = project.loads.iter().find(|spec| spec.table == *of);
-        let (source_zone, columns) =
-            spec.map(|spec| (spec.source.timezone.clone(), spec.columns.clone())).unwrap_or_default();
-        Ok(Self { of: of.clone(), into, rows, source_zone, columns })
+        let spec = project.load(of);
+        let (source_zone, columns, subjects) = spec
+            .map(|spec| (spec.source.timezone.clone(), spec.columns.clone(), spec.subjects.clone()))
+            .unwrap_or_default();
+        let tenant_column = spec.and_then(|spec| Some(spec.tenancy.as_ref()?.column.clone()));
+        Ok(Self { of: of.clone(), into, rows, source_zone, columns, subjects, tenant_column })
     }
 }
 
@@ -201,6 +209,10 @@ impl Restoration {
         lots.flat_map(|lot| today.columns(&lot.columns, lot.policies.as_ref()))
             .for_each(|column| make_room(&mut columns, &column));
         Self { columns, series, today, rows: None, run: None }
+    }
+
+    pub fn columns(&self) -> &[ExistingColumn] {
+        &self.columns
     }
 
     pub fn lots(&self) -> impl Iterator<Item = &Lot> {

@@ -18,7 +18,8 @@ pub struct Watches {
 impl Watches {
     pub fn of(project: &Project) -> Self {
         let watched = |spec: &crate::spec::load::LoadSpec| {
-            Some((spec.table.clone(), spec.kind.files().filter(|files| files.on_arrival)?.clone()))
+            let files = spec.kind.files().filter(|files| files.on_arrival && !project.is_paused(&spec.table))?;
+            Some((spec.table.clone(), files.clone()))
         };
         Self { project: project.name.clone(), tables: project.loads.iter().filter_map(watched).collect() }
     }

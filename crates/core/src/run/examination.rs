@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::load::survey::Survey;
 use crate::name::TableName;
+use crate::reconcile::positions::Positions;
 use crate::spec::load::LoadSpec;
 use crate::state::table::TableState;
 
@@ -18,6 +19,8 @@ pub struct Inquiry {
     /// The time by which rows have expired.
     pub now: jiff::Zoned,
     pub tables: Vec<(LoadSpec, TableState)>,
+    #[serde(default)]
+    pub positions: BTreeMap<TableName, Positions>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

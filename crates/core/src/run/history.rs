@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::payload::{RunInput, Step};
 use crate::cost::Usage;
+use crate::erasure::Sweep;
 use crate::failure::Explanation;
 use crate::lake::Crawls;
 use crate::name::TableName;
@@ -18,6 +19,8 @@ use crate::verify::findings::Findings;
 
 /// How far back to look for a run: days of those that arriving files start every few minutes.
 pub const RECENT_RUNS: usize = 2000;
+/// How long DynamoDB keeps a run after its last change: a year, and the month to compare it with.
+pub const HISTORY_KEPT: SignedDuration = SignedDuration::from_hours(400 * 24);
 /// Older steps make way, so that any number of resumes fits the item.
 const MAX_STEPS: usize = 40;
 
@@ -51,6 +54,9 @@ pub struct RunRecord {
     /// The latest pass, and the version of the project that it pinned.
     pub pass: String,
     pub project_hash: String,
+    /// The git commit that this version was published from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commit: Option<String>,
     /// How many tables the run covers.
     pub tables: usize,
     pub status: Status,
@@ -74,6 +80,7 @@ impl RunRecord {
             executions: Vec::new(),
             pass: String::new(),
             project_hash: String::new(),
+            commit: None,
             tables: 0,
             status: Status::Running,
             reason: None,
@@ -103,6 +110,9 @@ impl RunRecord {
             RunInput { export: true, .. } => "export",
             RunInput { restore: Some(_), .. } => "restore",
             RunInput { prune: true, .. } => "prune",
+            RunInput { drop: true, .. } => "drop",
+            RunInput { erase: Some(_), .. } => "erase",
+            RunInput { purge: Some(_), .. } => "purge",
             RunInput { arrival: true, .. } => "arrival",
             RunInput { scheduled: true, .. } => "scheduled",
             _ => "run",
@@ -200,6 +210,10 @@ pub enum SideTask {
     Crawl,
     /// Of a source table, with its comments.
     Checks,
+    /// Of a model or a mart, before it is built anew.
+    Erasure,
+    /// Of a table under its former name.
+    Renaming,
 }
 
 /// What an outcome is about. A table's side tasks succeed or fail apart from the table itself.
@@ -223,6 +237,8 @@ impl Display for Subject {
             Some(SideTask::Upkeep) => write!(f, "upkeep of {}", self.table),
             Some(SideTask::Export) => write!(f, "export of {}", self.table),
             Some(SideTask::Checks) => write!(f, "checks of {}", self.table),
+            Some(SideTask::Erasure) => write!(f, "erasure in {}", self.table),
+            Some(SideTask::Renaming) => write!(f, "renaming of {}", self.table),
             Some(SideTask::Crawl) => write!(f, "crawl of the lake"),
         }
     }
@@ -292,6 +308,11 @@ pub struct Outcome {
     pub unchanged: bool,
     #[serde(default)]
     pub deep_copied: bool,
+    /// It was built by another definition than the time before.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub redefined: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sweep: Option<Sweep>,
     /// Where an export or an archive went.
     #[serde(default)]
     pub location: Option<String>,
@@ -332,6 +353,8 @@ impl Outcome {
             notices_alerted: 0,
             unchanged: false,
             deep_copied: false,
+            redefined: false,
+            sweep: None,
             location: None,
             findings: None,
             crawls: None,
@@ -345,6 +368,12 @@ impl Outcome {
 
     pub fn setback(&self) -> Option<Setback> {
         Some(Setback { status: self.status, reason: self.reason.clone()?, failure: self.failure.clone() })
+    }
+
+    /// Whether its table has other rows than before the run.
+    pub fn has_changed_table(&self) -> bool {
+        let is_built = self.subject.side_task.is_none() && self.rows.is_some() && !self.unchanged;
+        is_built || self.counts.changed() + self.counts.archived > 0
     }
 
     pub fn is_done(&self, fingerprint: &str) -> bool {

@@ -2,12 +2,15 @@
 
 pub mod alert;
 pub mod arrival;
+pub mod departure;
+pub mod ending;
 pub mod examination;
 pub mod history;
 pub mod order;
 pub mod ownership;
 pub mod payload;
 pub mod plan;
+pub mod repeat;
 pub mod request;
 pub mod schedule;
 pub mod selection;

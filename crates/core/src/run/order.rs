@@ -70,5 +70,9 @@ impl TableState {
             (latest.pass, latest.planned) = (own.pass, own.planned);
         }
         self.project = Some(job.id.project.clone());
+        self.trimmed.get_or_insert(plan.started);
+        // A backfill or an erasure brings nothing up to date.
+        let is_current = plan.backfill.is_none() && !plan.erases;
+        self.succeeded = self.succeeded.max(is_current.then_some(plan.planned));
     }
 }

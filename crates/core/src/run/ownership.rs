@@ -72,7 +72,7 @@ impl TableState {
     pub fn check_owner(&self, task: &Task, project: &str) -> Result<()> {
         let (table, is_build) = (task.table(), matches!(task.work, Work::Derive(_)));
         match self.project.as_deref().filter(|owner| *owner != project && self.is_written()) {
-            _ if !is_build && !matches!(task.work, Work::Load(_)) => Ok(()),
+            _ if !is_build && !matches!(task.work, Work::Load(_) | Work::Rename(_) | Work::Erase(_)) => Ok(()),
             Some(owner) => Err(belongs_to(table, &format!("project {owner}"))),
             None if is_build && self.loaded.is_some() => {
                 Err(refusal(table, "was loaded from a source, and is no model or mart"))

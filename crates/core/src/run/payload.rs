@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::cost::Usage;
 use crate::derive::freshness::Basis;
+use crate::erasure::EraseRequest;
 use crate::failure::{Explanation, Failure, Result, shorten};
 use crate::ids::PassId;
 use crate::retention::restore::RestoreRequest;
@@ -26,6 +27,12 @@ pub struct RunInput {
     pub project: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub run: Option<String>,
+    /// Any text. However often it is sent, it means one run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    /// Only wait for the run named in `run` or `id`, and end as it does.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub wait: bool,
     /// Go on with the run named in `run`, as it was first asked for.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub resume: bool,
@@ -45,6 +52,14 @@ pub struct RunInput {
     /// Drop the selected models and marts, which the project no longer has.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub prune: bool,
+    /// Drop the selected tables, which the project no longer has, with their files.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub drop: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub erase: Option<EraseRequest>,
+    /// `TABLE.COLUMN`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub purge: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub backfill: Option<BackfillRequest>,
     /// Read the selected tables anew.
@@ -86,6 +101,9 @@ pub struct Pass {
     pub id: PassId,
     /// Another execution has this run, so there is nothing to do.
     pub duplicate: bool,
+    /// That one is still going. This is how long to wait before asking again.
+    #[serde(default)]
+    pub wait_seconds: u32,
     /// Some tables have never been loaded, so their sources must say how large they are.
     pub unmeasured: bool,
     pub load: Stage,
@@ -119,6 +137,7 @@ pub enum Step {
     Derive,
     Export,
     Crawl,
+    Erase,
     Fail,
     Done,
 }
@@ -135,6 +154,7 @@ impl Step {
             Self::Derive => "derive",
             Self::Export => "export",
             Self::Crawl => "crawl",
+            Self::Erase => "erase",
             Self::Fail => "fail",
             Self::Done => "done",
         }

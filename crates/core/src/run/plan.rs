@@ -6,11 +6,13 @@ use std::time::Duration;
 use jiff::{Timestamp, Zoned};
 use serde::{Deserialize, Serialize};
 
+use super::departure::{self, States};
 use super::history::{Outcome, SideTask, Status, Subject};
 use super::payload::{RunInput, Stage, Step};
-use super::tasks::{prune_task, restore_task, tasks};
+use super::tasks::{drop_task, erase_task, erasure_tasks, prune_task, rename_task, restore_task, tasks};
 use crate::command::command;
 use crate::derive::freshness::{Derivation, Exportation};
+use crate::erasure::{Erasure, Holding};
 use crate::failure::Explanation;
 use crate::failure::{Kind, Result};
 use crate::name::{Ident, TableName, listed};
@@ -50,6 +52,11 @@ pub enum Work {
     Check(Box<SourceChecks>),
     /// Drops a model or a mart that has left the project.
     Prune,
+    /// Drops any table that has left the project, with its files.
+    Drop,
+    /// Gives a loaded table this name.
+    Rename(TableName),
+    Erase(Box<Erasure>),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -74,6 +81,7 @@ impl Task {
             Work::Derive(_) | Work::Check(_) | Work::Prune => Step::Derive,
             Work::Export(_) => Step::Export,
             Work::Crawl(_) => Step::Crawl,
+            Work::Drop | Work::Rename(_) | Work::Erase(_) => Step::Erase,
         }
     }
 
@@ -109,6 +117,12 @@ pub struct Plan {
     pub is_resumed: bool,
     #[serde(default)]
     pub accepted: Accepted,
+    /// It is an erasure or a purge.
+    #[serde(default)]
+    pub erases: bool,
+    /// New tables, each with the one that it seems to be under another name.
+    #[serde(default)]
+    pub likely_renamed: BTreeMap<TableName, TableName>,
 }
 
 impl Plan {
@@ -116,10 +130,13 @@ impl Plan {
         let backfill =
             request.backfill.as_ref().map(|backfill| Backfill::new(backfill, &project.timezone)).transpose()?;
         let named = request.named(project)?;
-        let tasks = match request.restore.as_ref().zip(named.iter().flatten().next()) {
-            Some((asked, table)) => vec![restore_task(Restore::new(asked, project, table)?)],
-            None if request.prune => named.iter().flatten().map(prune_task).collect(),
-            None => tasks(project, request, named.as_ref()),
+        let erasures = request.erasures(project)?;
+        let tasks = match (request.restore.as_ref().zip(named.iter().flatten().next()), &erasures) {
+            (Some((asked, table)), _) => vec![restore_task(Restore::new(asked, project, table)?)],
+            (None, Some(reach)) => erasure_tasks(project, reach),
+            (None, None) if request.prune => named.iter().flatten().map(prune_task).collect(),
+            (None, None) if request.drop => named.iter().flatten().map(drop_task).collect(),
+            (None, None) => tasks(project, request, named.as_ref()),
         };
         if tasks.is_empty() && backfill.is_some() {
             return Err(Kind::Project
@@ -127,9 +144,8 @@ impl Plan {
                 .remedy(format!("{} reads such tables whole", command("run"))));
         }
         if tasks.is_empty() && request.verify.is_some() {
-            return Err(
-                Kind::Project.because("there is nothing to verify: every table is a snapshot, or is read from files")
-            );
+            return Err(Kind::Project
+                .because("there is nothing to verify: every table is a snapshot, has tenants, or is read from files"));
         }
         Ok(Self {
             project: project.name.clone(),
@@ -147,7 +163,50 @@ impl Plan {
             planned: started,
             is_resumed: false,
             accepted: Accepted { at_first: request.accepted(project)?, now: BTreeSet::new() },
+            erases: erasures.is_some(),
+            likely_renamed: BTreeMap::new(),
         })
+    }
+
+    /// Adds the renamings that its tables wait for, and notes those that the project does not state.
+    pub fn follow_names(&mut self, project: &Project, states: &States) {
+        let (orphans, mut renamings) = (Vec::from_iter(departure::orphans(project, states)), Vec::new());
+        for task in self.tasks.iter().filter(|task| task.subject.side_task.is_none()) {
+            let Some(spec) = project.load(task.table()) else { continue };
+            match departure::former_name(project, &spec.table, states) {
+                Some(old) => renamings.push(rename_task(old, &spec.table)),
+                None if states.get(&spec.table).is_some_and(TableState::is_written) => {}
+                None => {
+                    let old = departure::likely_former_name(spec, &orphans);
+                    self.likely_renamed.extend(old.map(|old| (spec.table.clone(), old.clone())));
+                }
+            }
+        }
+        // A paused table has no task, and the marts read it under its new name.
+        if self.tasks.iter().any(|task| matches!(task.work, Work::Derive(_))) {
+            let is_left_out = |table: &&TableName| project.is_paused(table) && self.covers(table).is_none();
+            for table in project.loads.iter().map(|spec| &spec.table).filter(is_left_out) {
+                renamings.extend(departure::former_name(project, table, states).map(|old| rename_task(old, table)));
+            }
+        }
+        self.tasks.extend(renamings);
+    }
+
+    /// For an erasure: adds the `restored` tables, each with its original, and leaves out marts that were never built.
+    pub fn reach_copies(&mut self, restored: &BTreeMap<TableName, TableName>, states: &States) {
+        let is_made =
+            |table: &TableName| states.get(table).is_some_and(|state| state.is_written() || state.has_open_write());
+        self.tasks.retain(|task| !matches!(task.work, Work::Derive(_) | Work::Export(_)) || is_made(task.table()));
+        for (table, original) in restored {
+            let renamed = self.tasks.iter().find(|task| task.table() == original).and_then(|task| match &task.work {
+                Work::Rename(to) => Some(to),
+                _ => None,
+            });
+            if let Some(Task { work: Work::Erase(erasure), subject, .. }) = self.covers(renamed.unwrap_or(original)) {
+                let erasure = Erasure { target: erasure.target.clone(), holding: Holding::Restored };
+                self.tasks.push(erase_task(table, erasure, vec![subject.table.clone()]));
+            }
+        }
     }
 
     /// Adds the tables that have left the project with a write open.
@@ -190,12 +249,20 @@ impl Plan {
         if let Work::Load(spec) = &self.covers(table)?.work { Some(spec) } else { None }
     }
 
-    /// The loads that are not done, largest first, and then their checks.
+    /// Renamings; then the loads that are not done, largest first; and then their checks.
     pub fn load_stage(&self, outcomes: &Outcomes, bytes: &BTreeMap<TableName, u64>) -> Stage {
-        let mut loads: Vec<_> = self.undone(outcomes).filter(|(_, task)| matches!(task.work, Work::Load(_))).collect();
+        let [mut renamings, mut loads, mut checks] = <[Vec<_>; 3]>::default();
+        for (position, task) in self.undone(outcomes) {
+            match &task.work {
+                Work::Rename(_) => renamings.push((position, task)),
+                Work::Load(_) | Work::Drop => loads.push((position, task)),
+                Work::Erase(erasure) if erasure.holding == Holding::Loaded => loads.push((position, task)),
+                Work::Check(_) | Work::Erase(_) => checks.push((position, task)),
+                _ => {}
+            }
+        }
         loads.sort_by_key(|(_, task)| std::cmp::Reverse(bytes.get(task.table())));
-        let checks = self.undone(outcomes).filter(|(_, task)| matches!(task.work, Work::Check(_)));
-        stage(self.concurrency.load, [loads, checks.collect()])
+        stage(self.concurrency.load, [renamings, loads, checks])
     }
 
     /// Rollups come first, so that retention takes no row that they have not counted.
@@ -255,13 +322,20 @@ impl Plan {
             (Work::Check(own), Work::Derive(derivation)) => {
                 !own.checks.is_empty() && derivation.roots.contains(&own.table)
             }
+            (Work::Rename(to), _) => to == task.table(),
+            (Work::Erase(_), Work::Derive(_)) if other.table() == task.table() => true,
             _ => other.subject.side_task.is_none() && task.inputs.contains(other.table()),
         })
     }
 
     /// Why a task cannot start, if one of its inputs in this run is not done.
     pub fn blocked(&self, task: &Task, outcomes: &Outcomes) -> Option<String> {
-        let undone = self.awaited(task).filter(|input| !input.is_done(outcomes));
+        let undone: Vec<_> = self.awaited(task).filter(|input| !input.is_done(outcomes)).collect();
+        let is_own = |first: &&&Task| matches!(first.subject.side_task, Some(SideTask::Renaming | SideTask::Erasure));
+        if let Some(first) = undone.iter().find(is_own) {
+            return Some(format!("the {} did not succeed", first.subject));
+        }
+        let undone = undone.into_iter();
         let (unchecked, missing): (Vec<_>, Vec<_>) = undone.partition(|input| matches!(input.work, Work::Check(_)));
         let [unchecked, mut missing] =
             [unchecked, missing].map(|tasks| tasks.into_iter().map(Task::table).collect::<Vec<_>>());

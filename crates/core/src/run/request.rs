@@ -7,6 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::payload::RunInput;
 use crate::command::command;
+use crate::erasure::reach::{self, Reach};
 use crate::failure::{Failure, Kind, Result};
 use crate::name::TableName;
 use crate::spec::derived::Body;
@@ -33,6 +34,7 @@ fn wrong(message: String) -> Failure {
 pub fn unverifiable(spec: &LoadSpec) -> Option<&'static str> {
     match (&spec.kind, spec.mode) {
         (SourceKind::Files(_), _) => Some("its files may be long gone"),
+        (SourceKind::Database, _) if spec.tenancy.is_some() => Some("it has tenants, which only a run reconciles"),
         (SourceKind::Database, Mode::Snapshot) => Some("a snapshot is of its own night"),
         (SourceKind::Database, Mode::Upsert | Mode::Append | Mode::Replace) => None,
     }
@@ -40,7 +42,7 @@ pub fn unverifiable(spec: &LoadSpec) -> Option<&'static str> {
 
 /// Why this request cannot name this table, if it cannot.
 fn objection(project: &Project, request: &RunInput, table: &TableName) -> Option<Failure> {
-    let load = project.loads.iter().find(|spec| spec.table == *table);
+    let load = project.load(table);
     let derived = project.derived(table);
     let is_rollup = derived.is_some_and(|spec| matches!(spec.body, Body::Rollup(_)));
     let run = command(format!("run --select {table}"));
@@ -89,13 +91,13 @@ impl RunInput {
 
     /// A plain run of the whole project.
     pub fn is_whole(&self) -> bool {
-        self.select.is_empty() && self.cadence.is_none() && self.backfill.is_none() && self.verify.is_none()
+        self.select.is_empty() && self.cadence.is_none() && self.kinds() == 0
     }
 
     /// The tables that it names. Nothing if it is for the whole project.
     pub fn named(&self, project: &Project) -> Result<Option<BTreeSet<TableName>>> {
         if self.kinds() > 1 {
-            let kinds = "`reload`, `backfill`, `verify`, `export`, `restore` and `prune`";
+            let kinds = "`reload`, `backfill`, `verify`, `export`, `restore`, `prune`, `drop`, `erase` and `purge`";
             return Err(wrong(format!("a run is at most one of {kinds}")));
         }
         if (self.only || self.upstream) && self.select.is_empty() {
@@ -104,15 +106,23 @@ impl RunInput {
         if self.upstream && self.kinds() > 0 {
             return Err(wrong("`upstream` applies to a plain run alone".into()));
         }
-        if self.prune {
-            return self.pruned(project).map(Some);
+        if self.prune || self.drop {
+            return self.dropped(project).map(Some);
+        }
+        if let Some(reach) = self.erasures(project)? {
+            return Ok(Some(reach.into_keys().collect()));
         }
         if (self.reload || self.export) && self.select.is_empty() {
             return Err(wrong("a reload or an export names its tables in `select`".into()));
         }
         let mut named = BTreeSet::new();
         for selector in &self.select {
-            named.extend(project.matching(selector)?);
+            let (mut found, is_read_only) = (project.matching(selector)?, self.restore.is_some() || self.export);
+            found.retain(|table| is_read_only || !project.is_paused(table));
+            if found.is_empty() {
+                return Err(wrong(format!("`{selector}` is paused")).remedy("Take `paused: true` out to run it"));
+            }
+            named.extend(found);
         }
         if self.restore.is_some() && named.len() != 1 {
             return Err(wrong("a restore names one table in `select`".into()));
@@ -127,16 +137,36 @@ impl RunInput {
 
     /// How many kinds of run it asks for, other than a plain one.
     pub fn kinds(&self) -> usize {
-        let kinds = [self.backfill.is_some(), self.verify.is_some(), self.restore.is_some()];
-        kinds.into_iter().chain([self.reload, self.export, self.prune]).filter(|is_asked| *is_asked).count()
+        let kinds = [
+            self.backfill.is_some(),
+            self.verify.is_some(),
+            self.restore.is_some(),
+            self.erase.is_some(),
+            self.purge.is_some(),
+        ];
+        kinds.into_iter().chain([self.reload, self.export, self.prune, self.drop]).filter(|is_asked| *is_asked).count()
     }
 
-    fn pruned(&self, project: &Project) -> Result<BTreeSet<TableName>> {
+    /// What an erasure or a purge takes out of which tables.
+    pub fn erasures(&self, project: &Project) -> Result<Option<Reach>> {
+        let reach = match (&self.erase, &self.purge) {
+            (Some(request), _) => reach::of_subject(project, request)?,
+            (None, Some(column)) => reach::of_column(project, column)?,
+            (None, None) => return Ok(None),
+        };
+        if !self.select.is_empty() || self.cadence.is_some() {
+            return Err(wrong("`erase` and `purge` find their tables themselves, and take no `select`".into()));
+        }
+        Ok(Some(reach))
+    }
+
+    fn dropped(&self, project: &Project) -> Result<BTreeSet<TableName>> {
         let tables: BTreeSet<TableName> =
             self.select.iter().map(|name| name.parse().map_err(wrong)).collect::<Result<_>>()?;
+        let done = if self.prune { "pruned" } else { "dropped" };
         match project.tables().find(|table| tables.contains(table)) {
-            Some(kept) => Err(wrong(format!("the project has {kept}, so it cannot be pruned"))),
-            None if tables.is_empty() => Err(wrong("a prune names its tables in `select`".into())),
+            Some(kept) => Err(wrong(format!("the project has {kept}, so it cannot be {done}"))),
+            None if tables.is_empty() => Err(wrong(format!("the tables to be {done} are named in `select`"))),
             None => Ok(tables),
         }
     }
@@ -189,7 +219,7 @@ impl RunInput {
             Some(id) => {
                 Err(wrong(format!("`{id}` is not a run id: use up to {MAX_RUN_ID_BYTES} letters, digits, - and _")))
             }
-            None if self.resume => Err(wrong("`resume` needs the id of the run in `run`".into())),
+            None if self.resume || self.wait => Err(wrong("`resume` and `wait` need the run in `run` or `id`".into())),
             None if self.scheduled && self.select.is_empty() && self.cadence.is_none() => Ok(run_id(at, "scheduled")),
             None if self.scheduled => {
                 Ok(run_id(at, &format!("scheduled-{}", &fingerprint(&(&self.select, &self.cadence))[..6])))

@@ -7,6 +7,8 @@ use super::payload::RunInput;
 use super::plan::{Task, Work};
 use super::request::unverifiable;
 use crate::derive::freshness::{Derivation, Exportation};
+use crate::erasure::reach::Reach;
+use crate::erasure::{Erasure, Holding};
 use crate::identity;
 use crate::name::TableName;
 use crate::retention::restore::Restore;
@@ -34,6 +36,39 @@ pub fn prune_task(table: &TableName) -> Task {
     task(table, None, Work::Prune, Vec::new(), "prune".into())
 }
 
+pub fn drop_task(table: &TableName) -> Task {
+    task(table, None, Work::Drop, Vec::new(), "drop".into())
+}
+
+pub fn rename_task(from: &TableName, to: &TableName) -> Task {
+    task(from, Some(SideTask::Renaming), Work::Rename(to.clone()), Vec::new(), format!("rename to {to}"))
+}
+
+pub fn erase_task(table: &TableName, erasure: Erasure, inputs: Vec<TableName>) -> Task {
+    let side_task = matches!(erasure.holding, Holding::Rollup(..) | Holding::Mart).then_some(SideTask::Erasure);
+    let fingerprint = fingerprint(&erasure);
+    task(table, side_task, Work::Erase(Box::new(erasure)), inputs, fingerprint)
+}
+
+/// Searches the tables in reach, and then builds and exports what is made from them, paused or not.
+pub fn erasure_tasks(project: &Project, reach: &Reach) -> Vec<Task> {
+    let loaded: BTreeSet<_> = reach.keys().filter(|table| project.load(table).is_some()).cloned().collect();
+    let search = |(table, erasure): (&TableName, &Erasure)| {
+        let inputs = project.with_inputs(&[table.clone()].into());
+        erase_task(table, erasure.clone(), (&inputs & &loaded).into_iter().filter(|input| input != table).collect())
+    };
+    let mut all: Vec<_> = reach.iter().map(search).collect();
+    all.sort_by_key(|task| task.subject.side_task);
+    if !reach.values().any(Erasure::is_dry_run) {
+        let (dependents, unpaused) =
+            (project.with_dependents(&loaded), Project { labels: BTreeMap::new(), ..project.clone() });
+        let is_made_of_them =
+            |task: &Task| matches!(task.work, Work::Derive(_) | Work::Export(_)) && dependents.contains(task.table());
+        all.extend(tasks(&unpaused, &RunInput::default(), None).into_iter().filter(is_made_of_them));
+    }
+    all
+}
+
 fn check_task(checks: &SourceChecks, covered: &BTreeMap<&TableName, String>) -> Task {
     let inputs: Vec<_> = checks.inputs.iter().filter_map(|input| covered.get(input)).collect();
     let settings = identity::of_derive_task(&identity::of_source_checks(checks), &inputs);
@@ -43,9 +78,12 @@ fn check_task(checks: &SourceChecks, covered: &BTreeMap<&TableName, String>) -> 
 pub fn tasks(project: &Project, request: &RunInput, named: Option<&BTreeSet<TableName>>) -> Vec<Task> {
     let is_named = |table: &TableName| named.is_some_and(|named| named.contains(table));
     let chosen = named.map(|named| if request.upstream { project.with_inputs(named) } else { named.clone() });
-    let is_chosen = |table: &TableName| chosen.as_ref().is_none_or(|chosen| chosen.contains(table));
+    let is_among = |tables: &Option<BTreeSet<_>>, table: &TableName| {
+        tables.as_ref().is_none_or(|tables| tables.contains(table)) && !project.is_paused(table)
+    };
+    let is_chosen = |table: &TableName| is_among(&chosen, table);
     let reach = named.map(|named| request.reach(project, named));
-    let is_in_reach = |table: &TableName| reach.as_ref().is_none_or(|reach| reach.contains(table));
+    let is_in_reach = |table: &TableName| is_among(&reach, table);
     let (is_backfill, is_plain) = (request.backfill.is_some(), request.kinds() == 0);
     let (mut tasks, mut covered, mut views) = (Vec::new(), BTreeMap::new(), BTreeMap::new());
     for spec in project.loads.iter().filter(|spec| is_chosen(&spec.table)) {
@@ -96,8 +134,10 @@ pub fn tasks(project: &Project, request: &RunInput, named: Option<&BTreeSet<Tabl
         }
     }
     // A table that failed its checks in an earlier run has to hold back this run's marts too.
-    let is_due =
-        |own: &&SourceChecks| covered.contains_key(&own.table) || (read.contains(&own.table) && !own.checks.is_empty());
+    let is_due = |own: &&SourceChecks| {
+        let is_read = read.contains(&own.table) && !project.is_paused(&own.table);
+        covered.contains_key(&own.table) || (is_read && !own.checks.is_empty())
+    };
     tasks.splice(
         after_loads..after_loads,
         project.source_checks.iter().filter(is_due).map(|own| check_task(own, &covered)),

@@ -63,6 +63,8 @@ pub struct Closing<'a> {
     pub read_digest: Option<ReadDigest>,
     /// The batch whose checksums hold if this one has committed.
     pub agreed: Option<BatchId>,
+    /// The same for its tenants' positions.
+    pub positions: Option<BatchId>,
     /// What its reading and this invocation used.
     pub usage: Usage,
     pub plan: &'a Plan,
@@ -308,7 +310,7 @@ impl Records {
         if is_changed || closing.survey.is_some_and(|survey| survey.digest_check.is_some()) {
             table.read_digest = closing.read_digest.clone();
         }
-        table.reconciliation.agreed = closing.agreed;
+        (table.reconciliation.agreed, table.positions) = (closing.agreed, closing.positions);
         table.reconciliation.has_ignored &= !closing.survey.is_some_and(Survey::reads_all);
         table.reconciliation.has_ignored |= counts.ignored > 0;
         let upkeep = &mut table.upkeep;

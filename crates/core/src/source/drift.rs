@@ -44,6 +44,9 @@ pub struct Drift {
     /// For a reload, the columns whose stored values are put under their new policy.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub resanitised: Vec<Ident>,
+    /// It refills for nothing but new columns, so a tenant that lacks them owes nothing.
+    #[serde(skip)]
+    pub only_adds_columns: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -77,6 +80,8 @@ impl Drift {
             |name: &Ident| effects.iter().any(|effect| matches!(effect, Effect::Sanitise(column, _) if column == name));
         let narrowed: Vec<_> = narrowed(before, &drift.loaded, is_resanitised).filter(|_| is_reload).collect();
         effects.extend(narrowed);
+        let is_new = |effect: &Effect| matches!(effect, Effect::Refill(column) if before.column(column).is_none());
+        drift.only_adds_columns = spec.tenancy.is_some() && !drift.refills && effects.iter().all(is_new);
         for effect in effects {
             match effect {
                 Effect::ReadAgain => drift.refills = true,
@@ -131,7 +136,7 @@ impl Drift {
         let held = before.coverage.clone().filter(|held| held.fits(shape));
         self.loaded.coverage = held.zip(wanted).map(|(held, wanted)| held.with(&wanted));
         if self.loaded.coverage != before.coverage {
-            self.refills = true;
+            (self.refills, self.only_adds_columns) = (true, false);
             self.loaded.owed = occasion.purpose.is_partial().then(|| self.refilled.clone());
         }
     }
@@ -180,6 +185,7 @@ impl Drift {
             is_made_again: false,
             has_moved: false,
             resanitised: Vec::new(),
+            only_adds_columns: false,
         }
     }
 

@@ -22,5 +22,6 @@ pub mod shape;
 pub mod slice;
 pub mod store;
 pub mod table;
+pub mod union;
 mod unread;
 pub mod writers;

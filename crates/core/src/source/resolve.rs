@@ -67,7 +67,9 @@ impl Shape {
             layout,
             covered: None,
             unreviewed,
+            subjects: spec.subjects.values().flatten().cloned().collect(),
         };
+        shape.check_subjects()?;
         shape.check(spec, source)?;
         shape.latest_by_column(spec)?;
         shape.columns.extend(added);
@@ -89,6 +91,17 @@ impl Shape {
                 .remedy("Give it such a type in `columns:`, since as text 9 would come after 10"));
         }
         Ok(Some(&self.columns[at]))
+    }
+
+    fn check_subjects(&self) -> Result<()> {
+        for name in &self.subjects {
+            let Column { policy, column_type, .. } = &self.columns[find(&self.columns, "`subject`", name.as_str())?];
+            if !matches!(policy, Policy::Keep | Policy::Hash) || !(column_type.is_text() || column_type.is_integer()) {
+                return Err(wrong(format!("`subject` names `{name}`, by which no row could be found again"))
+                    .remedy("Name a column of text or of whole numbers that is `keep` or `hash`"));
+            }
+        }
+        Ok(())
     }
 
     fn check(&self, spec: &LoadSpec, source: &SourceTable) -> Result<()> {

@@ -77,6 +77,10 @@ impl ReadSettings {
             columns: _,
             deletes: _,
             history: _,
+            // Each tenant's position says what it is owed.
+            tenancy: _,
+            // The digest of the load has the table compared anew.
+            subjects: _,
             // The commit that adds the column fills it.
             loaded_at: _,
             // Compared with the table's coverage.

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::scope::Covered;
 use super::table::Column;
 use crate::name::Ident;
+use crate::spec::columns::Policy;
 use crate::spec::layout::Layout;
 use crate::spec::load::Relation;
 use crate::types::ColumnType;
@@ -26,6 +27,9 @@ pub struct Shape {
     /// The fields of files that stay behind until the user has listed them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unreviewed: Vec<String>,
+    /// The columns that say whose a row is. No message shows their values, as `erase` could not reach it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub subjects: Vec<Ident>,
 }
 
 impl Shape {
@@ -45,17 +49,29 @@ impl Shape {
         self.at(&self.key).map(|column| (column.name.clone(), column.column_type)).collect()
     }
 
+    pub fn may_show(&self, column: &Column) -> bool {
+        column.policy == Policy::Keep && !self.subjects.contains(&column.name)
+    }
+
     /// The same table narrowed to what finding deleted rows needs.
     pub fn keys_only(&self) -> Self {
-        let kept: Vec<_> =
-            (0..self.columns.len()).filter(|at| self.key.contains(at) || self.order.contains(at)).collect();
+        self.keys_with(&[])
+    }
+
+    pub fn keys_with(&self, others: &[Ident]) -> Self {
+        let is_kept =
+            |at: usize| self.key.contains(&at) || self.order.contains(&at) || others.contains(&self.columns[at].name);
+        Self { cursor: Vec::new(), layout: Layout::default(), ..self.narrowed(is_kept) }
+    }
+
+    pub fn narrowed(&self, is_kept: impl Fn(usize) -> bool) -> Self {
+        let kept: Vec<_> = (0..self.columns.len()).filter(|&at| is_kept(at)).collect();
         let moved = |positions: &[usize]| positions.iter().filter_map(|at| kept.binary_search(at).ok()).collect();
         Self {
             columns: self.at(&kept).cloned().collect(),
             key: moved(&self.key),
             order: moved(&self.order),
-            cursor: Vec::new(),
-            layout: Layout::default(),
+            cursor: moved(&self.cursor),
             ..self.clone()
         }
     }

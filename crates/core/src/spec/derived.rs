@@ -66,6 +66,15 @@ impl Body {
         }
     }
 
+    /// Whether it may hold rows that its inputs have lost.
+    pub fn keeps_rows(&self) -> bool {
+        match self {
+            Self::Incremental(incremental) => incremental.keeps_rows,
+            Self::History(_) => true,
+            Self::View(_) | Self::Table(_) | Self::Rollup(_) | Self::Lookup(_) => false,
+        }
+    }
+
     /// Whether a build goes on from the rows that the last one left.
     pub fn accumulates(&self) -> bool {
         matches!(self, Self::Incremental(_) | Self::History(_))

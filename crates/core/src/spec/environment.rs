@@ -36,6 +36,8 @@ pub struct Vpc {
 pub struct Alerts {
     pub email: Option<String>,
     pub slack_secret: Option<String>,
+    /// Holds the URL that hears of the end of every run.
+    pub webhook_secret: Option<String>,
     /// The time of day by which a run has to have succeeded.
     pub deadline: Option<String>,
 }

@@ -61,6 +61,36 @@ pub struct LoadSpec {
     /// For `mode: history`, which is an upsert that marks deletes and keeps the rows that it replaces.
     #[serde(default)]
     pub history: Option<Versioning>,
+    /// If `from` has a glob of schemas.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tenancy: Option<Tenancy>,
+    #[serde(default, skip_serializing_if = "Subjects::is_empty")]
+    pub subjects: Subjects,
+}
+
+/// By kind of subject, the columns that say whose a row is.
+pub type Subjects = BTreeMap<String, Vec<Ident>>;
+
+/// How one table is made of a table in each of many schemas.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tenancy {
+    /// It holds the schema's name.
+    pub column: Ident,
+    pub missing: MissingSchema,
+}
+
+impl Tenancy {
+    /// What that column is read `from`.
+    pub const SOURCE_COLUMN: &'static str = "(schema)";
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum MissingSchema {
+    #[default]
+    Fail,
+    Keep,
+    Remove,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

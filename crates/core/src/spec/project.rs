@@ -10,7 +10,7 @@ use super::checks::SourceChecks;
 use super::derived::DerivedSpec;
 use super::environment::Environment;
 use super::lake::LakeSpec;
-use super::load::LoadSpec;
+use super::load::{LoadSpec, Subjects};
 use super::source::SourceSpec;
 use crate::cost::Prices;
 use crate::name::{Ident, TableName};
@@ -37,11 +37,16 @@ pub struct Project {
     pub labels: BTreeMap<TableName, Labels>,
 }
 
-/// What a table can be selected by, beside its name.
+/// What decides which runs a table is in, and has no bearing on its rows.
 #[derive(Debug, Clone, Default)]
 pub struct Labels {
     pub file: String,
     pub tags: Vec<String>,
+    pub is_paused: bool,
+    /// The names that `renamed_from` may mean: with the source's `prefix`, and without.
+    pub former_names: Vec<TableName>,
+    /// For a mart that keeps rows of its own, if it states `subject`.
+    pub subjects: Option<Subjects>,
 }
 
 impl Project {
@@ -51,6 +56,14 @@ impl Project {
 
     pub fn derived(&self, table: &TableName) -> Option<&DerivedSpec> {
         self.derived.iter().find(|spec| spec.table == *table)
+    }
+
+    pub fn load(&self, table: &TableName) -> Option<&LoadSpec> {
+        self.loads.iter().find(|spec| spec.table == *table)
+    }
+
+    pub fn is_paused(&self, table: &TableName) -> bool {
+        self.labels.get(table).is_some_and(|labels| labels.is_paused)
     }
 
     pub fn tables(&self) -> impl Iterator<Item = &TableName> {

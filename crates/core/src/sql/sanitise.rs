@@ -11,8 +11,8 @@ use crate::spec::columns::{Policy, REDACTED};
 use crate::types::ColumnType;
 
 /// What a function fetches at once.
-const PAGE_BYTES: u64 = 4 << 20;
-const BYTES_BESIDE_VALUE: u64 = 100;
+pub(crate) const PAGE_BYTES: u64 = 4 << 20;
+pub(crate) const BYTES_BESIDE_VALUE: u64 = 100;
 /// Each takes a statement, whose id the workflow has to carry.
 pub const MAX_PAGES: u64 = 2000;
 

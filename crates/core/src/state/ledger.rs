@@ -5,6 +5,8 @@
 //! NULL column if its commit id or a higher token is there. Each target has a ledger of its own,
 //! since a shared one would make loads wait for each other.
 
+use jiff::SignedDuration;
+
 use crate::failure::Result;
 use crate::name::{Ident, TableName, listed, literal};
 use crate::sql::{Row, parsed, text};
@@ -54,6 +56,30 @@ pub(crate) fn claim(target: &TableName, owner: &Owner, token: u64, operation: &s
 /// After this, a table of that name is nobody's.
 pub(crate) fn disclaim(target: &TableName) -> String {
     format!("DELETE FROM {} WHERE {}", table_for(target).sql(), is_claim())
+}
+
+/// Gives a renamed table its past, and its owner.
+pub(crate) fn hand_over(from: &TableName, to: &TableName) -> Vec<String> {
+    let (old, new) = (table_for(from).sql(), table_for(to).sql());
+    vec![format!("DELETE FROM {new}"), format!("INSERT INTO {new} SELECT * FROM {old}"), disclaim(from)]
+}
+
+/// How often a ledger loses its old rows.
+pub const TRIMMED_EVERY: SignedDuration = SignedDuration::from_hours(30 * 24);
+/// Longer than DynamoDB's backups go back, so that a restored state still finds its last load.
+const KEPT_DAYS: u32 = 90;
+
+/// The days count from the table's last change, as an open write may wait for any time to be settled.
+pub fn trim(target: &TableName) -> Vec<String> {
+    let ledger = table_for(target).sql();
+    let last = format!("SELECT MAX(committed_at) FROM {ledger} WHERE operation IN ('{LOAD}', 'publish')");
+    vec![
+        format!("LOCK {ledger}"),
+        format!(
+            "DELETE FROM {ledger} WHERE NOT {} AND committed_at < DATEADD(day, -{KEPT_DAYS}, ({last}))",
+            is_claim()
+        ),
+    ]
 }
 
 const COLUMNS: &str = "format_version, commit_id, lock_token, run_id, operation, committed_at";

@@ -34,6 +34,9 @@ pub struct ReadDigest {
     /// Some of the rows were passed over for the table's own, and are new to it once those are archived.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_ignored: bool,
+    /// For a table of tenants, a digest of their scopes, which takes the place of `scope`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tenant_scopes: Option<String>,
 }
 
 /// Which digest a batch expects, and what it leaves for the next.
@@ -41,6 +44,8 @@ pub struct ReadDigest {
 pub struct DigestCheck {
     pub expected: Option<ReadDigest>,
     pub next_scope: Scope,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub next_tenant_scopes: Option<String>,
     /// Whether deleted rows matter, and so all keys are part of the digest.
     #[serde(rename = "to_keys")]
     pub covers_keys: bool,

@@ -13,7 +13,7 @@ use super::reconciliation::Reconciliation;
 use super::standing::{LastLoad, Restored, Standing};
 use super::upkeep::{OpenUpkeep, Upkeep};
 use crate::cursor::Watermark;
-use crate::ids::PassId;
+use crate::ids::{BatchId, PassId};
 use crate::name::{Ident, TableName};
 use crate::source::loaded::{Loaded, LoadedColumn};
 use crate::source::writers::PendingWatermark;
@@ -140,6 +140,27 @@ pub struct TableState {
     /// For a source table, covers the checks that it last passed and the rows that they saw.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub checked: Option<String>,
+    /// When the last run that brought it up to date was planned.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub succeeded: Option<Timestamp>,
+    /// When its ledger last lost its old rows, or else when it was first written.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trimmed: Option<Timestamp>,
+    /// For a table of tenants, the batch that left their positions.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub positions: Option<BatchId>,
+    /// For a table that `restore` made, whose rows it has.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restored_from: Option<TableName>,
+    /// An erasure may have changed rows since the version last rose.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_being_erased: bool,
+    /// A renaming has begun, and nothing else may write until it has ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub becoming: Option<TableName>,
+    /// When it was renamed or dropped. A run that was planned before must not make it again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub left: Option<Timestamp>,
 }
 
 impl TableState {
@@ -186,6 +207,12 @@ impl TableState {
         wanted.columns.iter().filter(is_unmet).map(|column| column.name.clone()).collect()
     }
 
+    /// For a table that is gone. What fences its earlier holders stays.
+    pub fn forget(&mut self) {
+        let Self { token, lock, closed, version, rewrites, .. } = std::mem::take(self);
+        *self = Self { token, lock, closed, version: version + 1, rewrites: rewrites + 1, ..Self::default() };
+    }
+
     /// Whether Nightshift has made the table.
     pub fn is_written(&self) -> bool {
         self.loaded.is_some() || self.built.is_some()
@@ -221,8 +248,13 @@ impl TableState {
 impl TableState {
     /// Someone has changed the table, so that nothing may pass it over or follow from its journals.
     pub fn note_outside_change(&mut self) {
-        (self.version, self.rewrites) = (self.version + 1, self.rewrites + 1);
-        (self.read_digest, self.reconciliation.agreed) = (None, None);
+        self.reconciliation.agreed = None;
+        self.note_erasure();
+    }
+
+    /// The source's checksums still hold, as the rows that went are those that a read passes over.
+    pub fn note_erasure(&mut self) {
+        (self.version, self.rewrites, self.read_digest) = (self.version + 1, self.rewrites + 1, None);
         self.journals.clear();
         if let Some(built) = &mut self.built {
             built.stamp = None;

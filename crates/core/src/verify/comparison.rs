@@ -102,10 +102,10 @@ impl Comparison<'_> {
             let difference = Difference::ALL.into_iter().find(|difference| difference.name() == text(row, 0))?;
             let value =
                 |value: &Option<String>| value.as_deref().map(|value| crate::failure::shorten(value, 200)).into();
-            Some(NamedRow {
-                difference,
-                key: self.naming().map(Ident::to_string).zip(row.iter().skip(1).map(value)).collect(),
-            })
+            let shown = |(name, value): (&Ident, _)| {
+                (name.to_string(), if self.shape.subjects.contains(name) { "(a subject)".into() } else { value })
+            };
+            Some(NamedRow { difference, key: self.naming().zip(row.iter().skip(1).map(value)).map(shown).collect() })
         };
         let findings = Findings {
             missing,

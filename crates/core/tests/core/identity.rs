@@ -98,7 +98,7 @@ fn ledgers_journals_origins_and_stamps_are_found_again() {
                 }
             }
             Work::Export(export) => check("export", export.is_up_to_date(state)),
-            Work::Upkeep | Work::Crawl(_) | Work::Restore(_) | Work::Settle | Work::Check(_) | Work::Prune => {}
+            _ => {}
         }
     }
     assert_eq!(

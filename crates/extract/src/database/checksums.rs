@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use nightshift_core::failure::Result;
 use nightshift_core::name::{Ident, listed};
 use nightshift_core::reconcile::agreement::{Checksum, Checksums};
-use nightshift_core::reconcile::ranges::{KeyRanges, RANGES};
+use nightshift_core::reconcile::ranges::{KeyRanges, RANGES, folded};
 use nightshift_core::reconcile::{Checksumming, Depth};
 use nightshift_core::source::shape::Shape;
 use nightshift_core::source::table::Column;
@@ -53,6 +53,7 @@ impl ChecksumSql {
         };
         // A cursor may be NULL. Without a key the range stands in for its hash, so that one total tells of all counts.
         let range = if key.is_empty() { format!("COALESCE({range}, 0)") } else { range };
+        let range = folded(range, checksumming.fold);
         let key_hash = if key.is_empty() { range.clone() } else { key_hash() };
         let marked = dialect.with_write_mark(&key_hash).filter(|_| checksumming.has_write_marks);
         let version = marked.unwrap_or_else(|| dialect.value_hash(&all, salt_for(&all)));
@@ -89,11 +90,11 @@ pub fn range(text: Option<&[u8]>) -> Result<u32> {
     u32::try_from(wrapped(text)?).map_err(|_| unreadable())
 }
 
-/// Takes the added fields off a row, and adds them to its range.
-pub fn take(row: &mut Row, checksums: &mut Checksums) -> Result<()> {
+/// Takes the added fields off a row, and adds them to its range, which counts from `first_range`.
+pub fn take(row: &mut Row, first_range: u32, checksums: &mut Checksums) -> Result<()> {
     let at = row.fields.len().checked_sub(ADDED_FIELDS).ok_or_else(unreadable)?;
     let checksum = Checksum { rows: 1, keys: wrapped(row.get(at + 1))?, versions: wrapped(row.get(at + 2))? };
-    checksums.add(range(row.get(at))?, checksum);
+    checksums.add(range(row.get(at))?.saturating_add(first_range), checksum);
     row.fields.truncate(at);
     Ok(())
 }

@@ -4,11 +4,14 @@ pub mod address;
 pub mod checksums;
 pub mod dialect;
 pub mod hashing;
+mod projection;
 pub mod read;
 mod read_digest;
 pub mod record;
+pub mod request;
 pub mod retyped;
 pub mod stream;
+pub mod tenants;
 pub mod time_limit;
 pub mod tls;
 pub mod verify;
@@ -40,6 +43,11 @@ pub trait Database: Send {
     fn dialect(&self) -> &'static dyn Dialect;
 
     fn is_encrypted(&self) -> bool;
+
+    /// Whether a schema is another database, which the same connection can read.
+    fn lists_other_databases(&self) -> bool {
+        false
+    }
 
     /// Prepares for the queries about a table's rows, and may change the dialect.
     async fn prepare_for(&mut self, spec: &LoadSpec, shape: &Shape) -> Result<()>;
@@ -209,7 +217,11 @@ pub async fn sizes(database: &mut dyn Database, relations: &[Relation]) -> Resul
     }
     let names: Vec<_> = relations.iter().map(|relation| relation.name.as_str()).collect();
     let tables = database.list(Some(&names)).await?;
-    Ok(relations.iter().map(|relation| find(&tables, relation).map_or(0, |table| table.bytes)).collect())
+    let bytes = |relation| match find(&tables, relation) {
+        Some(table) => table.bytes,
+        None => tenants::matching(&tables, relation).iter().map(|table| table.bytes).sum(),
+    };
+    Ok(relations.iter().map(bytes).collect())
 }
 
 fn find<'a>(tables: &'a [Listed], relation: &Relation) -> Option<&'a Listed> {

@@ -6,128 +6,54 @@ use std::time::Instant;
 use nightshift_core::csv;
 use nightshift_core::failure::{Failure, Kind, Result};
 use nightshift_core::name::listed;
-use nightshift_core::reconcile::Checksumming;
-use nightshift_core::source::scope::Scope;
+use nightshift_core::reconcile::agreement::Checksums;
 use nightshift_core::source::shape::Shape;
-use nightshift_core::source::slice::{Part, Slice};
-use nightshift_core::spec::load::LoadSpec;
-use nightshift_core::state::read_digest::DigestCheck;
 use tokio::sync::mpsc;
 
-use super::checksums::{self, ADDED_FIELDS, ChecksumSql};
-use super::dialect::{Dialect, misfit};
+use super::checksums;
+use super::projection::Projection;
 use super::read_digest::ReadDigester;
 use super::record::unreadable;
-use super::verify::{Verifier, VerifyRead};
+use super::request::ReadRequest;
+use super::verify::Verifier;
 use crate::chunk::Chunk;
 use crate::encode::Encoder;
-use crate::piece::{Pause, cut_short};
+use crate::erasure::Filter;
+use crate::piece::cut_short;
 use crate::row::{Row, Rows};
-
-pub struct ReadRequest {
-    pub spec: LoadSpec,
-    pub shape: Shape,
-    pub scope: Scope,
-    pub slice: Slice,
-    /// The `last_key` of the last chunk that was kept.
-    pub resume_after: Option<Vec<String>>,
-    pub hash_key: Option<Vec<u8>>,
-    pub pause: Option<Pause>,
-
-    pub verify_read: Option<VerifyRead>,
-    pub digest_check: Option<DigestCheck>,
-    pub checksumming: Option<Checksumming>,
-    pub salt: Option<String>,
-}
-
-impl ReadRequest {
-    /// For every row of a table, in one go.
-    pub fn whole(spec: &LoadSpec, shape: Shape) -> Self {
-        Self {
-            spec: spec.clone(),
-            shape,
-            scope: Scope::Whole,
-            slice: Slice { part: Part::Rows, from: None, until: None },
-            resume_after: None,
-            hash_key: None,
-            pause: None,
-
-            verify_read: None,
-            digest_check: None,
-            checksumming: None,
-            salt: None,
-        }
-    }
-
-    /// How many values each row comes with.
-    pub(crate) fn fields(&self) -> usize {
-        self.shape.columns.len() + if self.checksumming.is_some() { ADDED_FIELDS } else { 0 }
-    }
-
-    fn is_ordered(&self) -> bool {
-        !self.shape.order.is_empty() && (self.pause.is_some() || self.resume_after.is_some())
-    }
-
-    /// Takes the read's locks, and stays valid when a migration changes the type of a column that is hashed.
-    pub(crate) fn select_for_locks(&self, dialect: &dyn Dialect) -> Result<String> {
-        Ok(format!("{} LIMIT 0", self.select(dialect, None)?))
-    }
-
-    pub(super) fn select(&self, dialect: &dyn Dialect, checksumming: Option<&Checksumming>) -> Result<String> {
-        let Self { spec, shape, slice, .. } = self;
-        let order: Vec<_> = shape.at(&shape.order).collect();
-        let names: Vec<_> = order.iter().map(|column| dialect.column(column)).collect();
-
-        let mut conditions = dialect.conditions(spec, shape, &self.scope);
-        conditions.extend(self.verify_read.as_ref().and_then(|verify_read| verify_read.condition(shape, dialect)));
-        // A checkpoint lies inside the slice. Left with one lower bound, the index scan starts there.
-        let from = slice.from.as_ref().filter(|_| self.resume_after.is_none());
-        conditions.extend(dialect.between(shape, from, slice.until.as_ref())?);
-        if let Some(key) = &self.resume_after {
-            if order.is_empty() || key.len() != order.len() {
-                return Err(misfit());
-            }
-            let values: Vec<_> = order.iter().zip(key).map(|(column, value)| dialect.value(column, value)).collect();
-            conditions.push(dialect.at_or_after(&order, &values));
-        }
-        // Expressions get names of their own, or ORDER BY could take one for a column.
-        let output = |column| match dialect.output(column) {
-            name if name == dialect.column(column) => name,
-            expression => format!("{expression} AS _nightshift_value"),
-        };
-        let mut outputs: Vec<_> = shape.columns.iter().map(output).collect();
-        if let Some(checksumming) = checksumming {
-            let sql = ChecksumSql::new(dialect, shape, checksumming, self.salt.as_deref());
-            outputs.extend(sql.fields().map(|field| format!("{field} AS _nightshift_checksum")));
-            conditions.extend(checksumming.ranges_of(slice.part).map(|ranges| sql.is_in(ranges)));
-        }
-        let outputs = listed(outputs);
-        let sorting = if self.is_ordered() { format!(" ORDER BY {}", listed(&names)) } else { String::new() };
-        Ok(format!("SELECT {outputs} {}{sorting}", dialect.rows(&shape.relation, &conditions)))
-    }
-}
 
 pub struct Reader<'a> {
     request: &'a ReadRequest,
     encoder: Encoder<'a>,
     verifier: Option<Verifier<'a>>,
     digester: Option<ReadDigester<'a>>,
+    erased: Filter,
+    projection: Option<Projection>,
     header: Vec<u8>,
+    has_sent: bool,
     chunk: Chunk,
     chunks: mpsc::Sender<Chunk>,
 }
 
 impl<'a> Reader<'a> {
-    pub(super) fn new(request: &'a ReadRequest, chunks: mpsc::Sender<Chunk>) -> Result<Self> {
-        let mut encoder = Encoder::new(&request.shape, request.spec.bad_values, request.hash_key.as_deref())?;
-        let header = csv::header(request.shape.names());
-        let verifier =
-            request.verify_read.as_ref().map(|verify_read| Verifier::new(verify_read, &request.shape, &mut encoder));
+    /// `staged` has the columns of the chunks.
+    pub(super) fn new(request: &'a ReadRequest, staged: &'a Shape, chunks: mpsc::Sender<Chunk>) -> Result<Self> {
+        let mut encoder = Encoder::new(staged, request.spec.bad_values, request.hash_key.as_deref())?;
+        let (header, tenant) =
+            (csv::header(staged.names()), request.tenant.as_ref().map(|tenant| tenant.name.as_str()));
+        let erased = request.erased.filter(&request.shape.columns, tenant);
+        let projection = request.staged_as.is_some().then(|| Projection::new(&request.shape, staged, tenant));
+        let verifier = request.verify_read.as_ref().map(|verify_read| Verifier::new(verify_read, staged, &mut encoder));
         let digester = request
             .digest_check
             .as_ref()
-            .map(|digest_check| ReadDigester::new(digest_check, &request.shape, request.slice.part));
-        Ok(Self { request, encoder, verifier, digester, chunk: Chunk::new(&header, 0), header, chunks })
+            .map(|digest_check| ReadDigester::new(digest_check, &request.shape, request.slice.part, tenant));
+        let chunk = Chunk::new(&header, 0);
+        Ok(Self { request, encoder, verifier, digester, erased, projection, chunk, header, has_sent: false, chunks })
+    }
+
+    pub(super) fn has_sent(&self) -> bool {
+        self.has_sent
     }
 
     pub fn request(&self) -> &'a ReadRequest {
@@ -145,26 +71,38 @@ impl<'a> Reader<'a> {
         let mut alarm = pin!(tokio::time::sleep_until(deadline.unwrap_or_else(Instant::now).into()));
         let mut already_read = request.resume_after.as_deref();
         let mut can_pause = false;
-        let (mut row, fields) = (Row::default(), request.fields());
+        // A read pauses at the last row that it kept, so that no checkpoint holds an erased key.
+        let (mut row, mut next, mut of_erased) = (Row::default(), Row::default(), Checksums::default());
+        let (fields, first_range) =
+            (request.fields(), request.tenant.as_ref().map_or(0, |own| Checksums::start_of(own.place)));
         let done = loop {
             let found = tokio::select! {
                 biased;
-                found = rows.next(&mut row) => found?,
+                found = rows.next(&mut next) => found?,
                 () = &mut alarm, if deadline.is_some() => break false,
             };
             if !found {
                 break true;
             }
-            if row.fields.len() != fields {
+            if next.fields.len() != fields {
                 return Err(unreadable());
             }
             // Only one row is passed over, so a key that is not unique shows as a duplicate, not a loss.
-            if already_read.take().is_some_and(|key| self.key_of(&row).is_ok_and(|found| found == key)) {
+            if already_read.take().is_some_and(|key| self.key_of(&next).is_ok_and(|found| found == key)) {
                 continue;
             }
+            let is_erased = self.erased.leaves_out(&next);
             if request.checksumming.is_some() {
-                checksums::take(&mut row, &mut self.chunk.tally.checksums)?;
+                let sums = if is_erased { &mut of_erased } else { &mut self.chunk.tally.checksums };
+                checksums::take(&mut next, first_range, sums)?;
             }
+            if is_erased {
+                continue;
+            }
+            if !of_erased.is_empty() {
+                self.chunk.tally.checksums.add_all(&std::mem::take(&mut of_erased));
+            }
+            std::mem::swap(&mut row, &mut next);
             self.take(&row)?;
             if !can_pause && request.is_ordered() {
                 can_pause = true;
@@ -175,7 +113,7 @@ impl<'a> Reader<'a> {
                 }
             }
             if self.chunk.is_full(request.spec.chunk_rows) {
-                self.close_chunk(&row).await?;
+                self.close_chunk(&row, false).await?;
             }
             if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
                 break false;
@@ -184,28 +122,42 @@ impl<'a> Reader<'a> {
         if !done && !can_pause {
             return Err(self.out_of_time());
         }
-        // `verify` may have let no row through, yet its sums and its place have to be kept.
-        if self.chunk.rows_read() > 0 || (self.verifier.is_some() && !row.fields.is_empty()) {
-            self.close_chunk(&row).await?;
+        if done {
+            self.chunk.tally.checksums.add_all(&of_erased);
+        }
+        // A chunk may have no row, and yet have sums or a place to keep.
+        let has_place = (self.verifier.is_some() || (done && request.tenant.is_some())) && !row.fields.is_empty();
+        if self.chunk.rows_read() > 0 || has_place || !self.chunk.tally.checksums.is_empty() {
+            self.close_chunk(&row, done).await?;
         }
         Ok(done)
     }
 
     fn take(&mut self, row: &Row) -> Result<()> {
+        let staged = self.projection.as_mut().map_or(row, |projection| projection.of(row));
         if let Some(verifier) = &mut self.verifier {
-            return verifier.take(&mut self.encoder, row, &mut self.chunk);
+            return verifier.take(&mut self.encoder, staged, &mut self.chunk);
         }
         let start = self.chunk.csv.len();
-        self.encoder.encode(row, &mut self.chunk)?;
+        self.encoder.encode(staged, &mut self.chunk)?;
         if let Some(digester) = &self.digester {
             digester.add(row, &self.chunk.csv[start..], &mut self.chunk.tally.digests);
         }
         Ok(())
     }
 
-    async fn close_chunk(&mut self, last_row: &Row) -> Result<()> {
-        let mut chunk = self.chunk.take(&self.header);
-        chunk.last_key = self.request.is_ordered().then(|| self.key_of(last_row)).transpose()?;
+    async fn close_chunk(&mut self, last_row: &Row, is_last: bool) -> Result<()> {
+        let (request, mut chunk) = (self.request, self.chunk.take(&self.header));
+        let key = match last_row.fields.is_empty() {
+            true => request.resume_after.clone(),
+            false => request.is_ordered().then(|| self.key_of(last_row)).transpose()?,
+        };
+        chunk.last_key = match &request.tenant {
+            None => key,
+            Some(tenant) if is_last => Some(vec![(tenant.piece + 1).to_string()]),
+            Some(tenant) => key.map(|key| [vec![tenant.piece.to_string()], key].concat()),
+        };
+        self.has_sent = true;
         self.chunks.send(chunk).await.map_err(|_| cut_short())
     }
 

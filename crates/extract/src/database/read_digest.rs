@@ -22,12 +22,14 @@ pub struct ReadDigester<'a> {
     digest_check: &'a DigestCheck,
     shape: &'a Shape,
     part: Part,
+    /// Tells a tenant's keys from the same ones of another.
+    key_seed: u64,
     /// Nothing if the next batch reads every row.
     starts: Option<Vec<(usize, Start)>>,
 }
 
 impl<'a> ReadDigester<'a> {
-    pub fn new(digest_check: &'a DigestCheck, shape: &'a Shape, part: Part) -> Self {
+    pub fn new(digest_check: &'a DigestCheck, shape: &'a Shape, part: Part, tenant: Option<&str>) -> Self {
         let start = |from: Option<CursorValue>| match from {
             None => Start::Anywhere,
             Some(CursorValue::Integer(id)) => Start::Id(id),
@@ -40,7 +42,7 @@ impl<'a> ReadDigester<'a> {
             }
             Scope::Whole | Scope::Except(_) => None,
         };
-        Self { digest_check, shape, part, starts }
+        Self { digest_check, shape, part, key_seed: tenant.map_or(0, |name| of_line(name.as_bytes())), starts }
     }
 
     /// `line` is the row's CSV: only what may leave the source is hashed.
@@ -49,7 +51,7 @@ impl<'a> ReadDigester<'a> {
         if self.digest_check.covers_keys {
             let is_plain = self.shape.at(&self.shape.key).all(|column| column.policy == Policy::Keep);
             own.keys = if is_plain {
-                self.shape.key.iter().fold(0, |sum, &at| of_key_part(sum, row.get(at)))
+                self.shape.key.iter().fold(self.key_seed, |sum, &at| of_key_part(sum, row.get(at)))
             } else {
                 of_line(line)
             };

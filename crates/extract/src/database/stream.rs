@@ -1,26 +1,28 @@
 //! Runs a read on a task of its own, and closes its connection however it ends.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::StreamExt;
 use futures_util::stream::{self, BoxStream};
-use nightshift_core::failure::Result;
+use nightshift_core::failure::{Failure, Result};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
 use super::Database;
-use super::read::{ReadRequest, Reader};
+use super::projection::as_read;
+use super::read::Reader;
+use super::request::ReadRequest;
 use crate::chunk::Chunk;
 use crate::piece::{Piece, cut_short};
 
 const GOODBYE_TIMEOUT: Duration = Duration::from_secs(3);
 
-pub fn pieces(database: Box<dyn Database>, request: ReadRequest) -> BoxStream<'static, Result<Piece>> {
+pub fn pieces(database: Box<dyn Database>, requests: Vec<ReadRequest>) -> BoxStream<'static, Result<Piece>> {
     let start = async move {
         let (sender, receiver) = mpsc::channel(1);
         // Dropping the set ends the task, and the connection with it.
         let mut task = JoinSet::new();
-        task.spawn(run(database, request, sender));
+        task.spawn(run(database, requests, sender));
         stream::unfold(Some((receiver, task)), |state| async {
             let (mut receiver, mut task) = state?;
             if let Some(chunk) = receiver.recv().await {
@@ -33,14 +35,33 @@ pub fn pieces(database: Box<dyn Database>, request: ReadRequest) -> BoxStream<'s
     stream::once(start).flatten().fuse().boxed()
 }
 
-async fn run(mut database: Box<dyn Database>, request: ReadRequest, chunks: mpsc::Sender<Chunk>) -> Result<bool> {
-    let reading = async {
-        database.prepare_for(&request.spec, &request.shape).await?;
-        let select = request.select(database.dialect(), request.checksumming.as_ref())?;
-        database.read(&select, &mut Reader::new(&request, chunks)?).await
-    };
-    let outcome = reading.await;
+async fn run(mut database: Box<dyn Database>, requests: Vec<ReadRequest>, chunks: mpsc::Sender<Chunk>) -> Result<bool> {
+    let outcome = read_each(database.as_mut(), &requests, chunks).await;
     let ending = if outcome == Ok(true) { database.close() } else { database.abandon() };
     tokio::time::timeout(GOODBYE_TIMEOUT, ending).await.ok();
-    outcome.map_err(|failure| failure.within(format!("cannot read {}", request.shape.relation)))
+    outcome
+}
+
+async fn read_each(database: &mut dyn Database, requests: &[ReadRequest], chunks: mpsc::Sender<Chunk>) -> Result<bool> {
+    let (began, mut has_sent) = (Instant::now(), false);
+    for request in requests {
+        if has_sent
+            && request.pause.is_some_and(|pause| began.elapsed() >= pause.after || Instant::now() >= pause.at_latest)
+        {
+            return Ok(false);
+        }
+        let staged = as_read(request.staged_as.as_ref().unwrap_or(&request.shape), &request.shape);
+        let reading = async {
+            database.prepare_for(&request.spec, &request.shape).await?;
+            let select = request.select(database.dialect(), request.checksumming.as_ref())?;
+            let mut reader = Reader::new(request, &staged, chunks.clone())?;
+            let is_done = database.read(&select, &mut reader).await?;
+            has_sent |= reader.has_sent();
+            Ok::<_, Failure>(is_done)
+        };
+        if !reading.await.map_err(|failure| failure.within(format!("cannot read {}", request.shape.relation)))? {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }

@@ -1,10 +1,14 @@
 //! Drafts the `tables:` of a source file, so that it is safe to run as it is.
 
+mod alike;
 mod cursor;
 pub mod files;
 mod names;
 mod review;
 mod values;
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use nightshift_core::failure::{Kind, Result};
 use nightshift_core::name::listed;
@@ -21,7 +25,16 @@ pub const LARGE_BYTES: u64 = 100 << 20;
 
 pub async fn tables_yaml(database: &mut dyn Database) -> Result<String> {
     let mut all = database.list(None).await?;
-    all.retain(|table| !table.is_incidental);
+    // MySQL's other databases are left out, unless they are the tenants beside this one or it has no tables.
+    let own: BTreeSet<_> = all.iter().filter(|table| !table.is_incidental).map(|table| table.schema.clone()).collect();
+    all.retain(|table| !table.is_incidental || (database.lists_other_databases() && !own.contains(&table.schema)));
+    let globs = alike::globs(&all);
+    let is_beside = |glob: &String| own.is_empty() || own.iter().any(|schema| globs.get(schema) == Some(glob));
+    all.retain(|table| !table.is_incidental || globs.get(&table.schema).is_some_and(is_beside));
+    // The largest stands for all of its glob, as it has the most values to review.
+    all.sort_by_key(|table| globs.contains_key(&table.schema).then_some(Reverse(table.bytes)));
+    let mut drafted = BTreeSet::new();
+    all.retain(|table| globs.get(&table.schema).is_none_or(|glob| drafted.insert((glob, table.name.to_lowercase()))));
     all.sort_by_key(|table| !table.is_visible);
     let (mut tables, mut reviews, mut notes) = (Vec::new(), Vec::new(), Vec::new());
     for table in &all {
@@ -52,7 +65,8 @@ pub async fn tables_yaml(database: &mut dyn Database) -> Result<String> {
         let indexed = if table.bytes >= LARGE_BYTES { Some(database.indexed_columns(table).await?) } else { None };
         let has_columns = reviewed.verdicts.iter().any(|verdict| matches!(verdict, Verdict::Read(_)));
         let left_out = reviewed.left_out.or((!has_columns).then_some("none of its columns can leave unreviewed"));
-        let (name, lines) = (scalar(&name), draft(&name, table, reviewed, indexed.as_deref()));
+        let (name, lines) =
+            (scalar(&name), draft(&name, table, globs.get(&table.schema), reviewed, indexed.as_deref()));
         let margin = if left_out.is_some() { "  # " } else { "  " };
         yaml += &format!("{margin}{name}:{}\n", left_out.map(|why| format!("  # left out: {why}")).unwrap_or_default());
         yaml.extend(lines.iter().map(|line| format!("{margin}  {line}\n")));
@@ -61,7 +75,13 @@ pub async fn tables_yaml(database: &mut dyn Database) -> Result<String> {
 }
 
 /// `indexed` is given for a large table alone.
-fn draft(name: &str, table: &Listed, reviewed: &Reviewed, indexed: Option<&[String]>) -> Vec<String> {
+fn draft(
+    name: &str,
+    table: &Listed,
+    glob: Option<&String>,
+    reviewed: &Reviewed,
+    indexed: Option<&[String]>,
+) -> Vec<String> {
     let Reviewed { source, verdicts, .. } = reviewed;
     let column_names = Names::of_columns(source);
     let list = |positions: &[usize]| format!("[{}]", listed(positions.iter().map(|&at| scalar(&column_names[at]))));
@@ -74,7 +94,13 @@ fn draft(name: &str, table: &Listed, reviewed: &Reviewed, indexed: Option<&[Stri
         .unwrap_or_default();
 
     let mut lines = Vec::new();
-    if !table.is_visible || name != table.name {
+    if let Some(glob) = glob {
+        let is_free = |name: &String| !column_names.contains(name);
+        let column =
+            (0..).map(|tries| format!("tenant{}", "_schema".repeat(tries))).take(column_names.len() + 1).find(is_free);
+        lines.push(format!("from: {}", scalar(&names::from_each(glob, table))));
+        lines.push(format!("schema_column: {}", column.unwrap_or_default()));
+    } else if !table.is_visible || name != table.name {
         lines.push(format!("from: {}", scalar(&names::from(table))));
     }
     lines.push(if key.is_empty() { "mode: replace  # no primary key".into() } else { format!("key: {}", list(&key)) });

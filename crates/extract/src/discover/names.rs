@@ -58,6 +58,14 @@ pub fn from(table: &Listed) -> String {
     if table.is_visible { part(&table.name) } else { format!("{}.{}", part(&table.schema), part(&table.name)) }
 }
 
+/// The same for the table of that name in each schema of a glob.
+pub fn from_each(glob: &str, table: &Listed) -> String {
+    match is_word(&table.name) && !glob.contains(['.', '"', '`']) {
+        true => format!("{glob}.{}", table.name),
+        false => [glob, &table.name].map(|part| format!("\"{}\"", part.replace('"', "\"\""))).join("."),
+    }
+}
+
 /// Text as YAML reads it back, on one line.
 pub fn scalar(text: &str) -> String {
     if text.split('.').all(is_word) && !YAML_WORDS.contains(&text.to_lowercase().as_str()) {

@@ -243,7 +243,7 @@ impl<'a> Encoder<'a> {
     fn refusal(&self, row: &Row, at: usize, flaw: Flaw) -> Failure {
         let shape = self.shape;
         let column = &shape.columns[at];
-        let can_show = |key: &&Vec<usize>| !key.is_empty() && shape.at(key).all(|part| part.policy == Policy::Keep);
+        let can_show = |key: &&Vec<usize>| !key.is_empty() && shape.at(key).all(|part| shape.may_show(part));
         let place = [&shape.key, &shape.order].into_iter().find(can_show).map_or_else(String::new, |key| {
             let part = |&at: &usize| {
                 format!("{} = {}", shape.columns[at].name, excerpt(row.get(at).unwrap_or(b"NULL")).escape_debug())

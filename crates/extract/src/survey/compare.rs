@@ -2,13 +2,11 @@
 //!
 //! Whatever stands in the way of that only means reading the table whole.
 
-use std::time::Instant;
-
 use nightshift_core::failure::Result;
 use nightshift_core::load::survey::Survey;
 use nightshift_core::reconcile::agreement::Agreement;
 use nightshift_core::reconcile::basis::of_checksums;
-use nightshift_core::reconcile::ranges::{KeyRanges, RANGES};
+use nightshift_core::reconcile::ranges::{KeyRanges, RANGES, fold_for, unfolded};
 use nightshift_core::reconcile::sums::{Sums, add_sum};
 use nightshift_core::reconcile::{Checksumming, Comparison, Depth};
 use nightshift_core::source::drift::Drift;
@@ -28,8 +26,6 @@ use crate::database::record::{Record, only};
 const MAX_ROWS_BY_VALUE: u64 = 1_000_000;
 /// A smaller table costs little to read, however its ids are spread.
 const MIN_ROWS_TO_FIT: u64 = 10_000;
-/// With more, a whole read costs little more, and needs no list of ranges in its SQL.
-const MAX_SUSPECTS: usize = RANGES as usize / 2;
 
 impl<'a> Surveyor<'a> {
     /// How the batch's rows are added up, and the agreement that still holds. Nothing if the sums would be of no use.
@@ -51,24 +47,27 @@ impl<'a> Surveyor<'a> {
         let marks = if may_mark { self.database.write_marks(shape).await? } else { None };
         let basis = of_checksums(spec, shape, marks.as_deref(), request.salt);
         let holds = |agreement: &&Agreement| {
-            agreement.basis == basis && !drift.refills && !agreement.ranges.are_outgrown_by(agreement.rows())
+            agreement.basis == basis
+                && !drift.refills
+                && !agreement.ranges.are_outgrown_by(unfolded(agreement.rows(), agreement.fold))
         };
         let agreement = request.agreement.filter(holds);
+        let fold = agreement.map_or_else(|| self.request.tenants.and_then(fold_for), |agreement| agreement.fold);
         let ranges = match agreement {
             Some(agreement) => agreement.ranges.clone(),
             None if *scope != Scope::Whole => return Ok(None),
-            None => self.new_ranges(drift).await?,
+            None => self.new_ranges(drift, fold).await?,
         };
         let has_write_marks = marks.is_some();
         let checksumming =
-            Checksumming { basis, ranges, has_write_marks, suspects: None, comparison: None, recent: None };
+            Checksumming { basis, ranges, fold, has_write_marks, suspects: None, comparison: None, recent: None };
         Ok(Some((checksumming, agreement)))
     }
 
-    async fn new_ranges(&mut self, drift: &Drift) -> Result<KeyRanges> {
+    async fn new_ranges(&mut self, drift: &Drift, fold: Option<u32>) -> Result<KeyRanges> {
         let (shape, patience) = (self.shape, self.request.patience);
         let rows = self.database.estimate(&shape.relation, &[]).await?.rows;
-        let mut ranges = KeyRanges::of(shape, &drift.loaded, rows);
+        let mut ranges = KeyRanges::of(shape, &drift.loaded, unfolded(rows, fold));
         if let KeyRanges::Ids { columns, .. } = &ranges
             && let Some(column) = shape.columns.iter().find(|column| *columns == [column.name.clone()])
             && rows >= MIN_ROWS_TO_FIT
@@ -80,6 +79,9 @@ impl<'a> Surveyor<'a> {
             if let [Some(first), _, Some(third)] = quartiles[..] {
                 ranges.fit_to(first..=third);
             }
+        }
+        if self.request.tenants.is_some() {
+            ranges.round_width();
         }
         Ok(ranges)
     }
@@ -112,7 +114,7 @@ impl<'a> Surveyor<'a> {
                 self.begin(&sql, agreement, recent, survey.watermark == *self.request.watermark).await?
             }
         };
-        let Some(comparison) = self.add_up(&sql, comparison, request.pause_at).await? else {
+        let Some(comparison) = self.add_up(&sql, comparison).await? else {
             let why =
                 "the source took too long over its checksums, so the table was read whole. Lower its `slice_rows`";
             self.warnings.push(why.into());
@@ -122,8 +124,9 @@ impl<'a> Surveyor<'a> {
             checksumming.comparison = Some(comparison);
             return Ok(());
         }
-        checksumming.suspects =
-            Some(agreement.suspects(&comparison)).filter(|found| found.ranges.len() <= MAX_SUSPECTS);
+        // With more, a whole read costs little more, and needs no list of ranges in its SQL.
+        let most = checksumming.fold.unwrap_or(RANGES) as usize / 2;
+        checksumming.suspects = Some(agreement.suspects(&comparison)).filter(|found| found.ranges.len() <= most);
         if let Some(reconciling) = survey.reconciling.as_mut().filter(|_| checksumming.suspects.is_some()) {
             reconciling.depth = comparison.depth;
         }
@@ -147,19 +150,14 @@ impl<'a> Surveyor<'a> {
         Ok(Comparison { depth, changed, slices_left, found: [].into() })
     }
 
-    /// Goes on until `pause_at`, and by one slice at least. Nothing if a slice takes too long.
-    async fn add_up(
-        &mut self,
-        sql: &ChecksumSql,
-        mut comparison: Comparison,
-        pause_at: Instant,
-    ) -> Result<Option<Comparison>> {
+    /// Goes on until it is time to pause, and by one slice at least. Nothing if a slice takes too long.
+    async fn add_up(&mut self, sql: &ChecksumSql, mut comparison: Comparison) -> Result<Option<Comparison>> {
         while let Some(slice) = comparison.slices_left.pop() {
             let Some(sums) = self.sums_by_range(sql, comparison.depth, &self.rows_of(&slice)?).await? else {
                 return Ok(None);
             };
             sums.into_iter().for_each(|(range, sum)| add_sum(&mut comparison.found, range, sum));
-            if Instant::now() >= pause_at {
+            if self.request.is_time_to_pause() {
                 break;
             }
         }

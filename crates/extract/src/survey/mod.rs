@@ -5,6 +5,7 @@ mod coverage;
 pub mod request;
 mod slices;
 mod surveyor;
+pub mod tenants;
 mod watermark;
 
 use std::time::Duration;
@@ -18,6 +19,8 @@ use nightshift_core::source::drift::Drift;
 use nightshift_core::source::occasion::Purpose;
 use nightshift_core::source::scope::Scope;
 use nightshift_core::source::shape::Shape;
+use nightshift_core::source::table::SourceTable;
+use nightshift_core::source::union::union;
 use nightshift_core::verify::{Ranging, Verification};
 
 use self::request::SurveyRequest;
@@ -26,7 +29,16 @@ use crate::database::{self, Database};
 use crate::encode::null_key;
 
 pub async fn survey(database: &mut dyn Database, request: &SurveyRequest<'_>) -> Result<Survey> {
-    let mut survey = outline(database, request).await?;
+    if let Some(tenancy) = &request.spec.tenancy {
+        let (tables, bytes) = database::tenants::describe(database, &request.spec.from).await?;
+        let outline = outline_of(database, request, &union(request.spec, &tables)?).await?;
+        return tenants::survey(database, request, tenancy, outline, &tables, &bytes).await;
+    }
+    let outline = outline(database, request).await?;
+    fill_in(database, request, outline).await
+}
+
+async fn fill_in(database: &mut dyn Database, request: &SurveyRequest<'_>, mut survey: Survey) -> Result<Survey> {
     let shape = survey.shape.clone();
     let mut surveyor = Surveyor { database, request, shape: &shape, warnings: Vec::new() };
     let unreadable = |failure: Failure| failure.within(format!("cannot read {}", shape.relation));
@@ -36,25 +48,42 @@ pub async fn survey(database: &mut dyn Database, request: &SurveyRequest<'_>) ->
 
 /// What can be said of a batch without a look at any row.
 pub async fn outline(database: &mut dyn Database, request: &SurveyRequest<'_>) -> Result<Survey> {
+    let spec = request.spec;
+    let table = match spec.tenancy {
+        Some(_) => union(spec, &database::tenants::describe(database, &spec.from).await?.0)?,
+        None => database::describe(database, &spec.from).await?,
+    };
+    outline_of(database, request, &table).await
+}
+
+async fn outline_of(database: &mut dyn Database, request: &SurveyRequest<'_>, table: &SourceTable) -> Result<Survey> {
     let (spec, snapshot_id, purpose) = (request.spec, request.snapshot_id, request.occasion.purpose);
-    let table = database::describe(database, &spec.from).await?;
-    let mut shape = Shape::resolve(spec, &table, request.occasion.before)?;
-    let mut drift = Drift::since(&request.occasion, spec, &table, &shape)?;
+    let mut shape = Shape::resolve(spec, table, request.occasion.before)?;
+    let mut drift = Drift::since(&request.occasion, spec, table, &shape)?;
     database.prepare_for(spec, &shape).await?;
     coverage::settle(database, request, &shape, &mut drift).await?;
     shape.covered = drift.loaded.coverage.as_ref().map(|coverage| coverage.of(&shape));
     let verification = (purpose == Purpose::Verify).then(|| verification(request, &shape, &drift)).transpose()?;
-    let scope = match purpose {
-        Purpose::Backfill { window, .. } => backfill_scope(database, request, &shape, window).await?,
-        Purpose::Changes if !drift.refills => Scope::since(&shape, request.watermark, spec.lookback),
+    let scope = scope(database, request, &shape, &drift).await?;
+    Ok(Survey { verification, scope, ..Survey::new(purpose, snapshot_id, shape, drift) })
+}
+
+async fn scope(
+    database: &mut dyn Database,
+    request: &SurveyRequest<'_>,
+    shape: &Shape,
+    drift: &Drift,
+) -> Result<Scope> {
+    Ok(match request.occasion.purpose {
+        Purpose::Backfill { window, .. } => backfill_scope(database, request, shape, window).await?,
+        Purpose::Changes if !drift.refills => Scope::since(shape, request.watermark, request.spec.lookback),
         // Rows written since the last run are staged, as the warehouse's checksums must leave them out.
-        Purpose::Verify if request.suspects.is_none() => match Scope::beyond(&shape, request.watermark) {
+        Purpose::Verify if request.suspects.is_none() => match Scope::beyond(shape, request.watermark) {
             Scope::Whole => Scope::NOTHING,
             newer => newer,
         },
         Purpose::Changes | Purpose::Reload | Purpose::Verify => Scope::Whole,
-    };
-    Ok(Survey { verification, scope, ..Survey::new(purpose, snapshot_id, shape, drift) })
+    })
 }
 
 async fn backfill_scope(
@@ -101,7 +130,7 @@ impl Surveyor<'_> {
         let basis = |checksumming: &Option<Checksumming>| checksumming.as_ref().map(|sums| sums.basis.clone());
         let goes_on = |paused: &&Survey| agreement.is_some() && basis(&paused.checksumming) == basis(&checksumming);
         ((survey.watermark, survey.pending_watermark), survey.checksumming) =
-            match reconcile.and_then(|reconcile| reconcile.paused).filter(goes_on) {
+            match reconcile.and(request.paused).filter(goes_on) {
                 // Its watermark was fixed before the first of its sums.
                 Some(paused) => {
                     self.warnings.clone_from(&paused.warnings);

@@ -71,6 +71,8 @@ impl Surveyor<'_> {
         let sampling = Sampling { relation: &shape.relation, column, conditions, rows, slices, patience };
         let mut cuts = self.database.cuts(&sampling).await?;
         cuts.dedup();
+        let tenant = shape.relation.schema.as_deref().filter(|_| self.request.tenants.is_some());
+        cuts.retain(|cut| !self.request.erased.has(&column.name, cut, tenant));
         Ok(cuts)
     }
 }

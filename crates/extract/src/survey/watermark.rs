@@ -97,7 +97,8 @@ impl Surveyor<'_> {
         if at_first.is_empty() {
             return Ok(at_first);
         }
-        tokio::time::sleep(WAIT_FOR_WRITERS.min(request.patience / 10)).await;
+        let tenants = request.tenants.map_or(1, |count| u32::try_from(count).unwrap_or(u32::MAX).max(1));
+        tokio::time::sleep(WAIT_FOR_WRITERS.min(request.patience / 10) / tenants).await;
         let Activity { open, doubt, .. } = self.database.activity().await?;
         // One that has been prepared is no longer listed, and has not ended.
         Ok(if doubt.is_some() { at_first } else { &at_first & &unplaced(open) })

@@ -223,15 +223,9 @@ impl Table {
         let Self { spec, loaded, watermark, .. } = self;
 
         SurveyRequest {
-            spec,
-            occasion: Occasion::nightly(loaded.as_ref()),
-            backfill: None,
-            snapshot_id: 1,
             watermark,
             pending_watermark: self.pending_watermark.as_ref(),
-            patience: LONG,
-            suspects: None,
-            reconcile: None,
+            ..SurveyRequest::new(spec, Occasion::nightly(loaded.as_ref()), 1, LONG)
         }
     }
 
@@ -250,17 +244,11 @@ impl Table {
 
     pub fn request(&self, survey: &Survey, slice: &Slice) -> ReadRequest {
         ReadRequest {
-            verify_read: None,
-            digest_check: None,
-            checksumming: None,
-            salt: None,
-            spec: self.spec.clone(),
-            shape: survey.shape_of(slice.part),
             scope: if slice.part == Part::Keys { Scope::Whole } else { survey.scope.clone() },
             slice: slice.clone(),
-            resume_after: None,
             hash_key: Some(HASH_KEY.to_vec()),
             pause: Some(Pause { after: LONG, at_latest: Instant::now() + LONG }),
+            ..ReadRequest::whole(&self.spec, survey.shape_of(slice.part))
         }
     }
 

@@ -191,6 +191,7 @@ impl Table {
             resume_after: None,
             hash_key,
             pause: None,
+            erased: nightshift_extract::erasure::Erased::default(),
         })
     }
 

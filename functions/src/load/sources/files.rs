@@ -28,6 +28,7 @@ use nightshift_extract::sources::files::request::FileRequest;
 
 use super::reader::{Reader, SliceRead, Surveyed};
 use crate::load::writer::Writer;
+use crate::runtime::blocking;
 use crate::runtime::context::Context;
 use crate::runtime::holder::Holder;
 
@@ -105,7 +106,7 @@ impl Reader for Files<'_> {
 
     async fn read(&self, read: SliceRead<'_>, writer: Writer<'_>) -> Result<Option<bool>> {
         let Self { holder, spec, file_spec } = *self;
-        let SliceRead { survey, keys, slice, resume_after, hash_key, pause, .. } = read;
+        let SliceRead { survey, keys, slice, resume_after, hash_key, erased, pause, .. } = read;
         let BatchKind::Files(batch) = &survey.kind else { return Err(holder.misrouted()) };
         let request = FileRequest {
             spec: spec.clone(),
@@ -119,6 +120,7 @@ impl Reader for Files<'_> {
             resume_after,
             hash_key,
             pause: Some(pause),
+            erased,
         };
         writer.write(files::read(store_of(&holder.context.bucket, file_spec).await?, request)).await.map(Some)
     }
@@ -246,8 +248,4 @@ pub async fn note_contents(holder: &Holder<'_>, batch: &FileBatch, tally: &Tally
 async fn forget_old_registers(context: &Context, table: &TableName, current: Option<&str>) -> Result<()> {
     let Some(current) = current.map(|id| s3_keys::register(table, id)) else { return Ok(()) };
     context.bucket.delete_before(&s3_keys::registers(table), &current).await
-}
-
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(|error| Kind::Transient.because(error))?
 }

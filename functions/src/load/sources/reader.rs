@@ -6,6 +6,7 @@ use nightshift_core::load::keys::BatchKeys;
 use nightshift_core::load::survey::Survey;
 use nightshift_core::source::occasion::Occasion;
 use nightshift_extract::Pause;
+use nightshift_extract::erasure::Erased;
 
 use crate::load::writer::Writer;
 use crate::runtime::source::Time;
@@ -37,6 +38,7 @@ pub struct SliceRead<'a> {
     pub slice: usize,
     pub resume_after: Option<Vec<String>>,
     pub hash_key: Option<Vec<u8>>,
+    pub erased: Erased,
     pub pause: Pause,
     pub time: Time,
 }

@@ -8,6 +8,7 @@ use nightshift_core::source::shape::Shape;
 use nightshift_core::spec::files::Reading;
 use nightshift_core::spec::load::LoadSpec;
 
+use crate::erasure::Erased;
 use crate::piece::Pause;
 
 pub struct FileRequest {
@@ -29,6 +30,7 @@ pub struct FileRequest {
     pub resume_after: Option<Vec<String>>,
     pub hash_key: Option<Vec<u8>>,
     pub pause: Option<Pause>,
+    pub erased: Erased,
 }
 
 impl FileRequest {
@@ -47,6 +49,7 @@ impl FileRequest {
             resume_after: None,
             hash_key: None,
             pause: None,
+            erased: Erased::default(),
         }
     }
 }

@@ -54,9 +54,20 @@ impl Sample {
         // The files' own names may not do for a warehouse, and are not needed.
         let columns =
             table.columns.iter().map(|column| Column::kept(Ident::fixed("sampled"), column.clone())).collect();
-        let (key, cursor, order, unreviewed) = Default::default();
+        let (key, cursor, order, unreviewed, subjects) = Default::default();
         let (relation, layout) = (table.relation.clone(), Layout::default());
-        let shape = Shape { relation, is_view: false, columns, key, cursor, order, layout, covered: None, unreviewed };
+        let shape = Shape {
+            relation,
+            is_view: false,
+            columns,
+            key,
+            cursor,
+            order,
+            layout,
+            covered: None,
+            unreviewed,
+            subjects,
+        };
         let request = FileRequest::whole(spec, reading, shape, objects.to_vec());
         let mut sample = Self { columns: vec![Sampled::default(); table.columns.len()], ..Self::default() };
         let mut row = RowBuilder::new(&request)?;

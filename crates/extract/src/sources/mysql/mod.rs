@@ -100,6 +100,10 @@ impl Database for Mysql {
         self.is_encrypted
     }
 
+    fn lists_other_databases(&self) -> bool {
+        true
+    }
+
     async fn prepare_for(&mut self, spec: &LoadSpec, shape: &Shape) -> Result<()> {
         let is_in_utc = !needs_server_zone(spec, shape) || self.other_zone.is_none();
         if is_in_utc != self.dialect.is_in_utc {

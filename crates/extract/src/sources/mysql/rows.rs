@@ -14,8 +14,8 @@ use super::wire::{self, ERROR};
 use super::{Mysql, charset, types};
 use crate::charset::Decoder;
 use crate::database::columns_query;
-use crate::database::read::ReadRequest;
 use crate::database::record::unreadable;
+use crate::database::request::ReadRequest;
 use crate::database::retyped::Widened;
 use crate::row::{Row, Rows, write_hex};
 

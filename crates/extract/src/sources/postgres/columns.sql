@@ -1,9 +1,9 @@
 -- Takes a schema and a table. Domains are followed down to their base types.
+-- The schema is no join, which stale statistics would repeat for each tenant's table of that name.
 WITH RECURSIVE root AS (
     SELECT c.oid
     FROM pg_catalog.pg_class c
-    JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
-    WHERE n.nspname = $1 AND c.relname = $2
+    WHERE c.relnamespace = (SELECT oid FROM pg_catalog.pg_namespace WHERE nspname = $1) AND c.relname = $2
 ), family AS (
     SELECT oid FROM root
     UNION

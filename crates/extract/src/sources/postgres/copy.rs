@@ -19,7 +19,7 @@ use super::{Postgres, charset, types};
 use crate::byte_finder::ByteFinder;
 use crate::charset::Decoder;
 use crate::database::columns_query;
-use crate::database::read::ReadRequest;
+use crate::database::request::ReadRequest;
 use crate::database::retyped::Widened;
 use crate::row::{Row, Rows};
 

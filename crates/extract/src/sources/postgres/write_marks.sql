@@ -4,8 +4,7 @@
 WITH RECURSIVE root AS (
     SELECT c.oid
     FROM pg_catalog.pg_class c
-    JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
-    WHERE n.nspname = $1 AND c.relname = $2
+    WHERE c.relnamespace = (SELECT oid FROM pg_catalog.pg_namespace WHERE nspname = $1) AND c.relname = $2
 ), family AS (
     SELECT oid FROM root
     UNION

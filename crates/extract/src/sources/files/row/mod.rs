@@ -22,6 +22,7 @@ use super::values::text::tidy;
 use super::values::typed::Typed;
 use crate::chunk::Chunk;
 use crate::encode::{Encoder, Findings, Flaw, excerpt};
+use crate::erasure::Filter;
 use crate::row::Row;
 
 pub struct RowBuilder<'a> {
@@ -35,6 +36,7 @@ pub struct RowBuilder<'a> {
     request: &'a FileRequest,
     slots: Vec<Slot>,
     encoder: Encoder<'a>,
+    erased: Filter,
     row: Row,
     findings: Findings,
     bad: Vec<Bad>,
@@ -57,6 +59,7 @@ impl<'a> RowBuilder<'a> {
             request,
             slots: columns.iter().map(|column| Slot::new(column, request)).collect(),
             encoder: Encoder::for_files(shape, spec.bad_values, request.hash_key.as_deref())?,
+            erased: request.erased.filter(columns, None),
             row: Row::default(),
             findings: Findings::default(),
             bad: Vec::new(),
@@ -297,6 +300,9 @@ impl<'a> RowBuilder<'a> {
         if self.is_learning {
             self.learn(chunk);
         }
+        if self.erased.leaves_out(&self.row) {
+            return Ok(());
+        }
         self.push_as_it_is(file.as_bytes());
         self.push_as_it_is(itoa::Buffer::new().format(position).as_bytes());
         let is_null = |&&at: &&usize| self.row.get(at).is_none() && self.bad.iter().all(|bad| bad.at != at);
@@ -319,7 +325,7 @@ impl<'a> RowBuilder<'a> {
 
     fn fault(&mut self, bad: Bad, line: u64) -> Fault {
         let column = self.columns.get(bad.at);
-        let value = bad.value.filter(|_| column.is_some_and(|column| column.policy == Policy::Keep));
+        let value = bad.value.filter(|_| column.is_some_and(|column| self.request.shape.may_show(column)));
         let shown = value.map_or_else(String::new, |value| format!(": {:?}", excerpt(&self.row.bytes[value])));
         let mut problem = bad.reach.problem(line, format!("{}{shown}", bad.reason), bad.advice);
         if let Some(Fault::Inside(doubt)) = self.doubt.take() {
