@@ -230,7 +230,7 @@ impl Model {
             // A dropped column no longer tells one row from another.
             let as_shown = |row: &Row| {
                 let mut row = row.clone();
-                row.retain(|name, _| !settings.is(Listing, &format!("{name} drop")));
+                row.retain(|name, _| settings[Listing].strip_suffix(" drop") != Some(name));
                 row
             };
             let away: Vec<_> = archive.away.iter().map(|(row, _)| as_shown(row)).collect();
