@@ -2,7 +2,7 @@
 
 use nightshift_core::failure::Result;
 use nightshift_core::name::TableName;
-use nightshift_core::reconcile::positions::{Position, Positions};
+use nightshift_core::reconcile::positions::Positions;
 use nightshift_core::s3_keys;
 use nightshift_core::state::table::TableState;
 
@@ -20,5 +20,5 @@ pub async fn positions(bucket: &Bucket, table: &TableName, state: &TableState) -
     // The state has been restored from a backup. The latest list still says which tenants to miss.
     let Some(latest) = bucket.list(&s3_keys::all_positions(table)).await?.pop() else { return Ok(Positions::new()) };
     let known: Positions = bucket.require(&latest).await?;
-    Ok(known.into_keys().map(|name| (name, Position::default())).collect())
+    Ok(known.into_iter().map(|(name, position)| (name, position.unsure())).collect())
 }

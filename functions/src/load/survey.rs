@@ -125,6 +125,8 @@ async fn take_over(holder: &Holder<'_>) -> Result<Job> {
     let is_allowed = |survey: &Survey| {
         let (loaded, is_of_format_1) = (&survey.drift.loaded, survey.drift.loaded.settings.is_none());
         (!survey.discards_history || (batch.run == job.id.run && holder.consent().discards_history))
+            // The schema may be back, or its rows wanted after all.
+            && (!survey.loses_tenants() || batch.id.token == job.token)
             // A reload's survey of format 1 does not say how the old rows stand to the new.
             && (batch.purpose != Purpose::Reload || !is_of_format_1)
             // The digest of the settings does not tell `ignore` from the default.

@@ -16,6 +16,12 @@ pub fn trials() -> Vec<Trial> {
         types_that_cannot_be_one_are_refused,
         a_missing_tenant_stops_the_table_unless_told,
         tenants_without_a_key_lose_only_their_own_rows,
+        a_column_that_one_tenant_gains_or_loses_doubles_no_row,
+        a_kept_tenant_goes_on_a_quiet_night,
+        a_batch_that_was_left_open_removes_no_kept_tenant,
+        a_new_tenant_reaches_an_incremental_mart,
+        one_tenants_table_that_is_made_again_stops_an_append,
+        filling_one_tenant_costs_another_no_version,
     ]
 }
 
@@ -103,4 +109,75 @@ fn tenants_without_a_key_lose_only_their_own_rows() {
     world.postgres("DELETE FROM t_a.orders WHERE id = 1");
     world.night();
     assert_eq!(rows(&world, "id"), "t_a 2, t_b 1, t_b 2");
+}
+
+fn a_column_that_one_tenant_gains_or_loses_doubles_no_row() {
+    let settings = "key: [], mode: append, cursor: at, missing_schema: keep";
+    let world = with_two(settings);
+    let backfill = json!({ "select": ["t"], "backfill": { "from": "2019-01-01", "to": "2024-03-01" } });
+    let [add, drop] = ["ALTER TABLE t_b.orders ADD n int DEFAULT 5", "ALTER TABLE t_b.orders DROP n"];
+    let [away, back] = ["ALTER SCHEMA t_b RENAME TO away", "ALTER SCHEMA away RENAME TO t_b"];
+    for (sql, input, n) in [
+        (drop, json!({}), ""),
+        (add, backfill, " 5"),
+        ("", json!({}), " 5"),
+        (drop, json!({}), ""),
+        (away, json!({}), ""),
+        (&format!("{back}; {add}"), json!({}), " 5"),
+    ] {
+        world.postgres(sql);
+        world.succeeds(input);
+        assert_eq!(rows(&world, "n"), format!("t_a 0, t_a 0, t_b{n}, t_b{n}"), "after {sql}");
+    }
+    world.set(&format!("{TENANTS}, {settings}, retain: {{column: at, keep: 30d}}"));
+    world.refuses(json!({}), "needs a key");
+}
+
+fn a_kept_tenant_goes_on_a_quiet_night() {
+    let settings = "mode: append, cursor: at, reconcile: never, missing_schema";
+    let world = with_two(&format!("{settings}: keep"));
+    world.postgres("DROP SCHEMA t_b CASCADE");
+    world.night();
+    world.night();
+    world.set(&format!("{TENANTS}, {settings}: remove"));
+    world.night();
+    assert_eq!(rows(&world, "id"), "t_a 1, t_a 2");
+}
+
+fn a_batch_that_was_left_open_removes_no_kept_tenant() {
+    let world = with_two("missing_schema: remove");
+    world.postgres("DROP SCHEMA t_b CASCADE");
+    world.start(json!({})).until("copy").cancel();
+    world.set(&format!("{TENANTS}, missing_schema: keep"));
+    world.night();
+    assert_eq!(rows(&world, "id"), "t_a 1, t_a 2, t_b 1, t_b 2");
+}
+
+fn a_new_tenant_reaches_an_incremental_mart() {
+    let world = with_two("cursor: at");
+    let sql = "SELECT at, COUNT(*) AS n FROM original.t \
+               {% if is_incremental() %} WHERE at >= (SELECT MAX(at) FROM {{ this }}) {% endif %} GROUP BY at";
+    world.set_mart(&format!("{TENANTS}, cursor: at"), sql, "materialized: incremental\nkey: at");
+    world.night();
+    world.postgres(&tenant("t_c", "2020-01-01"));
+    world.night();
+    assert_eq!(world.mart("n"), "2, 4");
+}
+
+fn one_tenants_table_that_is_made_again_stops_an_append() {
+    let world = with_two("mode: append, cursor: at");
+    world.postgres("TRUNCATE t_b.orders; INSERT INTO t_b.orders VALUES (1, 9, '2024-02-02Z')");
+    world.refuses(json!({}), "seems to be another table");
+}
+
+fn filling_one_tenant_costs_another_no_version() {
+    let world = with_two("mode: history");
+    world.postgres("ALTER TABLE t_b.orders ADD colour text");
+    world.night();
+    world.advance("1d");
+    world.postgres(
+        "ALTER TABLE t_a.orders ADD colour text DEFAULT 'blue'; UPDATE t_b.orders SET colour = 'red' WHERE id = 1",
+    );
+    world.night();
+    assert_eq!(rows(&world, "id, colour"), "t_a 1 blue, t_a 2 blue, t_b 1, t_b 1 red, t_b 2");
 }

@@ -112,6 +112,10 @@ impl Player<'_> {
             self.judge_table();
             input["accept"] = json!([self.settings.table()]);
         }
+        // Whether a guard stops it depends on which rows are read again. A case has that.
+        if std::mem::take(&mut self.source.has_new_schema) && self.settings.mode == "append" {
+            input["accept"] = json!([self.settings.table()]);
+        }
         self.expected.load(&self.settings, &self.source.tenants);
         self.snapshot_id = self.world.now().strftime("%Y%m%d%H%M%S").to_string();
         self.succeed(input);

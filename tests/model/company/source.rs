@@ -30,6 +30,8 @@ pub struct Source<'a> {
     is_mysql: bool,
     pub stem: String,
     pub tenants: BTreeMap<u32, Tenant>,
+    /// Since the last load. It may have the name of one that was loaded.
+    pub has_new_schema: bool,
     writes: u32,
 }
 
@@ -47,7 +49,7 @@ impl<'a> Source<'a> {
         // One MySQL server has the databases of all worlds.
         static STEMS: AtomicU32 = AtomicU32::new(0);
         let stem = format!("w{}_", STEMS.fetch_add(1, Ordering::Relaxed));
-        Self { world, is_mysql, stem, tenants: BTreeMap::new(), writes: 0 }
+        Self { world, is_mysql, stem, tenants: BTreeMap::new(), has_new_schema: false, writes: 0 }
     }
 
     pub fn schema(&self, tenant: u32) -> String {
@@ -66,6 +68,7 @@ impl<'a> Source<'a> {
     pub fn add_tenant(&mut self, tenant: u32) -> String {
         let (schema, instant) = (self.schema(tenant), if self.is_mysql { "timestamp NULL" } else { "timestamptz" });
         self.tenants.insert(tenant, Tenant::default());
+        self.has_new_schema = true;
         self.run(format!(
             "CREATE SCHEMA {schema}; CREATE TABLE {schema}.t (id int PRIMARY KEY, email varchar(60), note varchar(60), stamp int, at {instant})"
         ))

@@ -4,8 +4,8 @@ use super::figures::Figures;
 use super::merge::{Merge, null};
 use super::plan::{Destination, Stamping, Updates};
 use super::rows::TargetRows;
-use super::work::{CHANGE, Change, IS_HISTORY, IS_IGNORED, IS_VERSION, LEAVES};
-use crate::name::{TableName, listed, quoted_list};
+use super::work::{CHANGE, Change, IS_HISTORY, IS_IGNORED, IS_VERSION, LEAVES, STEADY};
+use crate::name::{TableName, listed, literal, quoted_list};
 use crate::own_columns::{DELETED_AT, FILE_COLUMN, LOADED_AT, POSITION_COLUMN, VALID_TO};
 use crate::sql::{flag, is_same, same_key};
 use crate::state::archive::Cutoff;
@@ -180,10 +180,14 @@ impl ByKey<'_> {
         let (refilled, compared): (Vec<_>, Vec<_>) = (self.values())
             .filter(|(name, _)| !versioning.untracked.contains(name))
             .partition(|(name, _)| plan.refilled.contains(name));
-        let overwrites = |column: &Typed| {
+        let overwrites = |column: &&Typed| {
             format!(" WHEN t.{} IS NOT NULL AND {} = 1 THEN 1", column.0.sql(), differs(&[column], false))
         };
-        let overwrites: String = refilled.into_iter().map(overwrites).collect();
+        let of_steady_tenant = plan.tenant_column.iter().filter(|_| !refilled.is_empty()).map(|tenant| {
+            let is_steady = self.merge.tables.is_tenant_marked(&format!("s.{}", tenant.sql()), &literal(STEADY));
+            format!(" WHEN {is_steady} AND {} = 1 THEN 1", differs(&refilled, false))
+        });
+        let overwrites: String = refilled.iter().map(overwrites).chain(of_steady_tenant).collect();
         format!(", CASE WHEN {is_new} THEN 0{overwrites} ELSE {} END AS {IS_VERSION}", differs(&compared, false))
     }
 

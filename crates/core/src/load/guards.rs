@@ -33,6 +33,8 @@ pub struct Guards {
     pub emptied_files: Vec<String>,
     /// For appended rows that a key finds: whether the source's table has been made again.
     pub is_made_again: Option<bool>,
+    /// The rows of all other tenants would then outweigh those of the one that was.
+    pub has_tenants: bool,
     /// Why history cannot stay, and the command that gives it up.
     pub history_cause: String,
     pub command: String,
@@ -58,6 +60,7 @@ impl Guards {
                 BatchKind::Files(files) => files.emptied.clone(),
             },
             is_made_again: is_appended.then_some(survey.drift.is_made_again),
+            has_tenants: survey.tenants.is_some(),
             history_cause: cause.unwrap_or_else(|| match spec.removes_by_default {
                 true => "`upsert` removes what the source lacks, unless `deletes` is `mark` or `ignore`".into(),
                 false => "its settings now remove what the source lacks".into(),
@@ -111,7 +114,8 @@ impl Guards {
         }
         let known = staged.saturating_sub(inserted + expired) + self.unread;
         let is_other_table = self.is_made_again.is_some_and(|is_made_again| {
-            (is_made_again && 2 * ignored > known) || (ignored >= MANY_OTHER_ROWS && ignored == known)
+            (is_made_again && 2 * ignored > if self.has_tenants { 0 } else { known })
+                || (ignored >= MANY_OTHER_ROWS && ignored == known)
         });
         if is_other_table {
             let what = format!(

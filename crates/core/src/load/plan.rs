@@ -37,6 +37,7 @@ pub struct LoadPlan {
     pub emptied: Vec<Ident>,
     /// The columns whose stored values say nothing of the source's, and take the batch's.
     pub refilled: Vec<Ident>,
+    pub tenant_column: Option<Ident>,
     pub matching: Matching,
     /// Which of several files' rows with one key wins.
     pub precedence: Precedence,
@@ -135,6 +136,7 @@ impl LoadPlan {
             carried: Vec::new(),
             emptied: Vec::new(),
             refilled: Vec::new(),
+            tenant_column: None,
             stands_for: TargetRows::All,
             absent: None,
             by_cursor: None,
@@ -161,6 +163,7 @@ impl LoadPlan {
         let mut plan = Self::upsert(shape.names().filter_map(typed).collect(), key.clone(), held.to_vec());
         plan.destination = situation.destination(&plan);
         plan.refilled = plan.columns.iter().filter(|column| situation.is_refilled(column)).map(name_of).collect();
+        plan.tenant_column = survey.tenants.as_ref().map(|batch| batch.column.clone());
         plan.snapshot_id = (spec.mode == Mode::Snapshot).then_some(survey.snapshot_id);
         plan.has_marks = loaded.has_marks() || (plan.has_marks && plan.destination == Destination::Table);
         plan.stamping = match loaded.has_loaded_at {

@@ -144,7 +144,7 @@ impl TargetRows {
             Self::OfOtherFiles => format!("NOT {}", tables.is_file_read(FILE_COLUMN)),
             Self::InRanges { among, .. } if among.is_empty() => "1 = 0".into(),
             Self::InRanges { range, among } => format!("{range} IN ({})", listed(among)),
-            Self::OfTenants { column, mark } => tables.is_tenant_marked(column, mark),
+            Self::OfTenants { column, mark } => tables.is_tenant_marked(&column.sql(), mark),
             Self::OfTenant(column, name) => format!("{} = {}", column.sql(), literal(name)),
             Self::Any(parts) if parts.is_empty() => "1 = 0".into(),
             Self::Any(parts) => joined(parts, " OR "),

@@ -103,12 +103,19 @@ impl Survey {
         is_news.then(|| Self { slices: Vec::new(), ..self.clone() })
     }
 
+    pub fn loses_tenants(&self) -> bool {
+        self.tenants.as_ref().is_some_and(|batch| !batch.gone.is_empty())
+    }
+
     /// Adds what the table's state settles.
     pub fn in_view_of(mut self, spec: &LoadSpec, state: &TableState) -> Self {
         let is_out_of_step = state.standing == Standing::OutOfStep;
         self.drift.alters_table |= is_out_of_step;
         let settings = crate::identity::of_load(spec);
-        let is_plain = self.purpose == Purpose::Changes && !self.drift.alters_table && !self.drift.refills;
+        let is_plain = self.purpose == Purpose::Changes
+            && !self.drift.alters_table
+            && !self.drift.refills
+            && !self.loses_tenants();
         // A first load, a reload and a repair note nothing, and so have their rollups built anew.
         let is_noted = state.loaded.is_some()
             && !is_out_of_step

@@ -48,6 +48,8 @@ pub struct Tenant {
     pub checksumming: Option<Checksumming>,
     /// Once the batch commits, but for the agreement.
     pub position: Position,
+    /// It is read whole to fill columns. The others' stored values still say what the source had.
+    pub is_refilled: bool,
 }
 
 impl Tenant {
@@ -178,7 +180,8 @@ impl TenantBatch {
         is_partial: bool,
         has_changed_table: bool,
     ) -> Positions {
-        let mut after: Positions = self.kept.iter().map(|name| (name.clone(), Position::default())).collect();
+        let mut after: Positions =
+            self.kept.iter().map(|name| (name.clone(), before.remove(name).unwrap_or_default().unsure())).collect();
         for (place, tenant) in self.tenants.iter().enumerate() {
             let agreed = before.remove(tenant.name()).and_then(|position| position.agreement);
             let agreement = match tenant.checksumming.as_ref().zip(sums) {

@@ -19,6 +19,8 @@ pub(super) const PRESENT: &str = "present";
 pub(super) const WHOLE: &str = "whole";
 pub(super) const GONE: &str = "gone";
 pub(super) const KEPT: &str = "kept";
+/// The mark of tenants whose columns are as they were, in a batch that fills another's.
+pub(super) const STEADY: &str = "steady";
 
 /// What becomes of a row, in [`WorkTables::changes`].
 pub(super) const CHANGE: &str = "_nightshift_change";
@@ -150,6 +152,10 @@ impl WorkTables {
             .filter(|tenant| !tenant.slices.is_empty())
             .for_each(|tenant| mark(&PRESENT, tenant.name()));
         compared.whole.iter().for_each(|tenant| mark(&WHOLE, tenant));
+        if batch.tenants.iter().any(|tenant| tenant.is_refilled) {
+            let steady = batch.tenants.iter().filter(|tenant| !tenant.is_refilled && !tenant.slices.is_empty());
+            steady.for_each(|tenant| mark(&STEADY, tenant.name()));
+        }
         batch.gone.iter().for_each(|tenant| mark(&GONE, tenant));
         batch.kept.iter().for_each(|tenant| mark(&KEPT, tenant));
         for (way, tenants) in compared.ranges.values().enumerate() {
@@ -163,9 +169,9 @@ impl WorkTables {
         [format!("CREATE TABLE {table} (marked VARCHAR(300))")].into_iter().chain(rows).collect()
     }
 
-    /// `mark` is SQL.
-    pub(super) fn is_tenant_marked(&self, column: &Ident, mark: &str) -> String {
-        format!("(({mark} || '/' || {} || '/') IN (SELECT marked FROM {}))", column.sql(), self.tenants.sql())
+    /// `column` and `mark` are SQL.
+    pub(super) fn is_tenant_marked(&self, column: &str, mark: &str) -> String {
+        format!("(({mark} || '/' || {column} || '/') IN (SELECT marked FROM {}))", self.tenants.sql())
     }
 
     pub(super) fn is_file_read(&self, column: &str) -> String {

@@ -27,3 +27,10 @@ pub struct Position {
     pub instance: Option<String>,
     pub agreement: Option<Agreement>,
 }
+
+impl Position {
+    /// Has the tenant read whole, and keeps what is known of its stored rows.
+    pub fn unsure(self) -> Self {
+        Self { lacks: self.lacks, instance: self.instance, ..Self::default() }
+    }
+}

@@ -81,8 +81,9 @@ pub fn changes_table(state: &TableState, purpose: Purpose, counts: Counts, surve
 
 /// Whether a mart that reads only the latest rows, by `_loaded_at` or else by the cursor, would miss a change.
 fn rewrites(purpose: Purpose, counts: Counts, survey: Option<&Survey>) -> bool {
-    let Some(drift) = survey.map(|survey| &survey.drift) else { return true };
-    let found = counts.reconciled.missing + counts.reconciled.changed;
+    let Some(Survey { drift, tenants, .. }) = survey else { return true };
+    // One tenant's new row may have a cursor that the others are past.
+    let found = counts.reconciled.missing + counts.reconciled.changed + tenants.as_ref().map_or(0, |_| counts.inserted);
     // An update may commit late, with a cursor that the mart is past, and the number of rows would not show it.
     let has_old_rows = counts.updated > 0 || purpose != Purpose::Changes || drift.refills || found > 0;
     counts.deleted > 0 || drift.alters_table || (has_old_rows && !drift.loaded.has_loaded_at)

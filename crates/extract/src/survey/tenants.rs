@@ -36,6 +36,11 @@ pub async fn survey(
     bytes: &[u64],
 ) -> Result<Survey> {
     let (mut batch, purpose) = (TenantBatch::new(&tenancy.column), survey.purpose);
+    if survey.shape.key.is_empty() && request.spec.retain.is_some() {
+        return Err(Kind::Project
+            .because("`retain` on a table of tenants needs a key, to know an archived row once its tenant's columns have changed")
+            .remedy("Give the table a `key`, or take `retain` out"));
+    }
     sort_missing(&mut batch, request, tenancy, tables, &mut survey.drift)?;
     survey.drift.refills &= !survey.drift.only_adds_columns;
     let shapes = tables.iter().map(|table| survey.shape.of_tenant(table)).collect::<Result<Vec<_>>>()?;
@@ -75,7 +80,7 @@ pub async fn survey(
     }
     survey.warnings = warnings.into_iter().take(MAX_WARNINGS).collect();
     if !batch.is_paused {
-        note_changes(&mut survey.drift, request, &batch);
+        note_changes(&mut survey, request, &batch);
         sum_up(&mut survey, &mut batch);
     }
     Ok(Survey { tenants: Some(batch), ..survey })
@@ -127,9 +132,8 @@ fn sort_missing(
         _ if missing.is_empty() => {}
         _ if occasion.purpose.is_partial() => batch.kept = missing,
         MissingSchema::Keep if !starts_afresh => {
-            let news = missing
-                .iter()
-                .filter(|name| request.positions.get(*name).is_some_and(|old| *old != Position::default()));
+            let news =
+                missing.iter().filter(|name| request.positions.get(*name).is_some_and(|old| !old.columns.is_empty()));
             let news = Some(named(news.map(String::as_str))).filter(|names| !names.is_empty());
             drift.changes.extend(news.map(|names| format!("the source no longer has {names}, whose rows stay")));
             batch.kept = missing;
@@ -152,9 +156,9 @@ fn sort_missing(
 }
 
 /// Tells of tenants that came, and of columns that some have gained or lost.
-fn note_changes(drift: &mut Drift, request: &SurveyRequest, batch: &TenantBatch) {
-    let Some(before) = request.occasion.before.filter(|_| !request.occasion.purpose.is_partial()) else { return };
-    let (mut new, mut gained, mut lost) = (Vec::new(), BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
+fn note_changes(survey: &mut Survey, request: &SurveyRequest, batch: &TenantBatch) {
+    let (Some(before), drift) = (request.occasion.before, &mut survey.drift) else { return };
+    let (mut new, mut gained, mut lost) = (Vec::new(), BTreeSet::new(), BTreeMap::<_, Vec<_>>::new());
     let was_read = |name: &&Ident| before.column(name).is_some_and(|column| !column.retired);
     for tenant in &batch.tenants {
         let Some(old) = request.positions.get(tenant.name()) else {
@@ -162,12 +166,19 @@ fn note_changes(drift: &mut Drift, request: &SurveyRequest, batch: &TenantBatch)
             continue;
         };
         drift.is_made_again |= old.instance.is_some() && old.instance != tenant.position.instance;
-        if !old.columns.is_empty() {
-            let is_read = |name: &&Ident| batch.shapes[tenant.shape].names().any(|own| own == *name);
-            old.lacks.iter().filter(is_read).for_each(|name| gained.entry(name).or_default().push(tenant.name()));
-            let lacks = tenant.position.lacks.difference(&old.lacks).filter(was_read);
-            lacks.for_each(|name| lost.entry(name).or_default().push(tenant.name()));
+        let lacks = lacked(&survey.shape, &batch.shapes[tenant.shape], &batch.column);
+        gained
+            .extend(old.lacks.difference(&lacks).filter(|name| survey.shape.names().any(|own| own == *name)).cloned());
+        for name in lacks.difference(&old.lacks).filter(was_read) {
+            lost.entry(name.clone()).or_default().push(tenant.name());
         }
+    }
+    // Even appended rows take these values, and a row without a key is not told by them.
+    gained.extend(lost.keys().cloned());
+    gained.retain(|name| !drift.refilled.contains(name));
+    drift.refilled.extend(gained);
+    if survey.purpose.is_partial() {
+        return;
     }
     if !new.is_empty() {
         drift.changes.push(format!("{}: {}", counted(new.len(), "tenant is new", "tenants are new"), named(new)));
@@ -177,10 +188,11 @@ fn note_changes(drift: &mut Drift, request: &SurveyRequest, batch: &TenantBatch)
             .changes
             .push(format!("column `{column}` was dropped in {}, whose rows have NULL there now", named(tenants)));
     }
-    // Even appended rows take their values.
-    drift
-        .refilled
-        .extend(gained.into_keys().filter(|name| !drift.refilled.contains(name)).cloned().collect::<Vec<_>>());
+}
+
+/// The columns that only other tenants have.
+fn lacked(union: &Shape, own: &Shape, tenant_column: &Ident) -> BTreeSet<Ident> {
+    union.names().filter(|name| *name != tenant_column && !own.names().any(|own| own == *name)).cloned().collect()
 }
 
 /// Gives the batch what its tenants amount to.
@@ -218,6 +230,7 @@ impl One<'_> {
         let may_reuse_keys = spec.mode == Mode::Append && !shape.key.is_empty() && old.instance != table.instance;
         let drift =
             Drift { refills: union.drift.refills || old.columns != columns || may_reuse_keys, ..union.drift.clone() };
+        let is_refilled = drift.refills;
         let outline = Survey::new(union.purpose, union.snapshot_id, shape.clone(), drift);
         let paused = paused.map(|Tenant { position, checksumming, .. }| Survey {
             watermark: position.watermark.clone(),
@@ -242,15 +255,23 @@ impl One<'_> {
         let position = if union.purpose.is_partial() {
             Position { agreement: None, ..old }
         } else {
-            let is_lacked = |name: &&Ident| {
-                !shape.names().any(|own| own == *name) && spec.tenancy.as_ref().is_some_and(|own| own.column != **name)
-            };
-            let lacks = union.shape.names().filter(is_lacked).cloned().collect();
+            let lacks = spec.tenancy.iter().flat_map(|tenancy| lacked(&union.shape, shape, &tenancy.column)).collect();
             Position { watermark, pending_watermark, columns, lacks, instance: table.instance.clone(), agreement: None }
         };
         let relation = table.relation.clone();
         Ok((
-            Tenant { relation, shape: 0, bytes, scope, next_scope, slices, reconciling, checksumming, position },
+            Tenant {
+                relation,
+                shape: 0,
+                bytes,
+                scope,
+                next_scope,
+                slices,
+                reconciling,
+                checksumming,
+                position,
+                is_refilled,
+            },
             warnings,
         ))
     }
