@@ -154,7 +154,9 @@ impl<'a> Receipt<'a> {
         }
         let known: BTreeSet<_> = project.tables().chain(report.all().map(|table| &table.table)).collect();
         for (table, state) in
-            stack.state.tables().await?.iter().filter(|(table, state)| state.is_written() && !known.contains(table))
+            stack.state.tables().await?.iter().filter(|(table, state)| {
+                (state.is_written() || state.restored_from.is_some()) && !known.contains(table)
+            })
         {
             if state.project.as_ref().is_none_or(|owner| *owner == project.name) {
                 self.miss(

@@ -33,8 +33,9 @@ pub async fn rename(holder: &Holder<'_>, driver: &mut Driver<'_>, to: &TableName
     let [has_old, has_new] =
         [0, 1].map(|at| number(found.get(at).map_or(&[], Vec::as_slice), 0).map(|count| count > 0));
     let (has_old, has_new) = (has_old?, has_new?);
-    if old.becoming.is_none() {
-        let new = state.table(to).await?;
+    let new = state.table(to).await?;
+    // A renaming that was left half done may have been overtaken by a fresh start under the new name.
+    if old.becoming.is_none() || (has_old && has_new) {
         if has_new || new.is_written() || new.has_open_write() {
             return Err(Kind::Guard
                 .because(format!("{to} is there already, so {from} cannot take its name. Nothing was changed"))
@@ -46,7 +47,7 @@ pub async fn rename(holder: &Holder<'_>, driver: &mut Driver<'_>, to: &TableName
         }
         holder.change(|records| records.table.becoming = Some(to.clone())).await?;
     }
-    if !state.table(to).await?.is_written() {
+    if !new.is_written() {
         Move { bucket: &holder.context.bucket, from, to }.copy_all(holder).await?;
         driver.create_missing("new ledger", &ledger::prepare(to, None)).await?;
         driver.commit(&holder.commit("rename"), departure::rename(from, to, has_old)).await?;

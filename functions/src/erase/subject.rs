@@ -12,6 +12,7 @@ use nightshift_core::load::journal::Journal;
 use nightshift_core::name::{Ident, TableName};
 use nightshift_core::retention::restore::{self, MARK};
 use nightshift_core::run::payload::Job;
+use nightshift_core::run::plan::Work;
 use nightshift_core::run::transitions::Records;
 use nightshift_core::sql::catalog::{self, Existing};
 use nightshift_core::sql::table::ExistingColumn;
@@ -87,6 +88,15 @@ async fn note(holder: &Holder<'_>, request: &EraseRequest) -> Result<Vec<u8>> {
         return Err(Kind::Project
             .because("the erasure was asked for under another hash key")
             .remedy("Ask for it again"));
+    }
+    if matches!(&holder.task.work, Work::Erase(erasure) if erasure.holding == Holding::Loaded && !request.dry_run) {
+        let begin = |Records { table, .. }: &mut Records| {
+            table.erased.insert(request.kind.clone());
+            // Even where the table has lost the rows, a rollup's final period or a paused mart may still have them.
+            table.is_being_erased = true;
+            table.note_erasure();
+        };
+        holder.change(begin).await?;
     }
     for token in request.tokens.iter().filter(|_| !request.dry_run) {
         context.bucket.put(&format!("{}{}/{token}", s3_keys::erased(project, &request.kind), request.key), "").await?;

@@ -54,6 +54,15 @@ pub async fn ended(context: &Context, change: &StatusChange) -> Result<()> {
     let why = caught.map_or_else(|| format!("Its execution {how}."), |caught| caught.explain().to_string());
     let about = |run| About { project: &project, environment: &context.settings.environment, run };
     let Some(record) = record else {
+        // An execution that only came to join a run says nothing of how that run ends.
+        let joined = match input.checked_id().ok().flatten() {
+            Some(id) => context.state.run_of_id(&project, id).await?,
+            None => input.run.clone(),
+        };
+        let is_joiner = match joined.filter(|run| !run.is_empty()) {
+            Some(run) => context.state.run(&project, &run).await?.is_some(),
+            None => false,
+        };
         let now = Timestamp::now();
         let unplanned = RunRecord {
             status: Status::Failed,
@@ -61,7 +70,9 @@ pub async fn ended(context: &Context, change: &StatusChange) -> Result<()> {
             ended: Some(now),
             ..RunRecord::new(&change.name, now, input, now)
         };
-        alerts::announce(context, &project, &unplanned, &Outcomes::new()).await;
+        if !is_joiner {
+            alerts::announce(context, &project, &unplanned, &Outcomes::new()).await;
+        }
         let run = command_in(&context.settings.environment, "run");
         let mend = format!("No work was begun. Once the cause is mended, redrive the execution or run {run}.");
         alerts::send(context, &about(&change.name).alert(how, &format!("{why}\n{mend}"))).await;

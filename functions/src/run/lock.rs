@@ -43,6 +43,9 @@ pub async fn lock(context: &Context, job: &Job) -> Result<Job> {
             let is_accepted = plan.consent(task.table(), &deference).is_accepted;
             if !records.outcome.is_done(&task.fingerprint) {
                 records.table.check_name(task, &plan, is_accepted)?;
+                if let Work::Load(spec) = &task.work {
+                    records.table.admit_load(spec, is_accepted)?;
+                }
             }
             if !is_accepted {
                 records.table.check_owner(task, &job.id.project)?;

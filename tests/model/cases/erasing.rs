@@ -17,6 +17,10 @@ pub fn trials() -> Vec<Trial> {
         a_mart_that_keeps_rows_has_to_name_its_subject,
         a_load_that_is_under_way_does_not_bring_the_subject_back,
         another_hash_key_stops_the_load,
+        a_run_that_knows_no_subject_loads_nothing,
+        a_history_is_searched_after_the_model_that_it_reads_is_built,
+        a_final_period_loses_a_subject_that_the_source_has_deleted,
+        rejects_without_the_column_are_not_called_clean,
         a_purged_column_leaves_every_copy,
     ]
 }
@@ -232,4 +236,58 @@ fn a_purged_column_leaves_every_copy() {
         (world.select("id"), world.archived("id"), world.removed("id")),
         ("2, 4, 12, 14".into(), "1, 11".into(), "3, 13".into())
     );
+}
+
+const TWO_PEOPLE: &str = "CREATE TABLE t (id int PRIMARY KEY, email text, at timestamptz);
+     INSERT INTO t VALUES (1, 'ann@example.com', '2024-01-01Z'), (2, 'bob@example.com', '2024-01-01Z')";
+const SUBJECT: &str = "subject: {person: email}";
+
+fn a_run_that_knows_no_subject_loads_nothing() {
+    let world = world(TWO_PEOPLE, "mode: snapshot");
+    world.night();
+    let mut earlier = world.start(json!({}));
+    earlier.until("lock");
+    world.set(&format!("mode: snapshot, {SUBJECT}"));
+    world.succeeds(erasure(ANN, None));
+    let refused = earlier.finish();
+    assert_has(&refused["reason"], "has no `subject` to keep them out by");
+    assert_eq!((&world.resume(&refused)["status"], world.places_with(ANN)), (&json!("succeeded"), Vec::new()));
+    world.set("mode: snapshot");
+    world.refuses(json!({}), "--accept");
+    world.succeeds(json!({ "accept": ["t"] }));
+    world.night();
+}
+
+fn a_history_is_searched_after_the_model_that_it_reads_is_built() {
+    let world = world(TWO_PEOPLE, SUBJECT);
+    let marts = [
+        ("marts/between.sql", "SELECT id, email FROM original.t"),
+        ("marts/m.sql", "SELECT id, email FROM mart.between"),
+        ("marts/m.yaml", "materialized: history\nkey: id\nrebuild: always"),
+    ];
+    world.set_with(SUBJECT, &marts);
+    world.night();
+    let stopped = world.start(erasure(ANN, None)).until("derive").cancel();
+    world.succeeds(json!({ "select": ["m"] }));
+    assert_eq!((&world.resume(&stopped)["status"], world.places_with(ANN)), (&json!("succeeded"), Vec::new()));
+    assert_eq!(world.mart("id"), "2");
+}
+
+fn a_final_period_loses_a_subject_that_the_source_has_deleted() {
+    let world = world(TWO_PEOPLE, SUBJECT);
+    let rollup = "rollup: {from: t, time: at, every: day, measures: {n: count}, final_after: 3d}";
+    world.set_with(SUBJECT, &[("marts/m.yaml", rollup)]);
+    world.night();
+    world.postgres("DELETE FROM t WHERE id = 1");
+    world.night();
+    assert_eq!(world.mart("n"), "2");
+    world.succeeds(erasure(ANN, None));
+    assert_eq!(world.mart("n"), "1");
+}
+
+fn rejects_without_the_column_are_not_called_clean() {
+    let world = world(TWO_PEOPLE, "columns: {id: keep, email: varchar(3)}, bad_values: skip_row");
+    world.night();
+    world.set("columns: {id: keep, address: {from: email}}, subject: {person: address}");
+    assert_has(&world.succeeds(erasure(ANN, None))["tables"]["original.t"]["sweep"]["unsearched"], "rejects/");
 }

@@ -11,6 +11,7 @@ pub fn trials() -> Vec<Trial> {
     trials![
         a_new_name_alone_is_refused,
         a_renamed_table_keeps_its_archive_and_its_position,
+        a_renaming_that_was_overtaken_deletes_nothing,
         a_paused_table_is_left_out_and_catches_up,
         a_dropped_table_leaves_nothing,
     ]
@@ -99,4 +100,20 @@ fn a_dropped_table_leaves_nothing() {
     world.set("");
     world.night();
     assert_eq!(world.select("id"), "1, 2, 3");
+}
+
+fn a_renaming_that_was_overtaken_deletes_nothing() {
+    let (world, renamed) = (with_archive(), format!("{ARCHIVING}, renamed_from: t"));
+    set_renamed(&world, &renamed);
+    let mut run = world.start(json!({}));
+    assert!(run.until("erase").step_with(Aim::Naming("CopyObject"), Fault::KillBefore));
+    run.cancel();
+    set_renamed(&world, ARCHIVING);
+    world.succeeds(json!({ "accept": ["u"] }));
+    let archives = world.keys("archives/original.t/");
+    set_renamed(&world, &renamed);
+    world.refuses(json!({}), "is there already");
+    assert_eq!((archives.len(), world.keys("archives/original.t/")), (1, archives));
+    set_renamed(&world, ARCHIVING);
+    world.succeeds(json!({ "select": ["original.t"], "drop": true, "discard_history": true }));
 }

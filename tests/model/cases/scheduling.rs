@@ -62,6 +62,7 @@ fn an_id_is_not_taken_for_other_work() {
     let world = with_rows(1, "");
     world.succeeds(json!({ "id": "a" }));
     world.refuses(json!({ "id": "a", "select": ["t"], "reload": true }), "was asked for other work");
+    assert_eq!(world.events().len(), 1, "that id's run has not failed");
     world.refuses(json!({ "id": "a".repeat(201) }), "1 to 200 bytes");
 }
 

@@ -10,7 +10,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use crate::command::command;
+use crate::failure::{Kind, Result};
 use crate::name::{Ident, TableName};
+use crate::spec::load::LoadSpec;
+use crate::state::table::TableState;
 
 /// An erasure as it is asked for.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -62,6 +66,20 @@ pub enum Holding {
 impl Erasure {
     pub fn is_dry_run(&self) -> bool {
         matches!(&self.target, Target::Subject { request, .. } if request.dry_run)
+    }
+}
+
+impl TableState {
+    /// Refuses a load that would not leave the erased out, such as one that was planned before `subject` was set.
+    pub fn admit_load(&mut self, spec: &LoadSpec, is_accepted: bool) -> Result<()> {
+        self.erased.retain(|kind| !is_accepted || spec.subjects.contains_key(kind));
+        let Some(kind) = self.erased.iter().find(|kind| !spec.subjects.contains_key(*kind)) else { return Ok(()) };
+        Err(Kind::Guard
+            .because(format!("a {kind} has been erased from it, and this run has no `subject` to keep them out by. Nothing was changed"))
+            .remedy(format!(
+                "Give it `subject: {{{kind}: COLUMN}}`, and resume. If they may load again, run {}",
+                command(format!("run --accept {}", spec.table))
+            )))
     }
 }
 

@@ -76,6 +76,7 @@ impl TableState {
         let refuse = |cause: String, remedy: String| Err(Kind::Guard.because(cause).remedy(remedy));
         match (&self.becoming, &task.work, plan.likely_renamed.get(table)) {
             (Some(begun), Work::Rename(to), _) if begun == to => Ok(()),
+            (Some(_), Work::Drop, _) => Ok(()),
             (Some(to), ..) => refuse(
                 format!("its renaming to {to} has begun"),
                 format!("Give {to} `renamed_from: {}`, and run it to finish that", table.name),

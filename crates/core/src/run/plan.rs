@@ -70,6 +70,10 @@ pub struct Task {
 }
 
 impl Task {
+    fn erases_in_mart(&self) -> bool {
+        matches!(&self.work, Work::Erase(erasure) if erasure.holding == Holding::Mart)
+    }
+
     pub fn table(&self) -> &TableName {
         &self.subject.table
     }
@@ -257,6 +261,7 @@ impl Plan {
                 Work::Rename(_) => renamings.push((position, task)),
                 Work::Load(_) | Work::Drop => loads.push((position, task)),
                 Work::Erase(erasure) if erasure.holding == Holding::Loaded => loads.push((position, task)),
+                Work::Erase(_) if task.erases_in_mart() => {}
                 Work::Check(_) | Work::Erase(_) => checks.push((position, task)),
                 _ => {}
             }
@@ -289,20 +294,26 @@ impl Plan {
     pub fn derive_stage(&self, outcomes: &Outcomes) -> Stage {
         let (mut waves, mut last_waves) = (Vec::new(), [Vec::new(), Vec::new()]);
         let mut wave_of: BTreeMap<&TableName, usize> = BTreeMap::new();
+        let erasures = self.undone(outcomes).filter(|(_, task)| task.erases_in_mart());
+        let mut erasures: BTreeMap<_, _> = erasures.map(|entry| (entry.1.table(), entry)).collect();
         for (position, task) in self.undone(outcomes) {
             match task.work {
                 Work::Derive(_) if !self.precedes_upkeep(task) => {
-                    let after = task.inputs.iter().filter_map(|input| wave_of.get(input));
-                    let wave = after.map(|wave| wave + 1).max().unwrap_or(0);
-                    wave_of.insert(task.table(), wave);
-                    waves.resize_with(waves.len().max(wave + 1), Vec::new);
-                    waves[wave].push((position, task));
+                    let own = erasures.remove(task.table()).into_iter().chain([(position, task)]);
+                    for entry @ (_, Task { inputs, .. }) in own {
+                        let after = inputs.iter().chain([task.table()]).filter_map(|input| wave_of.get(input));
+                        let wave = after.map(|wave| wave + 1).max().unwrap_or(0);
+                        wave_of.insert(task.table(), wave);
+                        waves.resize_with(waves.len().max(wave + 1), Vec::new);
+                        waves[wave].push(entry);
+                    }
                 }
                 Work::Export(_) | Work::Prune => last_waves[0].push((position, task)),
                 Work::Crawl(_) => last_waves[1].push((position, task)),
                 _ => {}
             }
         }
+        last_waves[0].extend(erasures.into_values());
         stage(self.concurrency.derive, waves.into_iter().chain(last_waves))
     }
 

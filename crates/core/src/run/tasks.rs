@@ -54,8 +54,11 @@ pub fn erase_task(table: &TableName, erasure: Erasure, inputs: Vec<TableName>) -
 pub fn erasure_tasks(project: &Project, reach: &Reach) -> Vec<Task> {
     let loaded: BTreeSet<_> = reach.keys().filter(|table| project.load(table).is_some()).cloned().collect();
     let search = |(table, erasure): (&TableName, &Erasure)| {
+        // Until a model between them is built anew, any run could bring the subject back from it.
+        let is_awaited =
+            |input: &TableName| input != table && (erasure.holding == Holding::Mart || loaded.contains(input));
         let inputs = project.with_inputs(&[table.clone()].into());
-        erase_task(table, erasure.clone(), (&inputs & &loaded).into_iter().filter(|input| input != table).collect())
+        erase_task(table, erasure.clone(), inputs.into_iter().filter(is_awaited).collect())
     };
     let mut all: Vec<_> = reach.iter().map(search).collect();
     all.sort_by_key(|task| task.subject.side_task);

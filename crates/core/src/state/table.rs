@@ -155,6 +155,9 @@ pub struct TableState {
     /// An erasure may have changed rows since the version last rose.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_being_erased: bool,
+    /// The kinds of subject that have been erased from it.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub erased: BTreeSet<String>,
     /// A renaming has begun, and nothing else may write until it has ended.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub becoming: Option<TableName>,

@@ -45,13 +45,17 @@ impl Cut {
 
     /// For a file of rejects.
     pub fn of_rejects(&self, file: &[u8]) -> io::Result<Swept> {
-        let (mut found, mut out) = (0, Vec::new());
+        let (mut found, mut is_searched, mut out) = (0, true, Vec::new());
         for line in file.split_inclusive(|&byte| byte == b'\n') {
             let mut reject: Value = serde_json::from_slice(line)?;
             let field = |name: &Ident| reject["row"][name.as_str()].as_str();
             match self {
                 Self::Rows { erased, tenant_column } => {
                     let tenant = tenant_column.as_ref().and_then(field);
+                    let has_column = |row: &serde_json::Map<_, _>| {
+                        erased.columns().iter().any(|name| row.contains_key(name.as_str()))
+                    };
+                    is_searched &= reject["row"].as_object().is_none_or(has_column);
                     let is_erased = |name: &Ident| field(name).is_some_and(|value| erased.has(name, value, tenant));
                     if erased.columns().iter().any(is_erased) {
                         found += 1;
@@ -72,7 +76,11 @@ impl Cut {
             }
             out.extend_from_slice(line);
         }
-        Ok(if found == 0 { Swept::Clean } else { Swept::Rewritten(found, out) })
+        Ok(match found {
+            0 if is_searched => Swept::Clean,
+            0 => Swept::Unsearched,
+            _ => Swept::Rewritten(found, out),
+        })
     }
 
     /// Says how much it has left out. Nothing if it could not tell.
