@@ -36,17 +36,25 @@ fn items() -> String {
     }
 }
 
-fn places_with(site: &Site, text: &str) -> Vec<String> {
+/// A shared stack has much of these, and no erasure changes them. So they are read once.
+fn assert_never_recorded(site: &Site, texts: &[&str]) {
     let run = block_on(lab().state().runs(&site.name, 20)).unwrap().pop().unwrap().run;
-    let others = [
+    let records = [
         ("DynamoDB", items()),
         ("executions", execution_histories(&site.name)),
         ("logs", lab().function_logs().concat()),
         ("statements", lab().statements().concat()),
     ];
-    others.iter().for_each(|(place, content)| assert!(content.contains(&run), "{place} are not searched"));
-    let all = objects(site).into_iter().chain(others.map(|(place, content)| (place.to_owned(), content)));
-    let mut places: Vec<_> = all.filter(|(_, content)| content.contains(text)).map(|(place, _)| place).collect();
+    for (place, content) in records {
+        assert!(content.contains(&run), "{place} are not searched");
+        texts.iter().for_each(|text| assert!(!content.contains(text), "{place} hold {text}"));
+    }
+}
+
+/// Objects and tables.
+fn places_with(site: &Site, text: &str) -> Vec<String> {
+    let holding = objects(site).into_iter().filter(|(_, content)| content.contains(text));
+    let mut places: Vec<_> = holding.map(|(place, _)| place).collect();
     let own = format!(
         "SELECT format('%I.%I', schemaname, tablename) FROM pg_tables WHERE schemaname || tablename LIKE '%{}%'",
         site.name
@@ -129,5 +137,6 @@ fn the_subject_is_only_where_the_receipt_says() {
     tables("drop");
     assert_eq!(site.succeeds(&["purge", "people.born", "--yes"]).json()["column"], "people.born");
     assert_eq!(places_with(&site, "1971-02-03"), [""; 0]);
+    assert_never_recorded(&site, &[SUBJECT, &hash, "1971-02-03"]);
     site.assert_tidy();
 }

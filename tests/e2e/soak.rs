@@ -64,7 +64,7 @@ fn verify_finds_three_faults_in_a_million_rows() {
 }
 
 fn five_hundred_tenants() {
-    let [few, many] = [50, 500].map(|tenants| crate::tenants::play(&format!("tenants{tenants}x"), tenants));
+    let [few, many] = [50, 500].map(|tenants| crate::tenants::play(&format!("tenants{tenants}x"), tenants).1);
     for (night, (few, many)) in ["first", "changed", "quiet"].iter().zip(few.iter().zip(many)) {
         println!(
             "{night} night: {few:.1?} for 50 tenants, {many:.1?} for 500, {:.1} times",

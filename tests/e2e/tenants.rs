@@ -14,7 +14,13 @@ pub fn trials() -> Vec<Trial> {
 }
 
 fn tenants_are_drafted_and_come_go_and_change() {
-    play("few_tenants", 6);
+    let (site, _) = play("few_tenants", 6);
+    site.succeeds(&["extract", "table0", "--to", "out"]);
+    let files = std::fs::read_dir(site.folder.join("out")).unwrap().map(|entry| entry.unwrap().path());
+    let rows =
+        |path| std::io::read_to_string(flate2::read::MultiGzDecoder::new(std::fs::File::open(path).unwrap())).unwrap();
+    let files = files.filter(|path| path.extension().is_some_and(|ending| ending == "gz"));
+    assert_eq!(files.map(rows).collect::<String>().lines().filter(|line| line.starts_with("t_")).count(), 6 * ROWS);
 }
 
 fn add_tenant(site: &Site, number: usize) {
@@ -35,8 +41,8 @@ fn assert_mirrors(site: &Site, tenants: std::ops::Range<usize>) {
     }
 }
 
-/// Returns how long the first night took, one with changes, and a quiet one.
-pub fn play(name: &str, tenants: usize) -> [Duration; 3] {
+/// Also returns how long the first night took, one with changes, and a quiet one.
+pub fn play(name: &str, tenants: usize) -> (Site, [Duration; 3]) {
     let site = Site::new(name, "", "");
     (0..tenants).for_each(|number| add_tenant(&site, number));
     let draft = String::from_utf8(site.command(&["discover", "db"]).output().unwrap().stdout).unwrap();
@@ -77,5 +83,5 @@ pub fn play(name: &str, tenants: usize) -> [Duration; 3] {
     let quiet = night();
     assert_eq!(sent(""), statements);
     site.assert_tidy();
-    [first, changed, quiet]
+    (site, [first, changed, quiet])
 }

@@ -31,7 +31,7 @@ pub async fn drop(holder: &Holder<'_>, driver: &mut Driver<'_>) -> Result<Job, H
     let own_journal = state.built.iter().flat_map(|built| &built.rolled).map(|rolled| drop_table(&rolled.journal));
     let work = [kept::prune(table, live.map(|live| live.is_view)), own_journal.collect()].concat();
     driver.commit(&holder.commit("drop"), work).await?;
-    super::delete_files(holder).await?;
+    super::objects::delete_files(holder).await?;
     let forget = |Records { table, .. }: &mut Records| {
         table.forget();
         table.left = Some(jiff::Timestamp::now());

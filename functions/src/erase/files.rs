@@ -10,7 +10,7 @@ use nightshift_core::source::files::Object;
 use nightshift_core::state::archive::Archive;
 use nightshift_extract::erasure::files::{Cut, Swept, count_rows};
 
-use super::{check_time, delete_all};
+use super::objects::{check_time, delete_all};
 use crate::runtime::blocking;
 use crate::runtime::holder::Holder;
 

@@ -4,23 +4,18 @@
 
 mod drop;
 mod files;
+mod objects;
 mod rename;
 mod subject;
-
-use std::time::Instant;
 
 use nightshift_aws::warehouse::{Driver, Halt};
 use nightshift_core::failure::Result;
 use nightshift_core::run::payload::{Job, Step};
 use nightshift_core::run::plan::Work;
-use nightshift_core::s3_keys;
 
 use crate::runtime::context::Context;
 use crate::runtime::holder::{Holder, enter_step};
 use crate::writing::settle::settle_build;
-
-/// The objects that are copied or deleted between two looks at the time.
-const OBJECTS_AT_ONCE: usize = 16;
 
 pub async fn erase(context: &Context, job: &Job) -> Result<Job> {
     let holder = enter_step!(context, job);
@@ -49,28 +44,4 @@ async fn dispatch(holder: &Holder<'_>, driver: &mut Driver<'_>) -> Result<Job, H
         Work::Drop => drop::drop(holder, driver).await,
         _ => Err(holder.misrouted().into()),
     }
-}
-
-/// Hands the rest to the next invocation once this one's time is up.
-fn check_time(holder: &Holder) -> Result<(), Halt> {
-    if Instant::now() >= holder.context.stop_working_at() { Err(Halt::Pending) } else { Ok(()) }
-}
-
-async fn delete_all(holder: &Holder<'_>, keys: &[String]) -> Result<(), Halt> {
-    for some in keys.chunks(16 * OBJECTS_AT_ONCE) {
-        // An invocation that the workflow has given up must not delete what a later holder has stored.
-        holder.confirm().await?;
-        holder.context.bucket.delete_each(some.to_vec()).await?;
-        check_time(holder)?;
-    }
-    Ok(())
-}
-
-/// Deletes all that the bucket has of a loaded table, each index before its files.
-async fn delete_files(holder: &Holder<'_>) -> Result<(), Halt> {
-    let table = holder.task.table();
-    for folder in s3_keys::lasting_folders(table).iter().rev().chain(&s3_keys::passing_folders(table)) {
-        delete_all(holder, &holder.context.bucket.list(folder).await?).await?;
-    }
-    Ok(())
 }

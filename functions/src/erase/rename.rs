@@ -19,7 +19,7 @@ use nightshift_core::sql::{catalog, number};
 use nightshift_core::state::archive::Archive;
 use nightshift_core::state::ledger;
 
-use super::{OBJECTS_AT_ONCE, check_time};
+use super::objects::{OBJECTS_AT_ONCE, check_time};
 use crate::runtime::holder::Holder;
 
 pub async fn rename(holder: &Holder<'_>, driver: &mut Driver<'_>, to: &TableName) -> Result<Job, Halt> {
@@ -57,7 +57,7 @@ pub async fn rename(holder: &Holder<'_>, driver: &mut Driver<'_>, to: &TableName
     for other in state.tables().await?.keys() {
         state.update_table(other, |other| other.follow_renaming(from, to)).await?;
     }
-    super::delete_files(holder).await?;
+    super::objects::delete_files(holder).await?;
     let leave = |Records { table, outcome }: &mut Records| {
         table.forget();
         table.left = Some(jiff::Timestamp::now());

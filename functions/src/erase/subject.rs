@@ -63,7 +63,8 @@ pub async fn erase(holder: &Holder<'_>, driver: &mut Driver<'_>, erasure: &Erasu
     }
     if erasure.holding == Holding::Restored && !erasure.is_dry_run() {
         // They may hold the subject's hash.
-        super::delete_all(holder, &holder.context.bucket.list(&s3_keys::restores(holder.task.table())).await?).await?;
+        super::objects::delete_all(holder, &holder.context.bucket.list(&s3_keys::restores(holder.task.table())).await?)
+            .await?;
     }
     let end = |Records { table, outcome }: &mut Records| {
         let found = outcome.sweep.get_or_insert_default().places.get(&holder.task.table().to_string()).copied();

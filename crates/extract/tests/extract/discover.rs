@@ -133,8 +133,7 @@ async fn a_table_is_drafted_with_the_columns_that_are_granted(mut db: Db) {
 #[tokio::test]
 async fn every_name_that_collides_is_qualified() {
     let mut db = Db::new(Engine::Postgres).await;
-    db.run("CREATE SCHEMA t_acme CREATE TABLE users (id int); CREATE SCHEMA t_globex CREATE TABLE users (id int)")
-        .await;
+    db.run("CREATE SCHEMA sales CREATE TABLE users (id int); CREATE SCHEMA support CREATE TABLE users (id int)").await;
     let yaml = discover_and_run(&db, &db.url).await.0;
-    assert!(yaml.contains("  t_acme_users:") && yaml.contains("  t_globex_users:"), "{yaml}");
+    assert!(yaml.contains("  sales_users:") && yaml.contains("  support_users:"), "{yaml}");
 }
