@@ -1,6 +1,7 @@
 //! Ends a write that an earlier holder left open. Every writer does this before its own work.
 
 use nightshift_aws::warehouse::{Driver, Halt};
+use nightshift_core::run::plan::Work;
 use nightshift_core::run::transitions::Records;
 use nightshift_core::state::ledger::{ABANDON, Entry};
 use nightshift_core::state::open_write::{OpenBuild, OpenWrite};
@@ -38,6 +39,10 @@ pub async fn open_build(holder: &Holder<'_>, accumulating: Option<&Accumulated>)
     let opening = holder.change(|Records { table, .. }| {
         (table.building, table.accumulating) = (Some(OpenBuild { token: holder.job.token }), accumulating.cloned());
         table.built.iter_mut().for_each(|built| built.stamp = None);
+        // It may be published without anyone hearing of it.
+        if matches!(holder.task.work, Work::Derive(_)) {
+            table.note_attempt(holder.job, &holder.plan);
+        }
     });
     Ok(opening.await?)
 }

@@ -10,6 +10,7 @@ const KEYLESS: &str = "mode: append, key: [], cursor: id";
 
 pub fn trials() -> Vec<Trial> {
     both_ways![
+        a_reload_saves_the_old_forms_of_rows_whose_column_has_another_type,
         an_emptied_source_that_gains_a_column_takes_nothing_away,
         rows_purged_inside_the_lookback_stay,
         a_backfill_removes_only_with_consent,
@@ -206,4 +207,15 @@ fn a_keyless_table_that_skips_rows_is_repaired() {
     world.add(0, 0);
     world.succeeds(json!({ "verify": { "repair": true } }));
     assert_eq!(world.rows(), 7);
+}
+
+fn a_reload_saves_the_old_forms_of_rows_whose_column_has_another_type() {
+    let rows = "CREATE TABLE t (id int, extra int); INSERT INTO t SELECT n, n FROM generate_series(1, 6) n";
+    let world = super::world(rows, "mode: append, key: [], cursor: id");
+    world.night();
+    world.postgres("ALTER TABLE t DROP extra; ALTER TABLE t ADD extra int DEFAULT 7");
+    world.night();
+    world.postgres("ALTER TABLE t ALTER extra TYPE varchar(20)");
+    world.succeeds(super::reload(true));
+    assert_eq!(world.removed("extra"), "1, 2, 3, 4, 5, 6");
 }

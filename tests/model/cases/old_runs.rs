@@ -3,7 +3,7 @@
 use libtest_mimic::Trial;
 use serde_json::json;
 
-use super::{assert_has, reload, with_rows};
+use super::{assert_has, cancel_after_publishing, reload, with_rows};
 use crate::world::{Aim, Fault};
 
 pub fn trials() -> Vec<Trial> {
@@ -14,6 +14,7 @@ pub fn trials() -> Vec<Trial> {
         an_overtaken_run_does_not_pass_over_a_change_to_snapshot,
         a_resume_does_not_reload_again,
         a_slow_run_builds_the_newer_definition,
+        a_slow_run_does_not_undo_a_build_that_nobody_heard_of,
         a_slow_run_loads_by_the_newer_settings,
         a_resume_does_not_take_a_mart_back_in_time,
         a_resume_does_not_undo_a_later_resume,
@@ -102,6 +103,17 @@ fn a_slow_run_builds_the_newer_definition() {
     world.succeeds(json!({ "select": ["v"] }));
     assert_eq!(slow.finish()["status"], "succeeded");
     assert_eq!(world.warehouse("SELECT n, (SELECT MAX(id) FROM model.v) FROM mart.m"), "40|20");
+}
+
+fn a_slow_run_does_not_undo_a_build_that_nobody_heard_of() {
+    let world = with_rows(1, "");
+    world.set_mart("", "SELECT 1 AS version FROM original.t", "");
+    world.night();
+    let mut slow = world.start(json!({}));
+    slow.until("lock");
+    world.set_mart("", "SELECT 2 AS version FROM original.t", "");
+    cancel_after_publishing(&world);
+    assert_eq!((&slow.finish()["status"], world.mart("version")), (&json!("succeeded"), "2".into()));
 }
 
 fn a_slow_run_loads_by_the_newer_settings() {

@@ -55,11 +55,19 @@ impl Model {
         self.doubtful_until = self.doubtful_until.take().max(latest.map(|stamp| day(stamp, &self.settings)));
     }
 
-    /// An old run keeps to a later one's definition and time. Returns false if the mart fails its check, and so stays.
-    pub(super) fn build_mart(&mut self, run: &Run) -> bool {
-        let (settings, old, table) = (&run.settings, &self.mart, &self.table.rows);
+    /// An old run keeps to the definition and the time of a later one that has begun its build.
+    pub(super) fn begin_mart(&mut self, run: &Run) {
+        let (settings, old) = (&run.settings, &self.mart);
         let at = if old.started > run.started { old.at.max(run.at) } else { run.at };
         let version = if old.planned > run.planned { old.version } else { settings[MartVersion] };
+        let (started, planned) = (old.started.max(run.started), old.planned.max(run.planned));
+        self.mart = Built { rows: self.mart.rows.take(), version, at, started, planned };
+    }
+
+    /// Returns false if the mart fails its check, and so stays.
+    pub(super) fn build_mart(&mut self, run: &Run) -> bool {
+        self.begin_mart(run);
+        let (settings, old @ &Built { version, at, .. }, table) = (&run.settings, &self.mart, &self.table.rows);
         let third = |row: &Row| row.get("amount").map_or(0, |amount| amount.parse::<u64>().unwrap() % 3);
         let only = |row: &Row, names: &[&str]| {
             row.clone().into_iter().filter(|(name, _)| names.contains(name)).collect::<Row>()
@@ -88,8 +96,7 @@ impl Model {
         }
         let passes = !settings.is_set(MartCheck) || rows.len() % 5 != 3;
         if passes {
-            let (started, planned) = (old.started.max(run.started), old.planned.max(run.planned));
-            self.mart = Built { rows: Some(rows), version, at, started, planned };
+            self.mart.rows = Some(rows);
         }
         passes
     }

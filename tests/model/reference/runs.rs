@@ -174,6 +174,11 @@ impl Model {
             self.upkeep(&settings, run.at);
         }
         let derives = run.request.command != Command::Verify;
+        if derives && !builds && pass.cancelled_at == Some("derive") && settings.is_set(Mart) && choices.may("begin its mart") {
+            self.begin_mart(&run);
+        }
+        // A later run that was cancelled may not have got as far as the rollup.
+        let knows_zone = self.is_settled || run.settings[Zone] == settings[Zone];
         let fails_check = derives && builds && !self.build_mart(&run);
         if !settings.is_set(Rollup) || !run.settings.is_set(Rollup) {
             self.doubt_archived_periods();
@@ -187,7 +192,7 @@ impl Model {
         }
         self.runs[number].has_succeeded = true;
         Outcome::Succeeded {
-            has_rollup: derives && has_loaded && run.settings.is_set(Rollup) && settings == self.settings,
+            has_rollup: derives && has_loaded && knows_zone && run.settings.is_set(Rollup) && settings == self.settings,
         }
     }
 

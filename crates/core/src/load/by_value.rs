@@ -13,7 +13,7 @@ use crate::own_columns::LOADED_AT;
 use crate::sql::table::ExistingColumn;
 use crate::sql::{drop_table, exactly, flag, is_same};
 use crate::state::archive::Cutoff;
-use crate::types::Typed;
+use crate::types::{ColumnType, Typed};
 
 /// 1 for a row that was read, and -1 for a stored one.
 const SIDE: &str = "_nightshift_side";
@@ -61,11 +61,18 @@ impl ByValue<'_> {
     fn with_twins(&self, sides: &str, apart: &[Apart]) -> String {
         let (mut columns, mut values) = (self.compared(), String::new());
         for (at, Apart { column, own, .. }) in apart.iter().enumerate() {
-            let is_refilled = |read: &&Typed| read.0 == column.name && column.compares_with(read);
-            let Some((name, kind)) = self.0.plan.columns.iter().find(is_refilled) else { continue };
+            let Some(read @ (name, kind)) = self.0.plan.columns.iter().find(|read| read.0 == column.name) else { continue };
+            let is_spelt = |kind: ColumnType| kind.is_text() || kind.is_number() || kind.is_time();
+            let (kind, [new, old]) = match column.kind() {
+                _ if column.compares_with(read) => (*kind, [name.sql(), own.clone()]),
+                Some(stored) if is_spelt(stored) && is_spelt(*kind) => {
+                    (ColumnType::TEXT, [&name.sql(), own].map(|value| format!("CAST({value} AS {})", ColumnType::TEXT)))
+                }
+                _ => continue,
+            };
             let either = Ident::verbatim(&format!("_nightshift_either_{at}"));
-            values += &format!(", CASE WHEN {SIDE} = 1 THEN {} ELSE {own} END AS {}", name.sql(), either.sql());
-            columns.push((either, *kind));
+            values += &format!(", CASE WHEN {SIDE} = 1 THEN {new} ELSE {old} END AS {}", either.sql());
+            columns.push((either, kind));
         }
         if values.is_empty() {
             return format!("SELECT *, 0 AS {TWIN} FROM ({sides}) AS sides");
@@ -97,6 +104,8 @@ impl ByValue<'_> {
             true => {
                 (self.with_twins(&sides, &apart), TWIN, format!(", DENSE_RANK() OVER (ORDER BY {alike}) AS {CLASS}"))
             }
+            // A new table takes no stored value, but the rows that go are saved, and must be the ones that differ.
+            false if !plan.refilled.is_empty() && !plan.held.is_empty() => (self.with_twins(&sides, &apart), TWIN, String::new()),
             false => (sides, SIDE, String::new()),
         };
         let mut counted = format!("SELECT *, {}{class} FROM ({sides}) AS sides", counts(&alike, order));

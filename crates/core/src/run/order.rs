@@ -56,8 +56,8 @@ impl Plan {
 }
 
 impl TableState {
-    /// Notes that a job has loaded or built the table, or found it up to date.
-    pub fn note_run(&mut self, job: &Job, plan: &Plan) {
+    /// Notes that a job's definition and time may be in the table, so that older runs go by them.
+    pub fn note_attempt(&mut self, job: &Job, plan: &Plan) {
         let own =
             Latest { pass: job.id.clone(), planned: plan.planned, started: plan.started, at: plan.at.timestamp() };
         let latest = self.latest.get_or_insert_with(|| own.clone());
@@ -69,6 +69,11 @@ impl TableState {
         if own.planned >= latest.planned {
             (latest.pass, latest.planned) = (own.pass, own.planned);
         }
+    }
+
+    /// Notes that a job has loaded or built the table, or found it up to date.
+    pub fn note_run(&mut self, job: &Job, plan: &Plan) {
+        self.note_attempt(job, plan);
         self.project = Some(job.id.project.clone());
         self.trimmed.get_or_insert(plan.started);
         // A backfill or an erasure brings nothing up to date.
