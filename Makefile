@@ -97,9 +97,9 @@ test-aws: named-environment build release
 
 # `make soak-model SEED=7` plays one history and shows each run. FIRST is the first seed of many.
 soak-model: build test-tools
-	$(OFFLINE) NIGHTSHIFT_MODEL_HISTORIES=$(HISTORIES) NIGHTSHIFT_MODEL_FIRST=$(FIRST) NIGHTSHIFT_MODEL_SEED=$(SEED) \
-		NIGHTSHIFT_MODEL_TYPE=$(TYPE) \
-		cargo test --locked --workspace --test model -- --test-threads 1 history::every_run company::
+	for kind in history::every_run company::; do \
+		$(OFFLINE) NIGHTSHIFT_MODEL_HISTORIES=$(HISTORIES) NIGHTSHIFT_MODEL_FIRST=$(FIRST) NIGHTSHIFT_MODEL_SEED=$(SEED) \
+		NIGHTSHIFT_MODEL_TYPE=$(TYPE) cargo test --locked --workspace --test model -- $$kind || exit; done
 
 soak-servers: build test-tools
 	$(OFFLINE) tools/servers.sh postgresql=12 postgresql=18 mysql=8.0 mysql=9

@@ -361,6 +361,7 @@ Resources:
         - Statement:
             - {Effect: Allow, Action: s3:GetObject, Resource: !Sub "${Bucket.Arn}/projects/*"}
             - {Effect: Allow, Action: s3:PutObject, Resource: !Sub "${Bucket.Arn}/work/plans/*"}
+            - {Effect: Allow, Action: s3:GetObject, Resource: !Sub "${Bucket.Arn}/work/batches/_moments/*"}
             - Effect: Allow
               Action: states:DescribeExecution
               Resource:
@@ -387,6 +388,7 @@ Resources:
         - !Ref StepPolicy
         - Statement:
             - {Effect: Allow, Action: [s3:GetObject, s3:PutObject], Resource: !Sub "${Bucket.Arn}/work/batches/*"}
+            - {Effect: Allow, Action: s3:DeleteObject, Resource: !Sub "${Bucket.Arn}/work/batches/*/changes/*"}
             - {Effect: Allow, Action: [s3:GetObject, s3:PutObject], Resource: !Sub "${Bucket.Arn}/work/examinations/*"}
             - {Effect: Allow, Action: s3:PutObject, Resource: !Sub "${Bucket.Arn}/rejects/*"}
             - {Effect: Allow, Action: secretsmanager:GetSecretValue, Resource: !Ref SourceSecretArns}

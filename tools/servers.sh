@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs the extractor's tests on other servers, from conda-forge: tools/servers.sh mysql=8.0 postgresql=12
+# Runs the tests of the extractor and of the log on other servers, from conda-forge: tools/servers.sh mysql=8.0 postgresql=12
 set -euo pipefail
 
 # For root, PostgreSQL runs as `nobody`, who cannot read root's home.
@@ -24,4 +24,5 @@ for server in "$@"; do
   echo "On $server" >&2
   # The round trip needs the stand-in, which takes a recent PostgreSQL.
   env "NIGHTSHIFT_TEST_${engine}_BIN=$home/bin" cargo test --locked --workspace --test extract -- --skip "$other" --skip round_trip ${ONLY:+"$ONLY"}
+  [ -n "${ONLY:-}" ] || env "NIGHTSHIFT_TEST_${engine}_BIN=$home/bin" cargo test --locked --workspace --test model -- --skip "($other)" log::
 done

@@ -29,6 +29,7 @@ enum ExtractEvent {
     Measure(Pass),
     Survey(Job),
     Extract(Job),
+    Source(Job),
     Examine(String),
 }
 
@@ -56,6 +57,7 @@ pub fn extract(context: Context, event: Value) -> Answer {
         match parse(event)? {
             ExtractEvent::Measure(pass) => answer(crate::run::measure::measure(&context, pass)).await,
             ExtractEvent::Survey(job) => metered(&context, crate::load::survey::survey(&context, &job)).await,
+            ExtractEvent::Source(job) => metered(&context, crate::source::source(&context, &job)).await,
             ExtractEvent::Examine(id) => answer(crate::run::examine::examine(&context, &id)).await,
             ExtractEvent::Extract(job) => answer(crate::load::extract::extract(&context, &job)).await,
         }

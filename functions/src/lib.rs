@@ -8,6 +8,7 @@ pub mod handlers;
 mod load;
 mod run;
 mod runtime;
+mod source;
 mod upkeep;
 mod writing;
 

@@ -90,6 +90,7 @@ fn a_run_is_late_only_if_it_has_not_succeeded_by_the_deadline() {
     rig.call("deadline", json!(id.project)).unwrap();
     assert_has(&alert("sns", &id.run), "It is still going at its deadline");
     assert!(rig.finish(&mut run));
+    rig.take_moment(&id);
     let none = json!(Stage::default());
     rig.call("finish", json!({ "id": id, "duplicate": false, "unmeasured": false, "load": none, "derive": none }))
         .unwrap();

@@ -71,6 +71,7 @@ fn largest_pass() -> (Plan, Pass) {
     (
         plan,
         Pass {
+            has_caught_up: false,
             id,
             duplicate: false,
             wait_seconds: 0,
@@ -129,7 +130,8 @@ fn visit_all(machine: &Value, retried: bool) -> u64 {
 
 fn the_largest_project_keeps_each_history_under_the_limit_through_three_redrives() {
     // Only the run is redriven, and each redrive visits Finish once more before it plans again.
-    let run = 4 * 2 * visit_all(&definition("run"), true);
+    // The loads and their planning come twice.
+    let run = 4 * 3 * visit_all(&definition("run"), true);
 
     let stage = definition("stage");
     let wave = &stage["States"]["Each wave"]["ItemProcessor"];
@@ -137,7 +139,8 @@ fn the_largest_project_keeps_each_history_under_the_limit_through_three_redrives
         (visit_all(wave, true), visit_all(&wave["States"]["Each table"]["ItemProcessor"], true));
     let loads = visit_all(&stage, true) + per_wave + MAX_TABLES as u64 * per_table;
     let upkeep = loads + per_wave + MAX_ROLLUPS as u64 * per_table;
-    let loads = loads + per_wave + MAX_CHECKED_TABLES as u64 * per_table;
+    // Logs and renamings come first, and the checks or the moments last.
+    let loads = loads + 2 * per_wave + MAX_CHECKED_TABLES as u64 * per_table;
     // Each mart is exported too, and then the lake is crawled.
     let derives = visit_all(&stage, true) + (MAX_DERIVED as u64 + 2) * (per_wave + 2 * per_table);
 

@@ -78,15 +78,16 @@ fn a_small_change_takes_few_submissions_and_transitions() {
     assert!(entered.len() + STATES_IN_TABLE_MAP < 15 && !entered.contains(&"Wait".into()), "{entered:?}");
 
     let executions = lab().executions_named(&second.run());
-    assert_eq!(executions.len(), 3, "{executions:?}");
+    // The run, its stage, the table and the moment.
+    assert_eq!(executions.len(), 4, "{executions:?}");
     let entered: Vec<_> = executions.iter().flat_map(|(_, arn)| states_entered(arn)).collect();
-    let invoking = ["Plan", "Plan upkeep", "Finish", "Lock", "Survey", "Copy", "Upsert"];
+    let invoking = ["Plan", "Plan upkeep", "Finish", "Lock", "Source", "Survey", "Copy", "Upsert"];
     let invocations = entered.iter().filter(|state| invoking.contains(&state.as_str())).count();
     let (usage, cost) = (&second.json()["usage"], &second.json()["cost"]);
     // The one slice's invocation is inside a Map.
     assert_eq!(usage["invocations"], invocations + 1, "{entered:?}");
     // AWS also bills each execution's start and end.
-    let billed = (entered.len() + STATES_IN_TABLE_MAP + STATES_IN_STAGE_MAP + 2 * executions.len()) as f64;
+    let billed = (entered.len() + STATES_IN_TABLE_MAP + 2 * STATES_IN_STAGE_MAP + 2 * executions.len()) as f64;
     let dollars = cost["step_functions"].as_f64().unwrap();
     assert!((billed..=1.2 * billed).contains(&dollars), "${dollars} for {billed} transitions: {entered:?}");
     assert_has(

@@ -5,6 +5,7 @@
 mod access;
 mod alerts;
 mod aws_answers;
+mod changes;
 mod commands;
 mod dbt;
 mod definitions;
@@ -101,6 +102,7 @@ fn main() -> ExitCode {
         seeds::trials,
         upgrade::trials,
         mysql::trials,
+        changes::trials,
         pooler::trials,
         privacy::trials,
         access::trials,

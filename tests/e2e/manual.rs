@@ -78,7 +78,7 @@ fn each_command_in_the_manual_has_help_and_is_completed() {
     let completions = nightshift(&["completions", "bash"]);
     for call in calls {
         let words: Vec<_> = call.split('#').next().unwrap().split_whitespace().collect();
-        let path = &words[..if words[0] == "local" { 2 } else { 1 }];
+        let path = &words[..if ["local", "changes"].contains(&words[0]) { 2 } else { 1 }];
         let help = nightshift(&[&["help"], path].concat());
         assert_has(&completions, &format!("nightshift,{})", words[0]));
         words.iter().filter(|word| word.starts_with("--")).for_each(|flag| assert_has(&help, flag));

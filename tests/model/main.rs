@@ -6,6 +6,7 @@ mod cases;
 mod company;
 mod harness;
 mod history;
+mod log;
 mod quiet;
 mod reference;
 mod script;
@@ -27,7 +28,7 @@ macro_rules! trials {
 pub(crate) use trials;
 
 fn main() -> ExitCode {
-    let modules = [history::trials, company::trials, harness::trials, cases::trials];
+    let modules = [history::trials, company::trials, harness::trials, cases::trials, log::trials];
     let trials = modules.iter().flat_map(|trials| trials()).collect();
     let arguments = Arguments::from_args();
     quiet::without_telemetry(|| libtest_mimic::run(&arguments, trials)).exit_code()

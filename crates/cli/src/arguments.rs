@@ -58,6 +58,9 @@ pub enum Command {
     /// Bring another tool's project into this one
     #[command(subcommand)]
     Import(ImportCommand),
+    /// Print the SQL that lets a source's log be read, or that ends it
+    #[command(subcommand)]
+    Changes(ChangesCommand),
     /// Check the project's files, offline
     Check,
     /// Print a model's rows from the files as they now are, and publish nothing
@@ -236,6 +239,24 @@ pub enum Command {
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Example {
     Shop,
+}
+
+#[derive(Subcommand)]
+pub enum ChangesCommand {
+    /// Print the SQL that the database's owner runs for the tables with `changes: log`
+    #[command(after_help = "Example:\n  nightshift changes setup app --env prod > setup.sql")]
+    Setup(ChangesOptions),
+    /// Print the SQL that undoes it
+    #[command(after_help = "Example:\n  nightshift changes teardown app --env prod > teardown.sql")]
+    Teardown(ChangesOptions),
+}
+
+#[derive(Args)]
+pub struct ChangesOptions {
+    pub source: String,
+    /// The user that Nightshift logs in as; for MySQL, NAME or NAME@HOST [default: that of the source's URL]
+    #[arg(long, value_name = "NAME")]
+    pub user: Option<String>,
 }
 
 #[derive(Subcommand)]

@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use nightshift_aws::files;
+use nightshift_core::changes::names::{lock_name, publication};
+use nightshift_core::changes::state::LogState;
 use nightshift_core::failure::Failure;
 use nightshift_core::name::TableName;
-use nightshift_core::run::examination::{Examination, Inquiry};
+use nightshift_core::run::examination::{Examination, Inquiry, LogExamination};
 use nightshift_core::run::plan::{Plan, Work};
 use nightshift_core::s3_keys;
 use nightshift_core::source::choice::Comparison;
@@ -15,9 +17,11 @@ use nightshift_core::source::loaded::Loaded;
 use nightshift_core::source::occasion::Occasion;
 use nightshift_core::source::shape::Shape;
 use nightshift_core::spec::files::FileSpec;
-use nightshift_core::spec::load::LoadSpec;
+use nightshift_core::spec::load::{Changes, LoadSpec};
 use nightshift_core::spec::source::SourceSpec;
 use nightshift_core::state::table::TableState;
+use nightshift_extract::{Access, Source, open_log};
+use serde::de::DeserializeOwned;
 
 use crate::arguments::Global;
 use crate::folder::Folder;
@@ -52,6 +56,41 @@ pub async fn databases(
     Ok(examinations)
 }
 
+/// Each source that has tables with `changes: log`, with how far its log has been read.
+pub async fn logs(
+    global: &Global,
+    stack: &Stack,
+    plan: &Plan,
+    states: &BTreeMap<TableName, TableState>,
+) -> anyhow::Result<BTreeMap<String, (LogState, LogExamination)>> {
+    let mut examinations = BTreeMap::new();
+    for (name, inquiry) in inquiries(stack, plan, &BTreeMap::new(), |spec| spec.changes == Changes::Log) {
+        let state = states
+            .get(&lock_name(&plan.project, &name))
+            .and_then(|state| state.log.as_deref().cloned())
+            .unwrap_or_default();
+        let source = &inquiry.tables[0].0.source;
+        let examination = match local_url(global, stack, source).await? {
+            Some(url) => {
+                let (access, publication) = (
+                    Access { secret: Some(&url), ..Access::default() },
+                    publication(&plan.project, &stack.environment, &name),
+                );
+                let examining = async {
+                    Source::connect(source, &url)
+                        .await?
+                        .examine_log(open_log(source, &access, &publication), &inquiry, &state)
+                        .await
+                };
+                examining.await.map_err(|failure| stack.explain(&failure))
+            }
+            None => through_stack(stack, &Inquiry { log: Some(state.clone()), ..inquiry }).await?,
+        };
+        examinations.insert(name, (state, examination));
+    }
+    Ok(examinations)
+}
+
 /// Each source of files, with only the tables that the function cannot read.
 pub async fn files(stack: &Stack, plan: &Plan) -> anyhow::Result<BTreeMap<String, Examination>> {
     let mut examinations = BTreeMap::new();
@@ -79,6 +118,7 @@ fn inquiries(
                 now: plan.now(),
                 tables: Vec::new(),
                 positions: BTreeMap::new(),
+                log: None,
             };
             let state = states.get(&spec.table).cloned().unwrap_or_default();
             inquiries.entry(spec.source.name.clone()).or_insert_with(empty).tables.push((*spec.clone(), state));
@@ -93,7 +133,7 @@ async fn local_url(global: &Global, stack: &Stack, source: &SourceSpec) -> anyho
     crate::source::url(&Folder::open(global)?, source, Some(local)).await
 }
 
-async fn through_stack(stack: &Stack, inquiry: &Inquiry) -> anyhow::Result<Examination> {
+async fn through_stack<T: DeserializeOwned>(stack: &Stack, inquiry: &Inquiry) -> anyhow::Result<Result<T, String>> {
     let id = uuid::Uuid::new_v4().simple().to_string();
     let (asked, answered) = s3_keys::examination(&id);
     if let Err(failure) = stack.bucket.store(&asked, inquiry).await {

@@ -12,6 +12,7 @@ mod follow;
 mod local;
 mod local_files;
 mod lookups;
+mod moments;
 mod output;
 mod outputs;
 mod page;
@@ -61,8 +62,8 @@ async fn main() -> ExitCode {
 
 async fn dispatch(global: &Global, command: Command) -> anyhow::Result<ExitCode> {
     use commands::{
-        catalog, check, deploy, destroy, dialect, discover, doctor, drop, egress, erase, extract, history, import,
-        init, locks, plan, prune, report, restore, run, show, sql, status, test, verify,
+        catalog, changes, check, deploy, destroy, dialect, discover, doctor, drop, egress, erase, extract, history,
+        import, init, locks, plan, prune, report, restore, run, show, sql, status, test, verify,
     };
     match command {
         Command::Run { options, consent, scheduling } => return run::run(global, options, consent, scheduling).await,
@@ -94,6 +95,7 @@ async fn dispatch(global: &Global, command: Command) -> anyhow::Result<ExitCode>
             output::line(String::from_utf8_lossy(&script));
         }
         Command::Import(ImportCommand::Dbt { folder }) => import::dbt(global, &folder)?,
+        Command::Changes(command) => changes::changes(global, command).await?,
         Command::Check => check::check(global).await?,
         Command::Show { name, limit } => show::show(global, &name, limit).await?,
         Command::Test(selection) => return test::test(global, selection).await,

@@ -39,6 +39,8 @@ impl Progress {
         let is_current = |outcome: &&Outcome| outcome.pass == record.pass;
         for outcome in outcomes.values().filter(is_current) {
             if outcome.status == Status::Running {
+                // A table that has been loaded runs again to catch up with its source's moment.
+                self.told.remove(&outcome.subject);
                 self.advance(outcome);
             } else if self.told.insert(outcome.subject.clone()) {
                 self.running.remove(&outcome.subject).iter().for_each(ProgressBar::finish_and_clear);

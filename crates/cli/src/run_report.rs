@@ -19,6 +19,7 @@ use nightshift_core::s3_keys;
 use nightshift_core::verify::findings::Findings;
 use serde::Serialize;
 
+use crate::moments::MomentReport;
 use crate::output;
 use crate::stack::Stack;
 
@@ -45,6 +46,9 @@ pub struct Report {
     pub upkeep: Vec<TableReport>,
     pub exports: Vec<TableReport>,
     pub crawl: Option<TableReport>,
+    /// The steps that read a log, or take a moment.
+    pub sources: Vec<TableReport>,
+    pub moments: Vec<MomentReport>,
     pub usage: Usage,
     pub cost: Cost,
 }
@@ -197,6 +201,7 @@ impl Report {
             pass: record.pass.clone(),
             execution: execution.clone(),
         };
+        let mut moments = Vec::new();
         let mut all: Vec<_> = match stack.bucket.load::<Plan>(&s3_keys::plan(&pass)).await? {
             Some(plan) => {
                 let shortfall = plan.shortfall(&outcomes, record.stage_failure.as_ref());
@@ -205,6 +210,14 @@ impl Report {
                         outcomes.entry(subject.clone()).or_insert_with(|| Outcome::new(&subject, record.started));
                     (outcome.status, outcome.reason, outcome.failure) = (status, Some(reason), failure);
                 }
+                let sources = plan.tasks.iter().filter_map(|task| {
+                    if let Work::Load(spec) = &task.work { Some((&spec.source.name, &spec.source)) } else { None }
+                });
+                moments.extend(
+                    BTreeMap::from_iter(sources)
+                        .values()
+                        .filter_map(|source| MomentReport::of(&plan, source, &outcomes)),
+                );
                 let report = |mut task: nightshift_core::run::plan::Task| {
                     task.inputs.retain(|input| {
                         !matches!(task.work, Work::Upkeep | Work::Check(_)) || *input != task.subject.table
@@ -224,6 +237,9 @@ impl Report {
             SideTask::Crawl,
         ]
         .map(|side_task| all.extract_if(.., |report| report.subject.side_task == Some(side_task)).collect::<Vec<_>>());
+        let sources = all
+            .extract_if(.., |report| matches!(report.subject.side_task, Some(SideTask::Log | SideTask::Moment)))
+            .collect();
         let (kind, RunRecord { run, at, started, ended, request, project_hash, commit, .. }) = (record.kind(), record);
         let (crawl, cost) = (crawl.pop(), stack.project.prices.cost(usage, glue));
         Ok(Self {
@@ -245,6 +261,8 @@ impl Report {
             upkeep,
             exports,
             crawl,
+            sources,
+            moments,
             usage,
             cost,
         })
@@ -252,7 +270,9 @@ impl Report {
 
     /// The tables, and then their checks, upkeep and exports.
     pub fn all(&self) -> impl Iterator<Item = &TableReport> {
-        let first = self.renamings.iter().chain(&self.tables).chain(&self.erasures);
+        // A source's own steps are shown only where they have something to say.
+        let sources = self.sources.iter().filter(|step| step.status != Status::Succeeded || !step.warnings.is_empty());
+        let first = self.renamings.iter().chain(&self.tables).chain(sources).chain(&self.erasures);
         first.chain(&self.checks).chain(&self.upkeep).chain(&self.exports).chain(&self.crawl)
     }
 
@@ -297,6 +317,7 @@ impl Report {
                 .iter()
                 .for_each(|note| output::line(format_args!("note: {}: {note}", table.subject)));
         }
+        self.moments.iter().flat_map(MomentReport::notes).for_each(|note| output::line(format_args!("note: {note}")));
         for table in self.all() {
             if let Some(reason) = table.reason.clone() {
                 let setback = Setback { status: table.status, reason, failure: table.failure.clone() };

@@ -6,6 +6,7 @@
 use std::hash::Hasher;
 
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 use siphasher::sip::SipHasher13;
 
 use crate::name::{Ident, TableName};
@@ -165,6 +166,11 @@ pub fn of_hash_key(key: &[u8]) -> String {
 /// Goes into the checksums of sanitised values. Unlike the digest above, it is never stored.
 pub fn checksum_salt(key: &[u8]) -> String {
     fingerprint(&json!(["checksum salt", hex::encode(key)]))
+}
+
+/// What logged keys are encrypted with.
+pub fn seal_key(key: &[u8]) -> [u8; 32] {
+    Sha256::digest(json!(["logged keys", hex::encode(key)]).to_string()).into()
 }
 
 /// A row's part in the digest by which an unchanged batch is known.

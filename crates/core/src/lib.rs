@@ -1,6 +1,7 @@
 //! Everything Nightshift decides, as plain values: project files, plans, state and Redshift SQL.
 //! Nothing here does I/O, so the command line previews exactly what a function would do.
 
+pub mod changes;
 pub mod command;
 pub mod cost;
 pub mod csv;

@@ -5,6 +5,8 @@ use std::str::FromStr;
 
 use crate::stored::{name_digest, serde_as_text};
 
+/// Where ledgers and journals are. Locks of things that are no tables take their names in it too.
+pub const OWN_SCHEMA: &str = "nightshift";
 const MAX_IDENTIFIER_BYTES: usize = 127;
 
 /// Leaves room in a generated name for its affixes, within the 63 bytes of the local warehouse.

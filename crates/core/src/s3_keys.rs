@@ -146,6 +146,11 @@ pub fn removed_rows(table: &TableName, batch: BatchId) -> String {
     format!("{}rows/{}/", removed(table), batch.in_order())
 }
 
+/// What one pass has read of a source in one snapshot.
+pub fn moment(pass: &PassId, source: &str) -> String {
+    format!("work/batches/_moments/{}/{}/{}.json", segment(&pass.run), segment(&pass.pass), segment(source))
+}
+
 /// What one holder stages of a lookup.
 pub fn lookup(table: &TableName, token: u64) -> String {
     format!("work/batches/_lookups/{}/{token}/", table_segment(table))

@@ -4,6 +4,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use nightshift_core::changes::files::KeyFiles;
+use nightshift_core::changes::health::Health;
+use nightshift_core::changes::state::LogState;
 use nightshift_core::failure::Result;
 use nightshift_core::load::survey::Survey;
 use nightshift_core::name::TableName;
@@ -12,6 +15,7 @@ use nightshift_core::source::occasion::Occasion;
 use nightshift_core::spec::load::LoadSpec;
 use nightshift_core::state::table::TableState;
 
+use crate::changes::Log;
 use crate::connection::Source;
 use crate::discover::LARGE_BYTES;
 use crate::survey;
@@ -34,13 +38,30 @@ impl Source {
         tables
     }
 
+    /// `log` is awaited once this connection has closed.
+    pub async fn examine_log(
+        mut self,
+        log: impl Future<Output = Result<Box<dyn Log>>>,
+        inquiry: &Inquiry,
+        state: &LogState,
+    ) -> Result<Health> {
+        let watch = self.watch(&Vec::from_iter(inquiry.tables.iter().map(|(spec, _)| spec.clone()))).await;
+        self.close().await;
+        let (watch, mut log) = (watch?, log.await?);
+        let health = log.health(&watch, state.position.as_ref()).await;
+        log.close(false).await;
+        health
+    }
+
     async fn examine_table(&mut self, spec: &LoadSpec, state: &TableState, inquiry: &Inquiry) -> Result<Examined> {
         let occasion =
             Occasion { lacks_rows: state.lacks_rows(spec, &inquiry.now), ..Occasion::nightly(state.loaded.as_ref()) };
-        let usual = SurveyRequest::new(spec, occasion, inquiry.snapshot_id, PATIENCE);
+        let (usual, no_keys) = (SurveyRequest::new(spec, occasion, inquiry.snapshot_id, PATIENCE), KeyFiles::default());
         let request = SurveyRequest {
             watermark: &state.watermark,
             pending_watermark: state.pending_watermark.as_ref(),
+            // Which keys the next run finds in the log is not known yet.
+            logged: state.log_mark.map(|_| &no_keys),
             positions: inquiry.positions.get(&spec.table).unwrap_or(usual.positions),
             ..usual
         };

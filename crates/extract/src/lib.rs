@@ -4,6 +4,7 @@
 //! leaves it, in a chunk or in an error.
 
 mod byte_finder;
+pub mod changes;
 mod charset;
 mod chunk;
 mod connection;
@@ -12,6 +13,7 @@ mod discover;
 mod encode;
 pub mod erasure;
 mod examine;
+pub mod log_setup;
 mod lookup;
 mod piece;
 mod row;
@@ -19,7 +21,7 @@ pub mod sources;
 mod survey;
 
 pub use crate::chunk::Chunk;
-pub use crate::connection::{Access, Source};
+pub use crate::connection::{Access, Source, open_log};
 pub use crate::database::address::{Endpoint, Signer};
 pub use crate::database::request::ReadRequest;
 pub use crate::database::verify::VerifyRead;

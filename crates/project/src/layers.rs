@@ -7,6 +7,7 @@ use nightshift_core::name::{Ident, TableName};
 use nightshift_core::spec::checks::SourceChecks;
 use nightshift_core::spec::derived::{Body, DerivedSpec};
 use nightshift_core::spec::limits::{MAX_CHECKED_TABLES, MAX_DERIVED, MAX_ROLLUPS, MAX_TABLES};
+use nightshift_core::spec::load::Changes;
 use nightshift_core::spec::project::{Labels, Schemas};
 
 use crate::derived::{self, Derived, Surroundings};
@@ -201,6 +202,7 @@ fn read_each(
     limit_rollups(&layers.derived, problems);
     layers.derived = graph::in_dependency_order(layers.derived, problems);
     ask_about_retention(&layers.derived, &undecided, around.sources, problems);
+    limit_source_tasks(around.sources, problems);
     for notes in &around.sources.notes {
         layers.labels.insert(notes.table.clone(), notes.labels.clone());
         if notes.checks.is_empty() && notes.description.is_empty() {
@@ -243,6 +245,20 @@ fn read_each(
         layers.source_checks.push(SourceChecks { table, description, checks, inputs, is_volatile: reads.is_volatile });
     }
     layers
+}
+
+fn limit_source_tasks(sources: &Sources, problems: &mut Problems) {
+    let logged = sources.loads.iter().filter(|spec| spec.changes == Changes::Log);
+    let logs = BTreeSet::from_iter(logged.map(|spec| &spec.source.name)).len();
+    let (databases, most) =
+        (sources.specs.iter().filter(|spec| spec.engine.is_database()).count(), MAX_TABLES + MAX_CHECKED_TABLES);
+    if let Some(last) = sources.notes.last().filter(|_| sources.loads.len() + databases + logs > most) {
+        problems.error(
+            &last.labels.file,
+            1,
+            format!("a project has at most {most} tables, databases and logs together. Split it in two"),
+        );
+    }
 }
 
 fn limit_rollups(specs: &[DerivedSpec], problems: &mut Problems) {

@@ -1,5 +1,6 @@
 //! A project folder, read from text and checked as a whole. Every mistake is reported together.
 
+mod changes;
 mod checks;
 mod columns;
 mod connection;

@@ -10,7 +10,7 @@ use nightshift_core::spec::bad_values::{BadValues, ValuePolicy};
 use nightshift_core::spec::files::{LatestBy, RemovedFiles};
 use nightshift_core::spec::kind::SourceKind;
 use nightshift_core::spec::load::{
-    DeepCopy, Deletes, LoadSpec, MaxShrink, Mode, Reconcile, Relation, Retain, Start, Subjects, Versioning,
+    Changes, DeepCopy, Deletes, LoadSpec, MaxShrink, Mode, Reconcile, Relation, Retain, Start, Subjects, Versioning,
 };
 use nightshift_core::spec::source::{Engine, SourceSpec};
 use nightshift_core::time::{Length, Period};
@@ -22,7 +22,7 @@ use crate::checks::{CheckYaml, hundredths_of_percent};
 use crate::columns::{self, ColumnsYaml};
 use crate::files::FileYaml;
 use crate::yaml::{Checker, Entries, Names, Setting, Spanned};
-use crate::{subjects, tenants};
+use crate::{changes, subjects, tenants};
 
 const DEFAULT_SLICE_ROWS: u64 = 1_000_000;
 const DEEP_COPIES: [(&str, DeepCopy); 5] = [
@@ -70,6 +70,7 @@ pub struct TableYaml {
     pub columns: Setting<ColumnsYaml>,
     pub deletes: Setting<String>,
     pub reconcile: Setting<String>,
+    pub changes: Setting<String>,
     pub bad_values: Setting<Names>,
     pub allow_empty: Option<bool>,
     pub max_shrink: Setting<String>,
@@ -170,6 +171,7 @@ pub fn load(
                 ("start", setting!(start)),
                 ("deletes", setting!(deletes)),
                 ("reconcile", setting!(reconcile)),
+                ("changes", setting!(changes)),
             ] {
                 check.misplaced(key, setting, to);
             }
@@ -228,6 +230,7 @@ pub fn load(
         deletes: check.choice("deletes", deletes, &DELETES).unwrap_or(usual_deletes),
         removes_by_default,
         reconcile: check.choice("reconcile", setting!(reconcile), &RECONCILES).unwrap_or(usual_reconcile),
+        changes: Changes::Cursor,
         bad_values: BadValues::of(&check.choices("bad_values", setting!(bad_values), &BAD_VALUES)),
         allow_empty: setting!(allow_empty).unwrap_or(false),
         max_shrink: setting!(max_shrink)
@@ -255,6 +258,9 @@ pub fn load(
         let to = "a table whose `from` has a glob of schemas, such as \"t_*.users\"";
         check.misplaced("schema_column", &own.schema_column, to);
         check.misplaced("missing_schema", &own.missing_schema, to);
+    }
+    if is_database {
+        changes::add(check, &mut spec, &own.changes, &defaults.changes, setting!(reconcile).is_some());
     }
     if let Some(yaml) = setting!(subject) {
         spec.subjects = subjects::of_table(check, yaml, &spec.columns);

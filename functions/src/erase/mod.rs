@@ -9,6 +9,7 @@ mod rename;
 mod subject;
 
 use nightshift_aws::warehouse::{Driver, Halt};
+use nightshift_core::changes::names::is_lock_name;
 use nightshift_core::failure::Result;
 use nightshift_core::run::payload::{Job, Step};
 use nightshift_core::run::plan::Work;
@@ -38,10 +39,20 @@ async fn dispatch(holder: &Holder<'_>, driver: &mut Driver<'_>) -> Result<Job, H
         settle_build(holder, driver).await?;
         return Ok(holder.job.then(Step::Erase));
     }
+    if !is_dry_run && is_source_held(holder).await? {
+        return Err(Halt::Pending);
+    }
     match &holder.task.work {
         Work::Erase(erasure) => subject::erase(holder, driver, erasure).await,
         Work::Rename(to) => rename::rename(holder, driver, to).await,
         Work::Drop => drop::drop(holder, driver).await,
         _ => Err(holder.misrouted().into()),
     }
+}
+
+/// A moment writes a table's work files without its lock. One that begins from now on leaves the table out.
+async fn is_source_held(holder: &Holder<'_>) -> Result<bool> {
+    let (states, now) = (holder.context.state.tables().await?, jiff::Timestamp::now());
+    let mut locks = states.iter().filter(|(name, _)| is_lock_name(name)).filter_map(|(_, state)| state.lock.as_ref());
+    Ok(locks.any(|lock| lock.project == holder.plan.project && lock.expires > now && lock.run != holder.job.id.run))
 }

@@ -1,6 +1,7 @@
 //! Raises the alarm unless the last day's latest run of the whole project has succeeded by a set time.
 
 use jiff::{SignedDuration, Timestamp};
+use nightshift_core::changes::names::source_of;
 use nightshift_core::command::command_in;
 use nightshift_core::failure::Result;
 use nightshift_core::run::alert::About;
@@ -23,7 +24,7 @@ pub async fn deadline(context: &Context, project: &str) -> Result<()> {
         &[("NightMissed", "Count", is_missed.into())],
     );
     let about = |run| About { project, environment: &context.settings.environment, run };
-    let alert = match night {
+    let mut alert = match night {
         _ if !is_missed => return Ok(()),
         Some(run) if run.status == Status::Running => {
             about(&run.run).alert("is late", "It is still going at its deadline.")
@@ -37,6 +38,18 @@ pub async fn deadline(context: &Context, project: &str) -> Result<()> {
             ),
         ),
     };
+    for (name, state) in context.state.tables().await? {
+        let Some(log) = state.log.filter(|_| state.project.as_deref() == Some(project)) else { continue };
+        let Some((held, read)) = log.held.zip(log.read_until).filter(|(_, read)| *read < Timestamp::now() - DAY) else {
+            continue;
+        };
+        let danger = if held.is_kept_by_slot {
+            "Its slot keeps all WAL since then on the source's disk"
+        } else {
+            "Its binlog may expire"
+        };
+        alert.body += &format!("\nThe log of source `{}` was last read at {read:.0}. {danger}.", source_of(&name));
+    }
     alerts::send(context, &alert).await;
     Ok(())
 }

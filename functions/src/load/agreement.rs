@@ -6,6 +6,7 @@ use nightshift_core::ids::BatchId;
 use nightshift_core::load::survey::Survey;
 use nightshift_core::load::tenants::{Sums, TenantBatch};
 use nightshift_core::reconcile::agreement::{Agreement, Read};
+use nightshift_core::run::history::Counts;
 use nightshift_core::s3_keys;
 use nightshift_core::source::slice::Part;
 
@@ -16,9 +17,15 @@ use crate::runtime::holder::Holder;
 pub async fn renew(
     holder: &Holder<'_>,
     read: Option<(&Survey, &Progress<'_>)>,
+    counts: Counts,
     has_changed_table: bool,
 ) -> Result<Option<BatchId>> {
     let (bucket, table, batch) = (&holder.context.bucket, holder.task.table(), holder.open_batch()?.0.id);
+    // A row that the log took out may come back as it was, unlogged. Only a write mark would then tell the sums apart.
+    let is_unmarked = |survey: &Survey| survey.checksumming.as_ref().is_some_and(|sums| !sums.has_write_marks);
+    if counts.deleted > 0 && read.is_some_and(|(survey, _)| survey.logged.is_some() && is_unmarked(survey)) {
+        return Ok(None);
+    }
     let agreed = holder.records.table.reconciliation.agreed;
     let summed = read.and_then(|(survey, progress)| Some((survey, progress, survey.checksumming.as_ref()?)));
     let has_news =
@@ -29,7 +36,7 @@ pub async fn renew(
     let read = Read {
         checksumming,
         rows: progress.checksums(Part::Rows),
-        keys: survey.parts().contains(&Part::Keys).then(|| progress.checksums(Part::Keys)),
+        keys: (survey.parts().contains(&Part::Keys) && survey.logged.is_none()).then(|| progress.checksums(Part::Keys)),
         is_whole: survey.reads_all(),
         has_changed_table,
     };

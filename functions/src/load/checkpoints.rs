@@ -48,12 +48,16 @@ impl<'a> Progress<'a> {
         if is_kept && let Some(latest) = bucket.load(&keys.progress()).await? {
             return Ok(Self { survey, keys, latest });
         }
-        let progress = Self { survey, keys, latest: of_each_slice(bucket, keys, survey).await? };
+        let progress = Self::as_stored(bucket, keys, survey).await?;
         // Finished slices never change.
         if is_kept && progress.unfinished().is_empty() {
             bucket.store(&keys.progress(), &progress.latest).await?;
         }
         Ok(progress)
+    }
+
+    pub async fn as_stored(bucket: &Bucket, keys: &'a BatchKeys, survey: &'a Survey) -> Result<Self> {
+        Ok(Self { survey, keys, latest: of_each_slice(bucket, keys, survey).await? })
     }
 
     pub fn checksums(&self, part: Part) -> &Checksums {

@@ -1,16 +1,16 @@
 //! A load: `survey` opens a batch, `extract` reads it, `copy` stages and judges it, and `upsert` commits it.
 
 mod agreement;
-mod checkpoints;
+pub mod checkpoints;
 mod commit;
 pub mod copy;
 pub mod extract;
-mod sources;
+pub mod sources;
 mod standing;
 pub mod survey;
 pub mod upsert;
 mod verify;
-mod writer;
+pub mod writer;
 
 use nightshift_core::failure::Result;
 use nightshift_core::ids::BatchId;

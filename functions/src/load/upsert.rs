@@ -152,7 +152,7 @@ async fn close(
                 }
                 // Without its survey, nothing says that the table no longer has tenants.
                 None => (
-                    agreement::renew(holder, read, has_changed_table).await?,
+                    agreement::renew(holder, read, counts, has_changed_table).await?,
                     holder.records.table.positions.filter(|_| survey.is_none()),
                 ),
             }

@@ -13,6 +13,7 @@ use nightshift_core::load::checkpoint::{Checkpoint, Tally};
 use nightshift_core::load::keys::BatchKeys;
 use nightshift_extract::{Chunk, Piece};
 
+use crate::runtime::context::Context;
 use crate::runtime::holder::Holder;
 
 /// Enough to keep up with a source when a PUT takes 100 ms. With the chunk being read, this bounds memory.
@@ -21,7 +22,9 @@ const UPLOADS_AT_ONCE: usize = 8;
 const CHECKPOINT_EVERY: Duration = Duration::from_secs(15);
 
 pub struct Writer<'a> {
-    holder: &'a Holder<'a>,
+    context: &'a Context,
+    /// For a progress bar.
+    holder: Option<&'a Holder<'a>>,
     keys: &'a BatchKeys,
     slice: usize,
     attempt: String,
@@ -35,11 +38,23 @@ enum Written {
 
 impl<'a> Writer<'a> {
     pub fn new(holder: &'a Holder<'a>, keys: &'a BatchKeys, slice: usize, from: Checkpoint) -> Self {
-        Self { holder, keys, slice, attempt: uuid::Uuid::new_v4().simple().to_string(), from }
+        Self { holder: Some(holder), from, ..Self::unheld(holder.context, keys, slice) }
+    }
+
+    /// For a batch that is not its table's yet.
+    pub fn unheld(context: &'a Context, keys: &'a BatchKeys, slice: usize) -> Self {
+        Self {
+            context,
+            holder: None,
+            keys,
+            slice,
+            attempt: uuid::Uuid::new_v4().simple().to_string(),
+            from: Checkpoint::default(),
+        }
     }
 
     /// Returns whether the slice is now complete.
-    pub async fn write(&self, pieces: BoxStream<'static, Result<Piece>>) -> Result<bool> {
+    pub async fn write(&self, pieces: BoxStream<'_, Result<Piece>>) -> Result<bool> {
         let mut checkpoint = self.from.clone();
         let mut written = pieces
             .zip(futures_util::stream::iter(0..))
@@ -83,7 +98,7 @@ impl<'a> Writer<'a> {
     fn upload(&self, piece: Result<Piece>, number: u64) -> impl Future<Output = Result<Written>> + use<> {
         let (chunk_key, rejects_key) =
             (self.keys.chunk(self.slice, &self.attempt, number), self.keys.rejects(self.slice, &self.attempt, number));
-        let bucket = self.holder.context.bucket.clone();
+        let bucket = self.context.bucket.clone();
         let task = tokio::spawn(async move {
             match piece? {
                 Piece::End { done } => Ok(Written::End { done }),
@@ -95,15 +110,16 @@ impl<'a> Writer<'a> {
 
     /// Only a progress bar depends on this.
     async fn show(&self, rows: u64) {
-        let _ = self.holder.change(|records| records.outcome.rows_read.extend([(self.slice, rows)])).await;
+        if let Some(holder) = self.holder {
+            let _ = holder.change(|records| records.outcome.rows_read.extend([(self.slice, rows)])).await;
+        }
     }
 
     /// Returns false if another attempt wrote this checkpoint first.
     async fn save(&self, checkpoint: &mut Checkpoint) -> Result<bool> {
         checkpoint.number += 1;
-        checkpoint.usage = self.from.usage + self.holder.context.usage();
+        checkpoint.usage = self.from.usage + self.holder.map(|holder| holder.context.usage()).unwrap_or_default();
         Ok(self
-            .holder
             .context
             .bucket
             .store_once(&self.keys.checkpoint(self.slice, checkpoint.number), checkpoint.clone())

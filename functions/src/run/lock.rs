@@ -32,7 +32,8 @@ pub async fn lock(context: &Context, job: &Job) -> Result<Job> {
     let mut basis = self::basis(context, task).await?;
     // Two crawls are one piece of work, so neither run has a reason to fail.
     // Nor should a night and an erasure fail each other.
-    let is_shared = plan.erases || matches!(task.work, Work::Crawl(_) | Work::Settle | Work::Rename(_));
+    let is_shared = plan.erases
+        || matches!(task.work, Work::Crawl(_) | Work::Settle | Work::Rename(_) | Work::Log(..) | Work::Moment(_));
     let (is_brief, mut dead_token) = (plan.is_brief || is_shared, None);
     loop {
         let acquire = |records: &mut Records, now| {

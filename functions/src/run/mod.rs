@@ -1,5 +1,6 @@
 //! The steps that begin and end a run, or a table's part in it.
 
+mod catch_up;
 pub mod examine;
 pub mod fail;
 pub mod finish;

@@ -12,7 +12,7 @@ use nightshift_core::retention::restore::{RESTORED_SUFFIX, Restore};
 use nightshift_core::run::alert::About;
 use nightshift_core::run::history::{RECENT_RUNS, RunRecord, Status};
 use nightshift_core::run::payload::{Pass, RunInput, Stage};
-use nightshift_core::run::plan::{NOT_STARTED, Plan, Work};
+use nightshift_core::run::plan::{NOT_STARTED, Outcomes, Plan, Work};
 use nightshift_core::run::repeat::Repeat;
 use nightshift_core::run::request::run_id;
 use nightshift_core::run::transitions::Records;
@@ -23,6 +23,7 @@ use nightshift_core::state::table::TableState;
 use nightshift_core::stored::fingerprint;
 use serde::Deserialize;
 
+use super::catch_up;
 use crate::runtime::context::Context;
 
 const WRITES_AT_ONCE: usize = 16;
@@ -55,6 +56,7 @@ pub async fn plan(context: &Context, Request { input, execution, started }: Requ
     let idle = |wait_seconds| Pass {
         id: id.clone(),
         duplicate: true,
+        has_caught_up: false,
         wait_seconds,
         unmeasured: false,
         load,
@@ -106,6 +108,8 @@ pub async fn plan(context: &Context, Request { input, execution, started }: Requ
     if record.request.is_whole() {
         plan.settle(left_behind(context, &project, &states).await?);
     }
+    let earlier = if known.is_some() { context.state.outcomes(&id.project, &id.run).await? } else { Outcomes::new() };
+    plan.add_source_tasks(&project, &record.request, &id.pass, &states, &earlier);
     context.bucket.store(&s3_keys::plan(&id), &plan).await?;
     record.executions.retain(|earlier| *earlier != id.execution);
     record.executions.push(id.execution.clone());
@@ -144,6 +148,7 @@ pub async fn plan(context: &Context, Request { input, execution, started }: Requ
     Ok(Pass {
         id,
         duplicate: false,
+        has_caught_up: false,
         wait_seconds: 0,
         unmeasured,
         load: plan.load_stage(&outcomes, &bytes),
@@ -154,9 +159,17 @@ pub async fn plan(context: &Context, Request { input, execution, started }: Requ
 }
 
 /// Lists the upkeep that the loads have made due. Each gets an outcome, by which it is missed if it never runs.
+///
+/// While tables have yet to catch up with their source's moment, it lists those, and is called again after them.
 pub async fn plan_upkeep(context: &Context, pass: Pass) -> Result<Pass> {
     let (plan, id) = (context.plan(&pass.id).await?, &pass.id);
+    let is_catching_up = !pass.has_caught_up && plan.tasks.iter().any(|task| matches!(task.work, Work::Moment(_)));
+    let behind = if is_catching_up { catch_up::hand_over(context, &plan, id).await? } else { BTreeSet::new() };
     let mut outcomes = context.state.outcomes(&id.project, &id.run).await?;
+    let (load, derive) = (plan.catch_up_stage(&outcomes, &behind), plan.derive_stage(&outcomes));
+    if is_catching_up && !load.waves.is_empty() {
+        return Ok(Pass { load, has_caught_up: true, derive, ..pass });
+    }
     for tasks in plan.upkeep_due(&outcomes, &context.state.tables().await?).chunks(WRITES_AT_ONCE) {
         let expect = |records: &mut Records, now| {
             if records.outcome.holder.is_empty() {
@@ -166,7 +179,7 @@ pub async fn plan_upkeep(context: &Context, pass: Pass) -> Result<Pass> {
         };
         outcomes.extend(try_join_all(tasks.iter().map(|task| context.state.update(id, &task.subject, expect))).await?);
     }
-    Ok(Pass { load: Stage::default(), upkeep: plan.upkeep_stage(&outcomes), ..pass })
+    Ok(Pass { load: Stage::default(), upkeep: plan.upkeep_stage(&outcomes), derive, ..pass })
 }
 
 /// The tables that `restore` has made, each with its original. Format 1 kept that only in the run.

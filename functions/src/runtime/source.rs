@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use nightshift_aws::back_off;
 use nightshift_aws::signing::UrlSigner;
 use nightshift_aws::slots::Slot;
+use nightshift_core::changes::names::publication;
 use nightshift_core::command::LOCAL_ENVIRONMENT;
 use nightshift_core::failure::{Failure, Kind, Result};
 use nightshift_core::run::plan::Plan;
@@ -16,8 +17,9 @@ use nightshift_core::spec::source::{SourceSpec, hash_key_secret_id};
 use nightshift_core::spec::window::CLOSING;
 use nightshift_core::stored::fingerprint;
 use nightshift_core::{identity, s3_keys};
+use nightshift_extract::changes::Log;
 use nightshift_extract::erasure::Erased;
-use nightshift_extract::{Access, Endpoint, Source};
+use nightshift_extract::{Access, Endpoint, Source, open_log};
 
 use super::context::Context;
 
@@ -37,6 +39,12 @@ impl Time {
     pub fn of_function(context: &Context) -> Self {
         let (stop_reading_at, deadline) = (context.stop_working_at(), context.deadline());
         Self { stop_reading_at, end: stop_reading_at + (deadline - stop_reading_at) / 2 }
+    }
+
+    /// At most so long from now.
+    pub fn within(self, limit: Duration) -> Self {
+        let stop_reading_at = self.stop_reading_at.min(Instant::now() + limit);
+        Self { stop_reading_at, end: self.end.min(stop_reading_at + CLOSING.unsigned_abs()) }
     }
 
     /// Fails outside the source's `window`.
@@ -98,20 +106,47 @@ pub async fn connect(
     slot: String,
     time: Time,
 ) -> Result<Source> {
-    let secret = secret(context, project, source).await?;
-    let signer = match source.connection.auth {
-        Auth::Iam => Some(UrlSigner::new(&context.config).await?),
-        Auth::Password => None,
-    };
-    let sign = signer.map(|signer| move |to: &Endpoint| signer.rds_token(to.host, to.port, to.user, to.region));
-    let slot = fingerprint(&(&context.settings.state_table, project, &source.name, slot));
-    let access = Access {
-        secret: secret.as_deref(),
-        signer: sign.as_ref().map(|sign| sign as _),
-        until: Some(time.end),
-        slot: Some(&slot[..16]),
-    };
-    Source::connect_with(source, &access).await
+    let login = Login::of(context, project, source, &slot, time).await?;
+    Source::connect_with(source, &login.access()).await
+}
+
+pub async fn connect_to_log(
+    context: &Context,
+    project: &str,
+    source: &SourceSpec,
+    slot: String,
+    time: Time,
+) -> Result<Box<dyn Log>> {
+    let login = Login::of(context, project, source, &slot, time).await?;
+    open_log(source, &login.access(), &publication(project, &context.settings.environment, &source.name)).await
+}
+
+type Sign = dyn Fn(&Endpoint) -> Result<String> + Send + Sync;
+
+struct Login {
+    secret: Option<String>,
+    signer: Option<Box<Sign>>,
+    slot: String,
+    until: Instant,
+}
+
+impl Login {
+    async fn of(context: &Context, project: &str, source: &SourceSpec, slot: &str, time: Time) -> Result<Self> {
+        let secret = secret(context, project, source).await?;
+        let signer = match source.connection.auth {
+            Auth::Iam => Some(UrlSigner::new(&context.config).await?),
+            Auth::Password => None,
+        };
+        let signer = signer
+            .map(|signer| Box::new(move |to: &Endpoint| signer.rds_token(to.host, to.port, to.user, to.region)) as _);
+        let slot = fingerprint(&(&context.settings.state_table, project, &source.name, slot));
+        Ok(Self { secret, signer, slot, until: time.end })
+    }
+
+    fn access(&self) -> Access<'_> {
+        let signer = self.signer.as_deref().map(|sign| sign as _);
+        Access { secret: self.secret.as_deref(), signer, until: Some(self.until), slot: Some(&self.slot[..16]) }
+    }
 }
 
 async fn secret(context: &Context, project: &str, source: &SourceSpec) -> Result<Option<String>> {

@@ -71,6 +71,8 @@ async fn dispatch(holder: &Holder<'_>, driver: &mut Driver<'_>) -> Result<Job, H
         | Work::Crawl(_)
         | Work::Drop
         | Work::Rename(_)
+        | Work::Log(..)
+        | Work::Moment(_)
         | Work::Erase(_) => Ok(holder.job.then(holder.task.first_step())),
     }
 }

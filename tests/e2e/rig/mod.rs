@@ -14,9 +14,12 @@ use aws_config::retry::RetryConfig;
 use nightshift_aws::bucket::Bucket;
 use nightshift_aws::state::State;
 use nightshift_core::failure::{Kind, Result};
+use nightshift_core::ids::PassId;
 use nightshift_core::name::TableName;
 use nightshift_core::run::history::{Counts, Status};
 use nightshift_core::run::payload::{Caught, Job, Pass, RunInput, Step};
+use nightshift_core::run::plan::{Outcomes, Plan, Work};
+use nightshift_core::s3_keys;
 use nightshift_core::state::table::TableState;
 use nightshift_functions::{Context, Services, Settings, handlers};
 use proxy::{Aim, Call, Fault, Wire, World};
@@ -109,9 +112,13 @@ impl Rig {
         self.world.running.lock().unwrap().extend([execution.clone(), holder.clone()]);
         let request = json!({ "input": input, "execution": execution, "started": jiff::Timestamp::now() });
         let pass: Pass = serde_json::from_value(self.call("plan", request).unwrap()).unwrap();
-        let item = pass.load.waves.concat().pop().or_else(|| {
+        let moments = if pass.duplicate { Vec::new() } else { self.moments(&pass.id) };
+        let item = pass.load.waves.concat().into_iter().rfind(|item| !moments.contains(item)).or_else(|| {
+            if !moments.is_empty() {
+                self.take_moment(&pass.id);
+            }
             let pass: Pass = serde_json::from_value(self.call("plan_upkeep", json!(pass)).unwrap()).unwrap();
-            [pass.upkeep.waves, pass.derive.waves].concat().concat().into_iter().next()
+            [pass.load.waves, pass.upkeep.waves, pass.derive.waves].concat().concat().into_iter().next()
         });
         let next = if item.is_some() { Step::Lock } else { Step::Done };
         let job = json!({ "id": pass.id, "item": item.unwrap_or_default(), "holder": holder, "next": next });
@@ -120,6 +127,25 @@ impl Rig {
             self.end_execution(&run);
         }
         run
+    }
+
+    fn moments(&self, pass: &PassId) -> Vec<String> {
+        let plan: Plan = block_on(self.bucket().require(&s3_keys::plan(pass))).unwrap();
+        let items = plan.load_stage(&Outcomes::new(), &Default::default()).waves.concat();
+        items.into_iter().filter(|item| matches!(plan.task(item).unwrap().work, Work::Moment(_))).collect()
+    }
+
+    /// With no fault. The model-based test has those of a moment.
+    pub fn take_moment(&self, pass: &PassId) {
+        self.world.running.lock().unwrap().extend([pass.execution.clone()]);
+        for item in self.moments(pass) {
+            let job =
+                json!({ "id": pass, "item": item, "holder": format!("{}-moment", pass.execution), "next": Step::Lock });
+            let mut run = Run { job: serde_json::from_value(job).unwrap(), retries: 0 };
+            while !run.is_over() {
+                run.take(self.call(run.job.next.name(), json!(run.job)));
+            }
+        }
     }
 
     pub fn resume(&self, run: &str) -> Run {
@@ -250,7 +276,7 @@ impl Rig {
                 Context::new(Arc::new(Services::new(&config, settings)), Instant::now() + Duration::from_mins(15));
             match step {
                 "plan" | "plan_upkeep" | "lock" => handlers::plan(context, event).await,
-                "survey" | "extract" => handlers::extract(context, event).await,
+                "survey" | "extract" | "source" => handlers::extract(context, event).await,
                 "copy" => handlers::copy(context, event).await,
                 "upsert" => handlers::upsert(context, event).await,
                 "upkeep" => handlers::deep_copy(context, event).await,

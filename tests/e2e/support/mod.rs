@@ -7,6 +7,9 @@ pub mod inbox;
 pub mod lab;
 #[path = "../../../crates/extract/tests/extract/mysql_server.rs"]
 pub mod mysql_server;
+#[path = "../../../crates/extract/tests/extract/postgres_server.rs"]
+#[allow(dead_code, reason = "only the extractor's tests start a standby")]
+pub mod postgres_server;
 pub mod site;
 
 use std::io::Read;

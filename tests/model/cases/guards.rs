@@ -40,7 +40,7 @@ fn the_first_deletes_from_a_table_of_release_1_are_asked_about() {
     for (answer, accept, left) in [("", &["db"][..], 8), ("deletes: remove", &[], 8), ("deletes: ignore", &[], 10)] {
         let world = with_rows(10, "cursor: at, deletes: ignore, reconcile: never");
         world.night();
-        world.edit_states(|state| drop(state["loaded"]["settings"].take()));
+        world.edit_states(|state| drop(state.pointer_mut("/loaded/settings").map(serde_json::Value::take)));
         world.set("cursor: at, reconcile: always");
         world.night();
         world.postgres("DELETE FROM t WHERE id = 1");

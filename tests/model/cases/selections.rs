@@ -23,7 +23,7 @@ fn selectors_choose_a_runs_tables() {
     world.night();
     let covered = |input: Value| {
         let tables = world.succeeds(input)["tables"].as_object().unwrap().clone();
-        tables.keys().map(|name| name.split_once('.').unwrap().1).collect::<Vec<_>>().join(" ")
+        tables.keys().filter_map(|name| Some(name.split_once('.')?.1)).collect::<Vec<_>>().join(" ")
     };
     for (selector, only, upstream, tables) in [
         ("b", false, false, "b c"),

@@ -1,6 +1,7 @@
 //! Draws one history and plays it. Every run meets faults, and is judged when it has ended.
 
 use fastrand::Rng;
+use nightshift_core::spec::source::Engine;
 use serde_json::{Value, json};
 
 use super::expected::Expected;
@@ -53,6 +54,10 @@ impl Player<'_> {
         for tenant in 0..if self.has_tenants() { 3 } else { 1 } {
             self.source.add_tenant(tenant);
             (0..4).for_each(|id| drop(self.source.write(tenant, id)));
+        }
+        if self.settings.goes_by_log() && !self.settings.is_mysql {
+            let setup = self.world.log_setup(Engine::Postgres, "db", &["t"], "postgres");
+            self.world.postgres(&format!("BEGIN; SET LOCAL search_path = {}; {setup} COMMIT", self.source.schema(0)));
         }
         self.publish();
         self.load(json!({}));

@@ -19,6 +19,8 @@ pub struct Settings {
     pub deletes: Option<&'static str>,
     pub cursor: Option<&'static str>,
     pub reconciles: bool,
+    /// It counts only where the table can go by the log.
+    pub prefers_log: bool,
     pub is_hashed: bool,
     pub has_lake: bool,
     pub is_sliced: bool,
@@ -45,6 +47,7 @@ impl Settings {
             is_hashed: rng.u32(..3) == 0,
             has_lake: rng.u32(..3) == 0,
             is_sliced: rng.u32(..3) == 0,
+            prefers_log: rng.u32(..4) > 0,
             is_paused: false,
             renamings: 0,
         }
@@ -56,6 +59,10 @@ impl Settings {
             (_, Some("mark")) => Lost::IsMarked,
             _ => Lost::Goes,
         }
+    }
+
+    pub fn goes_by_log(&self) -> bool {
+        self.prefers_log && self.missing_schema.is_none() && !["snapshot", "replace"].contains(&self.mode)
     }
 
     pub fn table(&self) -> String {
@@ -75,6 +82,7 @@ impl Settings {
             self.deletes.map(|deletes| format!("deletes: {deletes}")),
             self.cursor.map(|cursor| format!("cursor: {cursor}")),
             when(!self.reconciles, "reconcile: never"),
+            when(self.goes_by_log(), "changes: log"),
             when(self.has_lake, "lake: true"),
             when(self.is_sliced, "slice_rows: 2, chunk_rows: 2"),
             when(self.is_paused, "paused: true"),

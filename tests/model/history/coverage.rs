@@ -64,7 +64,7 @@ const INPUT: Reasons = &[
 const COMMANDS: Reasons = &[
     ("Run Resume Backfill Reload Verify Restore Cancel", "these are drawn"),
     (
-        "Init Discover Check Plan Extract Status History Report Completions Import Show Test Catalog",
+        "Init Discover Check Plan Extract Status History Report Completions Import Show Test Catalog Changes",
         "they write nothing in the stack",
     ),
     ("Local Deploy", "they make a stack and publish the project, as each edit does"),

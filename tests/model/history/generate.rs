@@ -26,6 +26,7 @@ enum Slot {
     Wait,
     Change,
     Edit,
+    LoseLog,
     Command,
     Remedy,
     Restore,
@@ -60,6 +61,7 @@ impl Generator {
             let is_overtaken = rng.u32(..12) == 0;
             slots.extend(is_overtaken.then_some(Slot::Exactly(|| Event::Plan)));
             slots.extend((0..rng.u32(1..=3)).map(|_| Slot::Change));
+            slots.extend((rng.u32(..6) == 0).then_some(Slot::LoseLog));
             slots.extend((is_overtaken || rng.u32(..5) < 2).then_some(Slot::Edit));
             slots.extend([Slot::Command, Slot::Remedy]);
             slots.extend(is_overtaken.then_some(Slot::Exactly(|| Event::Proceed)));
@@ -98,6 +100,7 @@ impl Generator {
             Slot::Change if is_bare && rng.bool() => Event::Change(first_rows(rng, &model.settings)),
             Slot::Change => Event::Change(draw_change(rng, &model.settings)),
             Slot::Edit => self.edit(model),
+            Slot::LoseLog => return model.settings.is_set(Changes).then_some(Event::LoseLog),
             Slot::Command if model.resumable().is_some() && rng.u32(..4) == 0 => Event::Resume { accept: false },
             Slot::Command => {
                 let request = self.request(model);
@@ -126,8 +129,10 @@ impl Generator {
         if let Some(earlier) = self.earlier.replace(now.clone()).filter(|_| rng.u32(..5) == 0) {
             return Event::Edit(earlier.since(now));
         }
-        let often =
-            [Mode, Mode, Mode, Deletes, Deletes, Retain, Retain, BadValues, Note, Note, Listing, Listing, Listing];
+        let often = [
+            Mode, Mode, Mode, Deletes, Deletes, Retain, Retain, BadValues, Note, Note, Listing, Listing, Listing,
+            Changes, Changes,
+        ];
         let editable = Setting::ALL.iter().copied().filter(|setting| setting.is_editable());
         let setting = rng.choice(editable.chain(often).collect::<Vec<_>>()).unwrap();
         let may_change = |other: Setting| other != setting && other != Type && other.is_editable();
@@ -175,10 +180,22 @@ impl Generator {
         let (rng, settings) = (&mut self.rng, &model.settings);
         let upkeep = 3 * u32::from(settings.is_set(Retain) || settings.is_set(DeepCopy));
         let derive = 3 * u32::from(settings.is_set(Rollup) || settings.is_set(Mart));
-        let steps = [(1, "survey"), (2, "extract"), (2, "copy"), (5, "upsert"), (upkeep, "upkeep"), (derive, "derive")];
+        let (log, moment) = (5 * u32::from(settings.is_set(Changes)), 2 * u32::from(!settings.is_files()));
+        let steps = [
+            (1, "survey"),
+            (2, "extract"),
+            (2, "copy"),
+            (5, "upsert"),
+            (upkeep, "upkeep"),
+            (derive, "derive"),
+            (log, "log"),
+            (moment, "moment"),
+        ];
         let (step, write) = (weighted(rng, &steps), rng.usize(..if rng.clone().bool() { 3 } else { 7 }));
         let faults = [(1, Fault::KillBefore), (2, Fault::KillAfter), (1, Fault::LoseReply), (3, Fault::Hold)];
         let (fault, change) = (weighted(rng, &faults), draw_change_during_read(rng));
+        let stop = weighted(rng, &[(4, None), (1, Some(("copy", write))), (2, Some(("upsert", write)))]);
+        let between = if rng.bool() { change } else { draw_change(rng, settings) };
         let troubles = [
             (24, Trouble::None),
             (7, Trouble::Fault { step, write, fault }),
@@ -194,6 +211,7 @@ impl Generator {
             (u32::from(!request.is_brief), Trouble::Rival { step: weighted(rng, &steps[..4]) }),
             (3, Trouble::During { slices: rng.usize(..3), change }),
             (2, Trouble::Behind(change)),
+            (4, Trouble::Between { change: between, stop }),
         ];
         weighted(rng, &troubles)
     }

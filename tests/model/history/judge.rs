@@ -92,6 +92,14 @@ pub fn edges(world: &World) -> BTreeSet<u32> {
     edges
 }
 
+/// Of the batches whose work files are left: those that read the keys of a log, and those that were read in a moment.
+pub fn batches(world: &World) -> [usize; 2] {
+    let keys = world.keys("work/").into_iter().filter(|key| key.ends_with("survey.json"));
+    let surveys: Vec<Value> = keys.map(|key| serde_json::from_slice(&world.object(&key).unwrap()).unwrap()).collect();
+    ["/data/logged/files/0", "/data/moment"]
+        .map(|part| surveys.iter().filter_map(|survey| survey.pointer(part)).count())
+}
+
 impl Seen {
     /// `runs` are the ids of all runs that have loaded or tried to.
     pub fn look(world: &World, settings: &Settings, report: Value, runs: &[String]) -> Self {

@@ -107,6 +107,11 @@ fn every_run_is_right_or_refused() {
     assert!(failed.is_empty(), "these seeds differ from the model: {failed:?}. NIGHTSHIFT_MODEL_SEED plays one again");
     if count >= CI_HISTORIES {
         assert!(tally.refused_percent() <= MAX_REFUSED_PERCENT, "too many runs were refusals");
+        // Reading every table whole would be right too.
+        assert!(
+            kind.is_some() || tally.batches.iter().all(|batches| *batches as u64 > count / 20),
+            "the log or the moment was hardly used"
+        );
     }
     if count >= EXHAUSTIVE_FROM && kind.is_none() {
         assert_eq!(tally.unplayed_pairs(), [""; 0], "these pairs never occurred");

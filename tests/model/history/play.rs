@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use serde_json::{Value, json};
 
-use super::judge::{Check, Difference, FOREIGN_ROW, Seen, edges};
+use super::judge::{Check, Difference, FOREIGN_ROW, Seen, batches, edges};
 use super::{project, sources};
 use crate::reference::{Found, Model, Outcome};
 use crate::script::settings::Setting::*;
@@ -20,6 +20,8 @@ pub struct Played {
     pub script: Script,
     /// The project and the outcome of each run.
     pub runs: Vec<(Settings, Outcome)>,
+    /// How many batches read the keys of a log, and how many were read in a moment.
+    pub batches: [usize; 2],
     pub difference: Option<Difference>,
 }
 
@@ -37,7 +39,7 @@ struct Player<'a> {
 /// `next` gives the events, in view of the model. One that the model does not allow is passed over.
 pub fn play(settings: &Settings, is_verbose: bool, mut next: impl FnMut(&Model) -> Option<Event>) -> Played {
     let script = Script { settings: settings.clone(), events: Vec::new() };
-    let mut played = Played { script, runs: Vec::new(), difference: None };
+    let mut played = Played { script, runs: Vec::new(), batches: [0; 2], difference: None };
     let result = catch_unwind(AssertUnwindSafe(|| {
         let world = World::new();
         let mut player = Player {
@@ -58,6 +60,7 @@ pub fn play(settings: &Settings, is_verbose: bool, mut next: impl FnMut(&Model) 
                 played.runs.extend((*outcome != Outcome::Quiet).then(|| (settings.clone(), outcome.clone())));
             }
         }
+        played.batches = batches(&world);
         Ok(())
     }));
     played.difference = result.map(Result::err).unwrap_or_else(|panic| {
@@ -65,6 +68,14 @@ pub fn play(settings: &Settings, is_verbose: bool, mut next: impl FnMut(&Model) 
         Some(Difference { check: Check::Panic, detail })
     });
     played
+}
+
+/// Returns false if the run has ended before that step.
+fn run_until(run: &mut Run, step: &str) -> bool {
+    while run.next_work().is_some_and(|next| next != step) {
+        run.step();
+    }
+    run.next_work().is_some()
 }
 
 impl<'a> Player<'a> {
@@ -75,9 +86,9 @@ impl<'a> Player<'a> {
         if self.is_verbose {
             eprintln!("{} {event}", model.now);
             for (subject, outcome) in report.iter().filter_map(|report| report["tables"].as_object()).flatten() {
-                let [status, reason, counts, warnings] =
-                    ["status", "reason", "counts", "warnings"].map(|key| &outcome[key]);
-                eprintln!("    {subject}: {status} {reason} {counts} {warnings}");
+                let [status, reason, counts, warnings, alignment] =
+                    ["status", "reason", "counts", "warnings", "alignment"].map(|key| &outcome[key]);
+                eprintln!("    {subject}: {status} {reason} {counts} {warnings} {alignment}");
             }
         }
         let seen = report.map(|report| {
@@ -115,6 +126,7 @@ impl<'a> Player<'a> {
             }
             Event::ForeignTable(false) => drop(world.warehouse(&format!("DROP TABLE original.{name}"))),
             Event::WaitDays(_) => {}
+            Event::LoseLog => world.lose_log(),
             Event::BackUp => {
                 world.release();
                 world.settle();
@@ -158,14 +170,11 @@ impl<'a> Player<'a> {
             Trouble::None => "",
             Trouble::Fault { step, .. } | Trouble::Cancel { step, .. } | Trouble::Rival { step } => step,
             Trouble::During { .. } | Trouble::Behind(_) => "extract",
+            Trouble::Between { .. } => "moment",
         };
-        while run.next_step().is_some_and(|next| next != step) {
-            run.step();
-        }
-        let has_struck = run.next_step().is_some();
+        let mut has_struck = run_until(&mut run, step);
         match trouble {
-            Trouble::During { change, .. } | Trouble::Behind(change) if !has_struck => self.change(change, model),
-            _ if !has_struck => {}
+            _ if !has_struck => trouble.change().into_iter().for_each(|change| self.change(change, model)),
             Trouble::None => {}
             Trouble::Fault { write, fault, .. } => drop(run.step_with(Aim::Write(write), fault)),
             Trouble::Cancel { write, .. } => {
@@ -188,6 +197,14 @@ impl<'a> Player<'a> {
                     }
                 }
                 self.change(change, model);
+            }
+            Trouble::Between { change, stop } => {
+                self.change(change, model);
+                has_struck = stop.is_some_and(|(step, _)| run_until(&mut run, step));
+                if let Some((_, write)) = stop.filter(|_| has_struck) {
+                    run.step_with(Aim::Write(write), Fault::KillAfter);
+                    run.cancel();
+                }
             }
             Trouble::Behind(change) => {
                 world.release();
@@ -216,6 +233,9 @@ impl<'a> Player<'a> {
         let (model, files) = (&self.models[0], project::files(settings));
         if *settings == model.settings || [Type, Origin].iter().any(|&at| settings[at] != model.settings[at]) {
             sources::create(self.world, settings, &model.source_of(settings));
+        }
+        if *settings == model.settings || [Type, Origin, Changes].iter().any(|&at| settings[at] != model.settings[at]) {
+            sources::set_up_log(self.world, settings);
         }
         self.world.publish(&files.iter().map(|(path, text)| (*path, text.as_str())).collect::<Vec<_>>());
     }

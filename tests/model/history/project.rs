@@ -109,6 +109,7 @@ fn table(settings: &Settings) -> Vec<(&'static str, String)> {
     } else {
         keys.push(("from", settings[Origin].into()));
     }
+    keys.extend((!settings.is_files()).then(|| ("changes", settings[Changes].into())));
     keys.extend(settings.is_set(Start).then(|| ("start", settings.start().into())));
     keys.extend(settings.retention().map(|(column, days)| ("retain", format!("{{column: {column}, keep: {days}d}}"))));
     if settings.is_set(Slices) {

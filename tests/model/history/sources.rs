@@ -1,5 +1,7 @@
 //! Makes the real source what the model's is.
 
+use nightshift_core::spec::source::Engine;
+
 use super::formats::contents;
 use crate::reference::rows::{Row, id_of, surplus};
 use crate::reference::source::{File, Source};
@@ -11,6 +13,13 @@ use crate::world::World;
 pub fn create(world: &World, settings: &Settings, source: &Source) {
     if !settings.is_files() {
         execute(world, settings, &[definition(settings, source)]);
+    }
+}
+
+/// As the owner would after `changes: log` is set. MariaDB's server is ready for it.
+pub fn set_up_log(world: &World, settings: &Settings) {
+    if settings.is_set(Changes) && settings.is(Type, "postgres") {
+        world.postgres(&world.log_setup(Engine::Postgres, "app", &[settings[Origin]], "postgres"));
     }
 }
 
@@ -31,6 +40,10 @@ pub fn change(world: &World, settings: &Settings, change: Change, before: &Sourc
         }
         _ => execute(world, settings, &statements(settings, change, before, after)),
     }
+    // The others stay out of the publication, as if nobody had thought of it.
+    if matches!(change, Change::Recreate { rows } if rows.is_multiple_of(2)) {
+        set_up_log(world, settings);
+    }
 }
 
 fn execute(world: &World, settings: &Settings, statements: &[String]) {
@@ -47,7 +60,11 @@ fn definition(settings: &Settings, source: &Source) -> String {
     let native = |kind| if kind == "timestamp" && settings.is(Type, "mysql") { "datetime" } else { kind };
     let mut parts: Vec<_> = source.columns.iter().map(|(name, kind)| format!("{name} {}", native(kind))).collect();
     parts.extend(settings.is(PrimaryKey, "yes").then(|| "PRIMARY KEY (id, part)".to_owned()));
-    format!("CREATE TABLE IF NOT EXISTS {} ({})", settings[Origin], parts.join(", "))
+    let create = format!("CREATE TABLE IF NOT EXISTS {} ({})", settings[Origin], parts.join(", "));
+    match settings.is(Type, "postgres") && settings.is(PrimaryKey, "no") {
+        true => format!("{create}; ALTER TABLE {} REPLICA IDENTITY FULL", settings[Origin]),
+        false => create,
+    }
 }
 
 pub fn statements(settings: &Settings, change: Change, before: &Source, after: &Source) -> Vec<String> {

@@ -19,6 +19,9 @@ pub struct Tally {
     cancelled: usize,
     restores: usize,
     backups_restored: usize,
+    logs_lost: usize,
+    /// As [`Played::batches`].
+    pub batches: [usize; 2],
     refusals: BTreeMap<Refusal, usize>,
     /// Of the runs that succeeded.
     pairs: BTreeSet<Pair>,
@@ -48,6 +51,8 @@ impl Tally {
         self.histories += 1;
         self.runs += played.runs.len();
         self.backups_restored += played.script.events.iter().filter(|event| matches!(event, Event::GoBack(_))).count();
+        self.logs_lost += played.script.events.iter().filter(|event| **event == Event::LoseLog).count();
+        self.batches = [0, 1].map(|at| self.batches[at] + played.batches[at]);
         for (settings, outcome) in &played.runs {
             match outcome {
                 Outcome::Refused(why) => *self.refusals.entry(why).or_default() += 1,
@@ -76,6 +81,12 @@ impl Display for Tally {
             "{histories} histories had {runs} runs: {refused} refusals ({percent}%), {cancelled} cancelled, {restores} restores"
         )?;
         writeln!(f, "{:8} times, a warehouse or a state table went back to a backup", self.backups_restored)?;
+        writeln!(f, "{:8} times, a slot or a binlog was lost", self.logs_lost)?;
+        writeln!(
+            f,
+            "{:8} batches or more read the keys of a log, and {} caught up with a moment",
+            self.batches[0], self.batches[1]
+        )?;
         self.refusals.iter().try_for_each(|(why, count)| writeln!(f, "{count:8} refused: {why}"))?;
         let (played, unplayed) = (self.pairs.len(), self.unplayed_pairs().len());
         write!(f, "{played} pairs of settings' values were in a run that succeeded, and {unplayed} valid ones were not")

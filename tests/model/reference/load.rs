@@ -49,6 +49,8 @@ pub struct Batch {
     pub is_unread: bool,
     /// It is open because it was refused, which is no reason to refuse a later run.
     pub was_refused: bool,
+    /// It is read in the snapshot after the loads, and moves no position.
+    pub is_of_moment: bool,
 }
 
 impl Batch {
@@ -70,6 +72,8 @@ pub struct Read {
 
     /// Every key that a database has.
     pub keys: BTreeSet<Key>,
+    /// The only ids, as they are stored, that it has asked for, if it went by the log.
+    pub sought: Option<BTreeSet<Key>>,
     /// It went by the cursor alone, and nobody asked for every key.
     pub overlooks_deletes: bool,
     /// The files that were read, and those of them that now have no bytes.
@@ -111,6 +115,8 @@ pub struct Table {
     pub refill: Refill,
     pub watermark: Watermark,
     pub watermark_before: Watermark,
+    /// How much of its source's log it has.
+    pub log_mark: Option<usize>,
     pub last_read: Vec<Row>,
     pub reconciled: Reconciled,
     pub files: Vec<Known>,
@@ -196,7 +202,11 @@ impl Model {
 
         let is_remade = batch.source.remakes != table.remakes;
         let is_keyed_append = settings.is(Mode, "append") && !settings.is(Key, "[]");
-        let has_range = settings.is_set(Cursor) && *purpose == Purpose::Changes;
+        let logged = batch.logged(table).filter(|_| !difference.has_other_origin && !is_remade);
+        let has_range = match settings.is_set(Changes) {
+            true => logged.is_some(),
+            false => settings.is_set(Cursor) && *purpose == Purpose::Changes,
+        };
         let must_read_all =
             refill.is_owed || table.reconciled.is_due(batch) || !has_range || (is_remade && is_keyed_append);
         let known = if difference.has_other_origin { &[] } else { table.files.as_slice() };
@@ -221,8 +231,11 @@ impl Model {
             Files { batch, shape: &shape, difference: &difference, inventory: &inventory, held }.read(is_whole)?
         } else {
             let compares = is_whole && !refill.is_owed && reconciling::compares(batch);
-            let read = reading::read(batch, &shape, &since, compares.then_some(&table.reconciled), choices)?;
-            let may_overlook = settings.removes_by_default() && !must_read_all;
+            let read = match logged.filter(|_| !is_whole) {
+                Some(logged) => reading::fetch(batch, &shape, &logged, choices)?,
+                None => reading::read(batch, &shape, &since, compares.then_some(&table.reconciled), choices)?,
+            };
+            let may_overlook = settings.removes_by_default() && !must_read_all && !settings.is_set(Changes);
             Read { overlooks_deletes: may_overlook && !(is_whole && choices.may("seek deleted rows")), ..read }
         };
         if *purpose == Purpose::Verify || is_idle || self.snapshot_stands(batch) {
@@ -267,8 +280,14 @@ impl Model {
         table.shape = Some(if *purpose == Purpose::Reload { fresh } else { shape });
         (table.refill, table.last_read) = (refill, read.rows);
         if matches!(purpose, Purpose::Changes | Purpose::Reload) {
-            table.watermark_before.clone_from(&table.watermark);
-            (table.refill, table.watermark) = (Refill::default(), reading::advance(&since, batch));
+            table.refill = Refill::default();
+            if !batch.is_of_moment {
+                table.watermark_before.clone_from(&table.watermark);
+                table.log_mark = settings.is_set(Changes).then_some(batch.source.log.len());
+                if read.sought.is_none() {
+                    table.watermark = reading::advance(&since, batch);
+                }
+            }
             (table.remakes, table.alterations) = (batch.source.remakes, batch.source.alterations);
             (table.files, table.file_losses) = (inventory.after(batch, &read.summed), batch.source.file_losses);
             table.reconciled.note(batch, is_whole);

@@ -76,7 +76,7 @@ impl Merge<'_> {
             && !settings.is_files()
             && matches!(self.batch.purpose, Purpose::Changes | Purpose::Window(_));
         let is_appending = keeps_versions && !self.refill.is_of_all_values;
-        if is_appending && !settings.is(Key, "[]") && !self.batch.accept {
+        if is_appending && !settings.is(Key, "[]") && !self.batch.accept && self.read.sought.is_none() {
             self.refuse_another_table(&pairs, choices)?;
         }
 
@@ -211,7 +211,8 @@ impl Merge<'_> {
     fn fate(&self, row: &Row) -> Result<Fate, Refusal> {
         let (batch, settings, key) = (self.batch, &self.batch.settings, self.batch.settings.key());
 
-        let is_absent = !self.read.keys.contains(&values(row, &key));
+        let is_sought = self.read.sought.as_ref().is_none_or(|ids| ids.contains(&values(row, &["id"])));
+        let is_absent = is_sought && !self.read.keys.contains(&values(row, &key));
         let removed_if = |goes: bool| Ok(if goes { Fate::Removed } else { Fate::Stays });
         let remove_absent = || match self.table.has_history && !batch.discard_history {
             true => Err("history would go"),

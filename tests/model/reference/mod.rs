@@ -10,7 +10,9 @@ mod derived;
 mod files;
 mod known_files;
 mod load;
+mod log;
 mod merge;
+mod moment;
 mod reading;
 mod reconciling;
 pub mod rows;
@@ -28,6 +30,7 @@ use derived::Built;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 use load::{Batch, Table};
+use moment::CATCHING_UP;
 use rows::Row;
 use runs::{Pass, Run};
 use shape::Shape;
@@ -189,13 +192,17 @@ impl Model {
                     && (self.settings.is(Type, "postgres") || (self.settings.is(Type, "mysql") && !is_behind))
                     && (is_fit(request) && self.open.is_none() && self.allows_change(*change))
             }
+            Event::Run(request, Trouble::Between { change, .. }) => {
+                let is_plain = matches!(request.command, Command::Run | Command::RunSelected);
+                is_plain && !self.settings.is_files() && is_fit(request) && self.allows_change(*change)
+            }
             Event::Run(request, _) => is_fit(request),
             Event::Resume { accept } => self.resumable().is_some_and(|number| {
                 let request = &self.runs[number].request;
                 is_fit(&Request { accept: *accept || request.accept, ..request.clone() })
             }),
             Event::Proceed => self.waiting.is_some(),
-            Event::Release => true,
+            Event::Release | Event::LoseLog => true,
             Event::BackUp => self.may_back_up(),
             Event::GoBack(_) => self.may_go_back(),
             Event::Restore { .. } => self.is_settled && self.archive.column.is_some() && !self.archive.is_mixed,
@@ -220,7 +227,12 @@ impl Model {
 
     fn allows_change(&self, change: Change) -> bool {
         let may_break_key = matches!(change, Change::Twin { .. }) && self.settings.is(PrimaryKey, "yes");
-        self.source().allows(change) && !(may_break_key && self.changed_source(change).repeats_primary_key())
+        self.source().allows(change)
+            && self
+                .open
+                .as_ref()
+                .is_none_or(|open| !open.reads_too_many_ways(&self.table, &self.changed_source(change)))
+            && !(may_break_key && self.changed_source(change).repeats_primary_key())
     }
 
     /// Every state that is right after the event. `has_struck` is whether the run got as far as its trouble.
@@ -262,7 +274,7 @@ impl Model {
                 let number = self.waiting.take().unwrap();
                 return self.pass(number, &Pass::default(), choices);
             }
-            Event::Release => {}
+            Event::Release | Event::LoseLog => {}
             Event::BackUp => self.back_up(),
             Event::GoBack(side) => self.go_back(*side),
             Event::Restore { days } => {
@@ -282,14 +294,16 @@ impl Model {
     fn run(&mut self, request: &Request, trouble: Trouble, has_struck: bool, choices: &mut Choices) -> Outcome {
         self.runs.push(Run::new(request, self.now, &self.settings));
         let (number, mut pass) = (self.runs.len() - 1, Pass::default());
-        let change = match trouble {
-            Trouble::During { change, .. } | Trouble::Behind(change) => Some(change),
-            _ => None,
-        };
-        let changed = change.map(|change| self.changed_source(change));
-        pass.later = changed.clone().filter(|_| has_struck);
-        if let Trouble::Cancel { step, .. } = trouble {
-            pass.cancelled_at = has_struck.then_some(step);
+        let changed = trouble.change().map(|change| self.changed_source(change));
+        match trouble {
+            // Nothing of the table has been touched by then.
+            Trouble::Cancel { step: "log", .. } if has_struck => pass.cancelled_at = Some("survey"),
+            Trouble::Cancel { step, .. } if has_struck => pass.cancelled_at = Some(step),
+            Trouble::Between { .. } => {
+                (pass.at_moment, pass.cancelled_at) = (changed.clone(), has_struck.then_some(CATCHING_UP));
+            }
+            _ if has_struck => (pass.later, pass.at_moment) = (changed.clone(), changed.clone()),
+            _ => {}
         }
         let outcome = self.pass(number, &pass, choices);
         changed.into_iter().for_each(|source| self.store(source));

@@ -90,12 +90,27 @@ pub fn read(
     compared: Option<&Reconciled>,
     choices: &mut Choices,
 ) -> Result<Read, Refusal> {
-    let (settings, key) = (&batch.settings, batch.settings.key());
-    let [rows, keys] = as_read(batch, compared, choices);
     let is_in_scope = |row: &&Row| match &batch.purpose {
-        Purpose::Window(window) => window.holds(row, settings),
-        _ => is_since(row, watermark, settings),
+        Purpose::Window(window) => window.holds(row, &batch.settings),
+        _ => is_since(row, watermark, &batch.settings),
     };
+    convert(batch, shape, as_read(batch, compared, choices), is_in_scope)
+}
+
+/// Reads the rows of the `logged` ids alone.
+pub fn fetch(batch: &Batch, shape: &Shape, logged: &BTreeSet<u32>, choices: &mut Choices) -> Result<Read, Refusal> {
+    let read = convert(batch, shape, batch.as_fetched(logged, choices), |_| true)?;
+    let of_id = |id: &u32| shape.key_of(&Row::from([("id", id.to_string()), ("part", String::new())]))[..1].to_vec();
+    Ok(Read { sought: Some(logged.iter().map(of_id).collect()), ..read })
+}
+
+fn convert(
+    batch: &Batch,
+    shape: &Shape,
+    [rows, keys]: [Vec<Row>; 2],
+    is_in_scope: impl Fn(&&Row) -> bool,
+) -> Result<Read, Refusal> {
+    let (settings, key) = (&batch.settings, batch.settings.key());
     let is_wanted =
         |row: &&Row| passes_filter(row, settings) && shape.coverage.as_ref().is_none_or(|own| own.holds(row, settings));
     let mut read = Read::default();

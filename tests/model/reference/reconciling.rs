@@ -42,6 +42,9 @@ impl Reconciled {
             day if settings.is(Reconcile, "weekly") => day - Span::new().days(day.weekday().to_monday_zero_offset()),
             day => day,
         };
+        if batch.is_of_moment {
+            return !settings.is_set(Changes) && settings.reconciles() != "never" && self.at == Some(batch.at);
+        }
         let is_each_time = settings.reconciles() == "always" && !batch.is_brief;
         settings.reconciles() != "never"
             && batch.purpose == Purpose::Changes

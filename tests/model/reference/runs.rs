@@ -4,6 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::choices::Choices;
 use super::load::{Batch, Purpose};
+use super::moment::CATCHING_UP;
 use super::reading::{Window, edge};
 use super::source::Source;
 use super::{FAILED_CHECK, Model, Outcome, Refusal};
@@ -26,7 +27,8 @@ pub struct Run {
     batches_done: usize,
     has_loaded: bool,
     /// The project under which its load is recorded as done.
-    loaded_under: Option<Settings>,
+    pub loaded_under: Option<Settings>,
+    pub awaits_moment: bool,
     pub has_succeeded: bool,
     pub is_recorded: bool,
 }
@@ -37,6 +39,8 @@ pub struct Pass {
     pub cancelled_at: Option<&'static str>,
     /// The source by the end of the read, if it changed meanwhile.
     pub later: Option<Source>,
+    /// The source by the time of the moment, if it changed since the survey.
+    pub at_moment: Option<Source>,
     pub brings_accept: bool,
 }
 
@@ -52,6 +56,7 @@ impl Run {
             batches_done: 0,
             has_loaded: false,
             loaded_under: None,
+            awaits_moment: false,
             has_succeeded: false,
             is_recorded: false,
         }
@@ -88,6 +93,27 @@ impl Run {
     }
 }
 
+impl Batch {
+    pub(super) fn new(number: usize, run: &Run, purpose: Purpose, source: Source) -> Self {
+        Self {
+            run: number,
+            purpose,
+            settings: run.settings.clone(),
+            at: run.at,
+            started: run.started,
+            adopted_at: None,
+            is_brief: run.request.is_brief,
+            accept: false,
+            discard_history: false,
+            source,
+            later: None,
+            is_unread: false,
+            was_refused: false,
+            is_of_moment: false,
+        }
+    }
+}
+
 impl Model {
     pub(super) fn pass(&mut self, number: usize, pass: &Pass, choices: &mut Choices) -> Outcome {
         if let Some(why) = self.runs[number].objection() {
@@ -97,7 +123,7 @@ impl Model {
         let run = self.runs[number].clone();
         let later_definition = self.table.shape.as_ref().filter(|_| self.table.planned > run.planned);
         let settings = later_definition.map_or(&run.settings, |shape| &shape.settings).clone();
-        let stop = pass.cancelled_at.filter(|step| !["upkeep", "derive"].contains(step));
+        let stop = pass.cancelled_at.filter(|step| !["moment", CATCHING_UP, "upkeep", "derive"].contains(step));
         let is_night = matches!(run.request.command, Command::Run | Command::RunSelected) && !run.request.is_brief;
         if !self.is_settled {
             if pass.cancelled_at == Some("upkeep") && choices.may("stop while it ends the open upkeep") {
@@ -155,15 +181,21 @@ impl Model {
             let table = &mut self.table;
             (table.started, table.planned) = (table.started.max(run.started), table.planned.max(run.planned));
         }
+        self.runs[number].awaits_moment |= has_loaded;
         if stop.is_some() {
             return Outcome::Cancelled;
         }
         (self.runs[number].has_loaded, self.runs[number].loaded_under) = (true, Some(run.settings.clone()));
 
+        let has_caught_up = match self.runs[number].awaits_moment.then(|| self.take_moment(number, pass, choices)) {
+            Some(Err(outcome)) => return outcome,
+            taken => taken == Some(Ok(true)),
+        };
         let is_sure = pass.cancelled_at.is_none() && has_loaded;
         // Whether upkeep is due is asked of the run's own project.
         let keeps_up = is_night && ((is_sure && settings == run.settings) || !choices.may("do no upkeep"));
-        let builds = settings.is_set(Mart) && (is_sure || !choices.may("build no mart"));
+        let builds = settings.is_set(Mart)
+            && (is_sure || (has_caught_up && pass.cancelled_at.is_none()) || !choices.may("build no mart"));
         if (!self.is_settled || had_open)
             && settings.is_set(DeepCopy)
             && choices.may("date a new table by the run that closes its batch")
@@ -174,7 +206,12 @@ impl Model {
             self.upkeep(&settings, run.at);
         }
         let derives = run.request.command != Command::Verify;
-        if derives && !builds && pass.cancelled_at == Some("derive") && settings.is_set(Mart) && choices.may("begin its mart") {
+        if derives
+            && !builds
+            && pass.cancelled_at == Some("derive")
+            && settings.is_set(Mart)
+            && choices.may("begin its mart")
+        {
             self.begin_mart(&run);
         }
         // A later run that was cancelled may not have got as far as the rollup.
@@ -239,19 +276,11 @@ impl Model {
             later => (source, later.clone()),
         };
         let batch = |purpose| Batch {
-            run: number,
-            purpose,
             settings: settings.clone(),
-            at: run.at,
-            started: run.started,
-            adopted_at: None,
-            is_brief: run.request.is_brief,
             accept,
             discard_history: run.request.discard_history && !has_lapsed,
-            source: source.clone(),
             later: later.clone(),
-            is_unread: false,
-            was_refused: false,
+            ..Batch::new(number, run, purpose, source.clone())
         };
         batches.extend(purposes.into_iter().map(batch));
         batches

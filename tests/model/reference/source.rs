@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::rows::{Row, id_of, set, stamp_in};
+use super::rows::{Row, id_of, set, stamp_in, surplus};
 use crate::script::{Change, Flaw, Pick, TWO_NEW_ROWS};
 
 pub const MAX_REWIND: usize = 3;
@@ -32,6 +32,8 @@ pub struct Source {
     pub alterations: u32,
     /// How often a file was overwritten or taken away.
     pub file_losses: u32,
+    /// The id of each row that was written or deleted, in that order.
+    pub log: Vec<u32>,
     last_id: u32,
     /// The rows and the last id before each change since the columns last did.
     past: Vec<(Vec<Row>, u32)>,
@@ -60,6 +62,7 @@ impl Source {
             remakes: 0,
             alterations: 0,
             file_losses: 0,
+            log: Vec::new(),
             last_id: 0,
             past: Vec::new(),
             writes,
@@ -172,7 +175,10 @@ impl Source {
         }
         match change {
             Change::AddExtra | Change::DropExtra => self.past.clear(),
-            _ => self.past.push(before),
+            _ => {
+                self.log.extend(differing_ids(&before.0, &self.rows));
+                self.past.push(before);
+            }
         }
         self.past.drain(..self.past.len().saturating_sub(MAX_REWIND));
     }
@@ -235,6 +241,10 @@ impl Source {
             }
         }
     }
+}
+
+pub fn differing_ids(before: &[Row], after: &[Row]) -> BTreeSet<u32> {
+    [surplus(before, after), surplus(after, before)].iter().flatten().map(id_of).collect()
 }
 
 /// The value of a file's `part=` folder.

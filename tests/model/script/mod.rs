@@ -21,6 +21,8 @@ pub enum Event {
     Change(Change),
     Edit(Vec<(Setting, &'static str)>),
     NewHashKey,
+    /// The slot is dropped, or the binlog purged.
+    LoseLog,
     /// Someone makes a table of their own under our table's name, or drops it again.
     ForeignTable(bool),
     WaitDays(i64),
@@ -180,6 +182,20 @@ pub enum Trouble {
     },
     /// The change holds its locks as the first slice begins.
     Behind(Change),
+    /// The source changes after the load and before the moment. The run is cancelled at that step of catching up.
+    Between {
+        change: Change,
+        stop: Option<(&'static str, usize)>,
+    },
+}
+
+impl Trouble {
+    pub fn change(self) -> Option<Change> {
+        match self {
+            Self::During { change, .. } | Self::Behind(change) | Self::Between { change, .. } => Some(change),
+            Self::None | Self::Fault { .. } | Self::Cancel { .. } | Self::Rival { .. } => None,
+        }
+    }
 }
 
 impl Display for Event {

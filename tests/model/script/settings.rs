@@ -30,6 +30,7 @@ settings! {
     Cursor: ["none", "id", "changed", "changed", "[made, changed]"],
     Changed: ["keep", "keep", "keep", "varchar(32)"],
     Lookback: ["default", "0"],
+    Changes: ["cursor", "log"],
     /// The third id, or the 24th of February.
     Start: ["none", "none", "none", "late"],
     /// The source's `window`, and with it a `connection`.
@@ -192,6 +193,7 @@ impl Settings {
     pub fn reconciles(&self) -> &'static str {
         match self[Reconcile] {
             "default" if self.is_files() || self.is(Mode, "replace") || self.is(Mode, "snapshot") => "never",
+            "default" if self.is_set(Changes) && !self.is_set(Where) => "weekly",
             "default" => "always",
             stated => stated,
         }
@@ -218,7 +220,7 @@ impl Settings {
     pub fn clash(&self) -> Option<Vec<Setting>> {
         let (is_keyless, is_whole) = (self.is(Key, "[]"), self.is(Mode, "replace") || self.is(Mode, "snapshot"));
         let foreign: &[_] = if self.is_files() {
-            &[Versions, Cursor, Where, Deletes, Reconcile, Lookback, Start, Hours]
+            &[Versions, Changes, Cursor, Where, Deletes, Reconcile, Lookback, Start, Hours]
         } else {
             &[Pattern, DateOrder, BadRows, LatestBy, RemovedFiles]
         };
@@ -232,13 +234,15 @@ impl Settings {
             }
         }
         let (by_changed, reads_times) = (self.is(Retain, "changed 5d"), self.is_set(Rollup) || self.is_set(Retain));
-        let rules: [(bool, &[Setting]); 18] = [
+        let rules: [(bool, &[Setting]); 20] = [
             (self.is(Mart, "kept") && (is_keyless || self.is(Mode, "snapshot")), &[Mart, Key]),
             (self.is_incremental() && !self.is_set(LoadedAt), &[LoadedAt]),
             (self.is_set(MartCheck) && !self.is_set(Mart), &[MartCheck]),
             (is_keyless && self.is_set(LatestBy), &[Key, LatestBy]),
             (is_whole && self.is_set(RemovedFiles), &[Mode, RemovedFiles]),
             (is_whole && self.is_set(Cursor), &[Mode, Cursor]),
+            (is_whole && self.is_set(Changes), &[Mode, Changes]),
+            (is_keyless && self.is_set(Changes), &[Key, Changes]),
             (self.is_set(Deletes) && !self.is(Mode, "upsert"), &[Mode, Deletes]),
             (is_keyless && self.is(Mode, "upsert"), &[Mode, Key]),
             (is_keyless && self.is(Mode, "append") && !self.is_set(Cursor) && !self.is_files(), &[Key, Cursor]),

@@ -42,7 +42,7 @@ async fn handle(services: Arc<Services>, step: String, payload: Value) -> Result
     let event = json!({ step.as_str(): payload });
     let result = match step.as_str() {
         "plan" | "plan_upkeep" | "lock" => handlers::plan(context, event).await,
-        "measure" | "survey" | "extract" => handlers::extract(context, event).await,
+        "measure" | "survey" | "extract" | "source" => handlers::extract(context, event).await,
         "copy" => handlers::copy(context, event).await,
         "upsert" => handlers::upsert(context, event).await,
         "upkeep" => handlers::deep_copy(context, event).await,
@@ -59,12 +59,13 @@ async fn handle(services: Arc<Services>, step: String, payload: Value) -> Result
 }
 
 impl World {
-    /// Also returns whether the fault struck.
+    /// Also returns whether the fault struck. With `meanwhile`, a hold lasts only as long as that does.
     pub(super) fn invoke(
         &self,
         step: &str,
         payload: Value,
         fault: Option<(Aim, Fault)>,
+        meanwhile: Option<&mut dyn FnMut()>,
     ) -> (Result<Value, Failure>, bool) {
         let lane = self.lane();
         let wire = Wire::new(&lane.cloud, &lane.link, fault);
@@ -73,9 +74,14 @@ impl World {
             None => self.services.clone(),
         };
         let mut invocation = lane.runtime.spawn(handle(services, step.to_owned(), payload));
-        let ended = lane.runtime.block_on(async {
+        let mut ended = lane.runtime.block_on(async {
             tokio::select! { result = &mut invocation => Some(result.unwrap()), () = wire.stopped.notified() => None }
         });
+        if let Some(meanwhile) = meanwhile.filter(|_| ended.is_none()) {
+            meanwhile();
+            wire.released.notify_one();
+            ended = Some(lane.runtime.block_on(&mut invocation).unwrap());
+        }
         let (was_hit, is_dead) = (wire.was_hit(), wire.is_dead());
         if is_dead && ended.is_none() {
             invocation.abort();

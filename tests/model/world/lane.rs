@@ -14,27 +14,43 @@ use super::link::Link;
 use super::mysql_server::{self, MysqlServer, MysqlSession};
 use super::postgres_server::{PASSWORD, PostgresServer};
 
-const SETTINGS: [(&str, &str); 8] = [
+const SETTINGS: [(&str, &str); 6] = [
     ("autovacuum", "off"),
     ("full_page_writes", "off"),
     ("jit", "off"),
     ("log_min_error_statement", "panic"),
     ("log_min_messages", "panic"),
-    ("max_wal_senders", "0"),
     ("synchronous_commit", "off"),
-    ("wal_level", "minimal"),
 ];
+const WITHOUT_LOG: [(&str, &str); 2] = [("max_wal_senders", "0"), ("wal_level", "minimal")];
+const WITH_LOG: [(&str, &str); 3] =
+    [("max_replication_slots", "100"), ("max_wal_senders", "50"), ("wal_level", "logical")];
 const TRUST: (&str, &str) = ("pg_hba.conf", "host all all 127.0.0.1/32 trust\n");
 const DROP_SCHEMAS: &str = "DO $$ DECLARE name text; BEGIN
     FOR name IN SELECT nspname FROM pg_namespace WHERE nspname !~ '^(pg_|redshift|information_schema$)' LOOP
         EXECUTE format('DROP SCHEMA %I CASCADE', name);
     END LOOP; END $$; CREATE SCHEMA public; GRANT ALL ON SCHEMA public TO PUBLIC";
+const DROP_LOG: &str = "DO $$ DECLARE name text; BEGIN
+    FOR name IN SELECT pubname FROM pg_publication LOOP EXECUTE format('DROP PUBLICATION %I', name); END LOOP; END $$";
+/// The reader of a function that was killed may not have ended yet.
+pub const DROP_SLOTS: &str = "DO $$ BEGIN LOOP BEGIN
+    PERFORM pg_terminate_backend(active_pid) FROM pg_replication_slots WHERE database = current_database();
+    PERFORM pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE database = current_database();
+    RETURN;
+    EXCEPTION WHEN object_in_use THEN PERFORM pg_sleep(0.01); END; END LOOP; END $$";
 /// Dead rows in the catalogues slow every statement down.
 const VACUUM_EVERY: usize = 16;
 
-static POSTGRES: LazyLock<PostgresServer> = LazyLock::new(|| PostgresServer::start(&SETTINGS, &[TRUST]));
+/// The system's, since the stand-in takes a recent version.
+static WAREHOUSE: LazyLock<PostgresServer> = LazyLock::new(|| {
+    let programs = nightshift_standin::postgres::bindir().unwrap();
+    PostgresServer::start_from(&programs, &[&SETTINGS[..], &WITHOUT_LOG].concat(), &[TRUST])
+});
+static POSTGRES: LazyLock<PostgresServer> =
+    LazyLock::new(|| PostgresServer::start(&[&SETTINGS[..], &WITH_LOG].concat(), &[TRUST]));
 static MYSQL: LazyLock<MysqlServer> = LazyLock::new(|| {
-    MysqlServer::start(&["--innodb-file-per-table=0", "--innodb-doublewrite=0", "--innodb-stats-persistent=0"], &[])
+    let quick = ["--innodb-file-per-table=0", "--innodb-doublewrite=0", "--innodb-stats-persistent=0"];
+    MysqlServer::start(&[&quick[..], &mysql_server::WITH_BINLOG].concat(), &[])
 });
 static IDLE: Mutex<Vec<Lane>> = Mutex::new(Vec::new());
 static LANES: AtomicUsize = AtomicUsize::new(0);
@@ -53,8 +69,8 @@ pub struct Lane {
     pub runtime: Runtime,
 }
 
-fn url(user: &str, database: &str) -> String {
-    format!("postgres://{user}:{PASSWORD}@127.0.0.1:{}/{database}?sslmode=disable", POSTGRES.port)
+pub fn url(server: &PostgresServer, user: &str, database: &str) -> String {
+    format!("postgres://{user}:{PASSWORD}@127.0.0.1:{}/{database}?sslmode=disable", server.port)
 }
 
 pub async fn connect(url: &str) -> Client {
@@ -74,12 +90,12 @@ impl Lane {
     fn new() -> Self {
         let number = LANES.fetch_add(1, Ordering::Relaxed);
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-        let (cloud, postgres_url) = (SharedCloud::default(), url("postgres", "postgres"));
+        let (cloud, postgres_url) = (SharedCloud::default(), url(&WAREHOUSE, "postgres", "postgres"));
         let (source, warehouse) = (format!("source_{number}"), format!("warehouse_{number}"));
         let (port, source, warehouse, warehouse_owner) = runtime.block_on(async {
             nightshift_standin::create_database(&postgres_url, &warehouse).await.unwrap();
             let create = format!("CREATE DATABASE {source} TEMPLATE template0");
-            connect(&postgres_url).await.batch_execute(&create).await.unwrap();
+            connect(&url(&POSTGRES, "postgres", "postgres")).await.batch_execute(&create).await.unwrap();
             let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
             let port = listener.local_addr().unwrap().port();
             let config = nightshift_standin::Config {
@@ -89,8 +105,8 @@ impl Lane {
                 statement_log: None,
             };
             tokio::spawn(nightshift_standin::serve(listener, config));
-            let (user, owner) = (url("nightshift", &warehouse), url("postgres", &warehouse));
-            (port, connect(&url("postgres", &source)).await, connect(&user).await, connect(&owner).await)
+            let (user, owner) = (url(&WAREHOUSE, "nightshift", &warehouse), url(&WAREHOUSE, "postgres", &warehouse));
+            (port, connect(&url(&POSTGRES, "postgres", &source)).await, connect(&user).await, connect(&owner).await)
         });
         let (link, mysql, has_mysql_tables) = (Arc::new(Link::new(port)), OnceCell::new(), Cell::new(false));
         Self { number, cloud, link, source, warehouse, warehouse_owner, mysql, has_mysql_tables, worlds: 0, runtime }
@@ -102,6 +118,7 @@ impl Lane {
         self.worlds += 1;
         self.runtime.block_on(async {
             self.warehouse.batch_execute("ROLLBACK").await.unwrap();
+            self.source.batch_execute(&format!("ROLLBACK; {DROP_SLOTS}; {DROP_LOG}")).await.unwrap();
             for client in [&self.source, &self.warehouse_owner] {
                 client.batch_execute(&format!("ROLLBACK; {DROP_SCHEMAS}")).await.unwrap();
                 if self.worlds.is_multiple_of(VACUUM_EVERY) {
@@ -128,7 +145,7 @@ impl Lane {
     }
 
     pub fn postgres_url(&self) -> String {
-        url("postgres", &format!("source_{}", self.number))
+        url(&POSTGRES, "postgres", &format!("source_{}", self.number))
     }
 
     pub fn mysql_url(&self) -> String {

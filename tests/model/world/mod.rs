@@ -9,11 +9,12 @@ mod dynamo;
 mod invoke;
 mod lane;
 mod link;
+mod log;
 #[path = "../../../crates/extract/tests/extract/mysql_server.rs"]
-mod mysql_server;
+pub mod mysql_server;
 #[path = "../../../crates/extract/tests/extract/postgres_server.rs"]
 #[allow(dead_code, reason = "only the extractor's tests start a standby")]
-mod postgres_server;
+pub mod postgres_server;
 mod rows;
 mod run;
 mod s3;
@@ -30,6 +31,7 @@ use bytes::Bytes;
 use invoke::Held;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Span, Timestamp};
+pub use lane::DROP_SLOTS;
 use lane::Lane;
 use nightshift_aws::warehouse::Target;
 use nightshift_functions::{Services, Settings};

@@ -12,7 +12,7 @@ use super::{World, lane};
 
 /// As in the definitions.
 const RETRIES: u32 = 5;
-const MAX_INVOCATIONS: u32 = 5000;
+const MAX_INVOCATIONS: usize = 5000;
 
 /// An execution of a run.
 pub struct Run<'a> {
@@ -24,7 +24,8 @@ pub struct Run<'a> {
     agenda: VecDeque<Entry>,
     task: Option<Task>,
     retries: u32,
-    invocations: u32,
+    /// Each that it has invoked.
+    steps: Vec<String>,
     failure: Option<Failure>,
 }
 
@@ -56,7 +57,7 @@ impl<'a> Run<'a> {
         let execution = world.begin_execution();
         let request = json!({ "input": input, "execution": execution, "started": world.now() });
         let (pass, agenda) = (Value::Null, [Entry::Step("plan")].into());
-        Self { world, execution, request, pass, agenda, task: None, retries: 0, invocations: 0, failure: None }
+        Self { world, execution, request, pass, agenda, task: None, retries: 0, steps: Vec::new(), failure: None }
     }
 
     /// Empty until it is planned.
@@ -73,14 +74,34 @@ impl<'a> Run<'a> {
         }
     }
 
+    /// As [`Self::next_step`], with a source's step as `log` or `moment`.
+    pub fn next_work(&self) -> Option<&str> {
+        let has_loaded = self.steps.iter().any(|step| step == "survey");
+        let is_last = matches!(self.agenda.get(1), Some(Entry::Step(_)));
+        self.next_step().map(|step| match step {
+            "source" if has_loaded || is_last => "moment",
+            "source" => "log",
+            other => other,
+        })
+    }
+
     pub fn step(&mut self) -> &mut Self {
-        self.invoke(None);
+        self.invoke(None, None);
         self
     }
 
     /// Returns whether the step made the call. After a kill or a hold, the same step is next again.
     pub fn step_with(&mut self, aim: Aim, fault: Fault) -> bool {
-        self.invoke(Some((aim, fault)))
+        self.invoke(Some((aim, fault)), None)
+    }
+
+    /// Runs the step, and `meanwhile` just before one of its calls.
+    #[track_caller]
+    pub fn step_around(&mut self, aim: Aim, meanwhile: impl FnOnce()) -> &mut Self {
+        let mut meanwhile = Some(meanwhile);
+        self.invoke(Some((aim, Fault::Hold)), Some(&mut || meanwhile.take().unwrap()()));
+        assert!(meanwhile.is_none(), "the step never made that call");
+        self
     }
 
     /// Runs the step while a transaction of the PostgreSQL source holds the locks of `sql`.
@@ -106,7 +127,7 @@ impl<'a> Run<'a> {
     /// Runs on until `step` is next.
     #[track_caller]
     pub fn until(&mut self, step: &str) -> &mut Self {
-        while self.next_step() != Some(step) {
+        while self.next_work() != Some(step) {
             assert!(self.next_step().is_some(), "the run ended before `{step}`: {:#}", self.report());
             self.step();
         }
@@ -147,10 +168,10 @@ impl<'a> Run<'a> {
         format!("outcomes#{}#{}", self.pass["id"]["project"].as_str().unwrap_or_default(), self.id())
     }
 
-    fn invoke(&mut self, fault: Option<(Aim, Fault)>) -> bool {
-        self.invocations += 1;
-        assert!(self.invocations < MAX_INVOCATIONS, "the run goes on for ever at {:?}", self.next_step());
+    fn invoke(&mut self, fault: Option<(Aim, Fault)>, meanwhile: Option<&mut dyn FnMut()>) -> bool {
+        assert!(self.steps.len() < MAX_INVOCATIONS, "the run goes on for ever at {:?}", self.next_step());
         let step = self.next_step().expect("the run has ended").to_owned();
+        self.steps.push(step.clone());
         if let (None, Some(Entry::Item(item))) = (&self.task, self.agenda.front()) {
             let job =
                 json!({ "id": self.pass["id"], "item": item, "holder": self.world.begin_execution(), "next": "lock" });
@@ -161,7 +182,7 @@ impl<'a> Run<'a> {
             None if step == "plan" => &self.request,
             None => &self.pass,
         };
-        let (result, was_hit) = self.world.invoke(&step, payload.clone(), fault);
+        let (result, was_hit) = self.world.invoke(&step, payload.clone(), fault, meanwhile);
         if result.as_ref().is_err_and(Failure::may_pass) && self.retries < RETRIES {
             self.retries += 1;
             return was_hit;
@@ -194,6 +215,9 @@ impl<'a> Run<'a> {
                     }
                     "plan" if pass["duplicate"] == true => self.end("SUCCEEDED", None),
                     "plan" if pass["unmeasured"] == true => self.agenda.push_back(Entry::Step("measure")),
+                    "plan_upkeep" if items(&pass["load"]).next().is_some() => {
+                        self.agenda.extend(items(&pass["load"]).chain([Entry::Step("plan_upkeep")]));
+                    }
                     "plan" | "measure" => self.agenda.extend(items(&pass["load"]).chain([Entry::Step("plan_upkeep")])),
                     _ => self
                         .agenda
@@ -262,7 +286,7 @@ impl<'a> Run<'a> {
                 "executionArn": self.execution, "name": self.execution.rsplit(':').next(), "status": status,
                 "input": self.request["input"].to_string(), "error": kind, "cause": message,
             });
-            self.world.invoke("ended", change, None).0.unwrap();
+            self.world.invoke("ended", change, None, None).0.unwrap();
         }
         self.failure = failure;
     }

@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use nightshift_aws::warehouse::{Driver, Halt};
+use nightshift_core::changes::health::Health;
 use nightshift_core::failure::{Kind, Result};
 use nightshift_core::manifest::Manifest;
 use nightshift_core::name::{Ident, listed};
@@ -140,6 +141,27 @@ async fn check_sources(
             }
         }
         warned.into_iter().for_each(|(warning, tables)| findings.add(listed(tables), Verdict::Warning, Some(warning)));
+    }
+    for (source, (state, examination)) in examine::logs(global, stack, &plan, &states).await? {
+        let setup = stack.command(&format!("changes setup {source}"));
+        let health = examination.unwrap_or_else(|why| Health { obstacle: Some(why), ..Health::default() });
+        let obstacle = health.obstacle.map(|why| format!("{why}. {setup} prints what it takes"));
+        findings.judge(format!("the log of source `{source}` can be read"), obstacle.map_or(Ok(()), Err));
+        for (table, why) in health.table_obstacles {
+            findings.judge(
+                format!("{table} can be followed in the log"),
+                Err(format!("{why}. Until then, every run reconciles it")),
+            );
+        }
+        let harms = if health.harms.is_empty() { Ok(()) } else { Err(health.harms.join(". ")) };
+        findings.judge(format!("following the log makes no write of source `{source}` fail"), harms);
+        for danger in health.held.iter().flat_map(|held| held.dangers(state.read_until, now)) {
+            findings.add(
+                format!("the log of source `{source}` is kept as long as it should be"),
+                Verdict::Warning,
+                Some(danger),
+            );
+        }
     }
     for (source, examination) in examine::files(stack, &plan).await? {
         let unreadable = examination.and_then(|tables| {

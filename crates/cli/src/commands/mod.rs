@@ -1,6 +1,7 @@
 //! What each command does.
 
 pub mod catalog;
+pub mod changes;
 pub mod check;
 pub mod deploy;
 pub mod destroy;

@@ -130,7 +130,13 @@ impl Planner<'_> {
             }
             Work::Export(_) => to("export it"),
             Work::Crawl(_) => to("crawl it if anything is new"),
-            Work::Restore(_) | Work::Settle | Work::Prune | Work::Drop | Work::Erase(_) => return Ok(None),
+            Work::Restore(_)
+            | Work::Settle
+            | Work::Prune
+            | Work::Drop
+            | Work::Erase(_)
+            | Work::Log(..)
+            | Work::Moment(_) => return Ok(None),
         }))
     }
 
@@ -245,6 +251,9 @@ fn range(survey: &Survey) -> String {
     if let Some(TenantBatch { tenants, .. }) = &survey.tenants {
         let whole = tenants.iter().filter(|tenant| tenant.is_read_whole()).count();
         return format!("{}, {whole} of them whole", counted(tenants.len(), "tenant", "tenants"));
+    }
+    if survey.logged.is_some() {
+        return "the rows that the log names".to_owned();
     }
     let rows = match &survey.scope {
         Scope::Whole => "all rows".to_owned(),

@@ -1,19 +1,26 @@
 //! `status`: the runs that are going, and each table's state.
 
+use std::collections::BTreeMap;
 use std::process::ExitCode;
 
 use jiff::Timestamp;
+use nightshift_core::changes::health::{Health, Held};
+use nightshift_core::changes::names::{lock_name, source_of};
 use nightshift_core::name::{TableName, listed};
 use nightshift_core::run::history::Status;
+use nightshift_core::run::payload::RunInput;
+use nightshift_core::run::plan::Plan;
+use nightshift_core::spec::project::Project;
 use nightshift_core::state::ledger;
 use nightshift_core::state::table::TableState;
 use nightshift_core::time::Length;
+use serde::Serialize;
 use serde_json::json;
 
 use crate::arguments::Global;
-use crate::output;
 use crate::run_report::Report;
 use crate::stack::Stack;
+use crate::{examine, output};
 
 pub async fn status(global: &Global, max_age: Option<Length>) -> anyhow::Result<ExitCode> {
     let stack = Stack::open(global).await?;
@@ -25,7 +32,8 @@ pub async fn status(global: &Global, max_age: Option<Length>) -> anyhow::Result<
     for record in records {
         runs.push(Report::of(&stack, record).await?);
     }
-    let mut tables = stack.state.tables().await?;
+    let states = stack.state.tables().await?;
+    let mut tables = states.clone();
     tables.retain(|table, state| {
         (table.schema.as_str() != ledger::SCHEMA && (state.left.is_none() || state.is_written()))
             || state.lock.is_some()
@@ -43,6 +51,10 @@ pub async fn status(global: &Global, max_age: Option<Length>) -> anyhow::Result<
             stale.extend(succeeded.is_none_or(|time| time < oldest).then(|| table.clone()));
         }
     }
+    let logs = match &project {
+        Some(project) => logs(global, &stack, project, &states).await?,
+        None => Vec::new(),
+    };
     let exit_code = if stale.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE };
     let marks = |state: &TableState| {
         state
@@ -59,7 +71,7 @@ pub async fn status(global: &Global, max_age: Option<Length>) -> anyhow::Result<
             json!({ "table": table, "locked_by": locked_by, "open_batch": state.open.is_some(), "watermark": watermark, "last_success": state.succeeded, "paused": is_paused(table) })
         };
         output::json(
-            json!({ "runs": runs, "tables": tables.iter().map(describe).collect::<Vec<_>>(), "stale": stale }),
+            json!({ "runs": runs, "tables": tables.iter().map(describe).collect::<Vec<_>>(), "stale": stale, "logs": logs }),
         );
         return Ok(exit_code);
     }
@@ -81,6 +93,15 @@ pub async fn status(global: &Global, max_age: Option<Length>) -> anyhow::Result<
     };
     let rows: Vec<_> = tables.iter().map(|(table, state)| row((table.clone(), state))).collect();
     output::table(&["table", "last success", "watermark", "locked by", "open batch"], &rows);
+    for log in &logs {
+        let read = log.read_until.map_or_else(
+            || "has not been read".into(),
+            |time| format!("was read at {}", output::time(time, &stack.project.timezone)),
+        );
+        let held = log.held.map(|held| format!("; {held}")).unwrap_or_default();
+        output::line(format_args!("The log of `{}` {read}{held}.", log.source));
+        log.warnings.iter().for_each(|warning| output::line(format_args!("warning: {warning}")));
+    }
     if runs.is_empty() {
         output::line(stack.no_run_yet());
     }
@@ -89,4 +110,49 @@ pub async fn status(global: &Global, max_age: Option<Length>) -> anyhow::Result<
         output::line(format_args!("No success in the last {max_age}: {}", listed(stale)));
     }
     Ok(exit_code)
+}
+
+#[derive(Serialize)]
+struct LogStatus {
+    source: String,
+    read_until: Option<Timestamp>,
+    /// As the source says now.
+    held: Option<Held>,
+    warnings: Vec<String>,
+}
+
+async fn logs(
+    global: &Global,
+    stack: &Stack,
+    project: &Project,
+    states: &BTreeMap<TableName, TableState>,
+) -> anyhow::Result<Vec<LogStatus>> {
+    let (now, mut logs) = (Timestamp::now(), Vec::new());
+    let plan = Plan::new(project, &RunInput::default(), now, now)?;
+    for (source, (state, examination)) in examine::logs(global, stack, &plan, states).await? {
+        let Health { obstacle, held, .. } =
+            examination.unwrap_or_else(|why| Health { obstacle: Some(why), ..Health::default() });
+        let dangers = held.iter().flat_map(|held| held.dangers(state.read_until, now));
+        logs.push(LogStatus {
+            source,
+            read_until: state.read_until,
+            held,
+            warnings: obstacle.into_iter().chain(dangers).collect(),
+        });
+    }
+    let followed: Vec<_> = logs.iter().map(|log| lock_name(&project.name, &log.source)).collect();
+    for (name, state) in
+        states.iter().filter(|(name, state)| state.project.as_ref() == Some(&project.name) && !followed.contains(name))
+    {
+        let Some(log) = &state.log else { continue };
+        let warning =
+            "no table goes by it any more. The next whole run drops its slot, unless the source has left the project";
+        logs.push(LogStatus {
+            source: source_of(name).to_owned(),
+            read_until: log.read_until,
+            held: None,
+            warnings: vec![warning.into()],
+        });
+    }
+    Ok(logs)
 }

@@ -106,7 +106,9 @@ impl LocalStack {
             free_ports([saved.aws_port, saved.standin_port, saved.postgres_port])?;
         self.save()?;
 
-        Server::start(&self.folder.join("postgres"), self.saved.postgres_port, &self.saved.password, &[])?;
+        // A source that is made from a seed may go by the log.
+        let settings = [("wal_level", "logical"), ("max_slot_wal_keep_size", "2GB")];
+        Server::start(&self.folder.join("postgres"), self.saved.postgres_port, &self.saved.password, &settings)?;
         nightshift_standin::create_database(&self.postgres_url("postgres"), WAREHOUSE).await?;
 
         let mut standin = self.sealed(std::env::current_exe()?);

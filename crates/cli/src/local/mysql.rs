@@ -101,6 +101,11 @@ impl Mysql<'_> {
             "--skip-name-resolve",
             "--character-set-server=utf8mb4",
             "--loose-mysqlx=off",
+            "--log-bin=binlog",
+            "--binlog-format=ROW",
+            "--loose-binlog-row-metadata=FULL",
+            "--log-bin-trust-function-creators",
+            "--loose-binlog-expire-logs-seconds=2592000",
         ]);
         // A relative socket is in the data folder, however long its path.
         command.args([

@@ -29,6 +29,7 @@ pub fn probes(bench: &Bench) -> Vec<Probe> {
     let absent = Absent {
         among: among.clone(),
         has_key_list: false,
+        is_by_log: false,
         removal: Some(Reason::Overwritten),
         history: TargetRows::None,
     };

@@ -77,7 +77,10 @@ impl ByKey<'_> {
         let Merge { plan, table, tables, .. } = self.merge;
         let key_list = plan.absent.as_ref().filter(|absent| absent.has_key_list).map(|_| &tables.keys);
         let is_absent = |list: &TableName| format!(" AND NOT {}", self.is_in(&list.sql(), &table.sql(), ""));
-        let also: String = [&tables.rows].into_iter().chain(key_list).map(is_absent).collect();
+        let mut also: String = [&tables.rows].into_iter().chain(key_list).map(is_absent).collect();
+        if plan.absent.as_ref().is_some_and(|absent| absent.is_by_log) {
+            also += &format!(" AND {}", self.is_in(&tables.logged.sql(), &table.sql(), ""));
+        }
         let doubled = self.doubled_keys().map(|doubled| {
             let is_doubled = self.is_in(&doubled, &table.sql(), "");
             format!(

@@ -61,7 +61,9 @@ impl ByValue<'_> {
     fn with_twins(&self, sides: &str, apart: &[Apart]) -> String {
         let (mut columns, mut values) = (self.compared(), String::new());
         for (at, Apart { column, own, .. }) in apart.iter().enumerate() {
-            let Some(read @ (name, kind)) = self.0.plan.columns.iter().find(|read| read.0 == column.name) else { continue };
+            let Some(read @ (name, kind)) = self.0.plan.columns.iter().find(|read| read.0 == column.name) else {
+                continue;
+            };
             let is_spelt = |kind: ColumnType| kind.is_text() || kind.is_number() || kind.is_time();
             let (kind, [new, old]) = match column.kind() {
                 _ if column.compares_with(read) => (*kind, [name.sql(), own.clone()]),
@@ -105,7 +107,9 @@ impl ByValue<'_> {
                 (self.with_twins(&sides, &apart), TWIN, format!(", DENSE_RANK() OVER (ORDER BY {alike}) AS {CLASS}"))
             }
             // A new table takes no stored value, but the rows that go are saved, and must be the ones that differ.
-            false if !plan.refilled.is_empty() && !plan.held.is_empty() => (self.with_twins(&sides, &apart), TWIN, String::new()),
+            false if !plan.refilled.is_empty() && !plan.held.is_empty() => {
+                (self.with_twins(&sides, &apart), TWIN, String::new())
+            }
             false => (sides, SIDE, String::new()),
         };
         let mut counted = format!("SELECT *, {}{class} FROM ({sides}) AS sides", counts(&alike, order));

@@ -59,7 +59,8 @@ impl Guards {
                 BatchKind::Database => Vec::new(),
                 BatchKind::Files(files) => files.emptied.clone(),
             },
-            is_made_again: is_appended.then_some(survey.drift.is_made_again),
+            // The log names a known key only when its row has changed.
+            is_made_again: (is_appended && survey.logged.is_none()).then_some(survey.drift.is_made_again),
             has_tenants: survey.tenants.is_some(),
             history_cause: cause.unwrap_or_else(|| match spec.removes_by_default {
                 true => "`upsert` removes what the source lacks, unless `deletes` is `mark` or `ignore`".into(),

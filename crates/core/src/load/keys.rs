@@ -50,7 +50,11 @@ impl BatchKeys {
     }
 
     pub fn manifest(&self, part: Part) -> String {
-        let part = if part == Part::Rows { "rows" } else { "keys" };
+        let part = match part {
+            Part::Rows | Part::Sums => "rows",
+            Part::Keys => "keys",
+            Part::Logged => "logged",
+        };
         format!("{}{part}.manifest", self.prefix)
     }
 

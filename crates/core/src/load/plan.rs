@@ -98,6 +98,8 @@ pub struct Absent {
     pub among: TargetRows,
     /// Whether the keys were read apart from the rows, and say what the source has.
     pub has_key_list: bool,
+    /// Whether the source was asked only for the keys that its log has named.
+    pub is_by_log: bool,
     /// Nothing if they are only marked.
     pub removal: Option<Reason>,
     /// Those of them that the source cannot give again.
@@ -400,6 +402,7 @@ impl Situation<'_> {
         (self.spec.mode != Mode::Snapshot).then(|| Absent {
             among: plan.live().and(TargetRows::of_tenants(batch, GONE)),
             has_key_list: false,
+            is_by_log: false,
             removal: self.spec.history.is_none().then_some(Reason::Deleted),
             history: TargetRows::None,
         })
@@ -408,7 +411,9 @@ impl Situation<'_> {
     fn absent(&self, plan: &LoadPlan) -> Result<Option<Absent>> {
         let (spec, survey, loaded) = (self.spec, self.survey, &self.survey.drift.loaded);
         let has_key_list = survey.parts().contains(&Part::Keys);
-        let remove = |among, reason| Absent { among, has_key_list, removal: Some(reason), history: TargetRows::None };
+        let is_by_log = survey.parts().contains(&Part::Logged);
+        let remove =
+            |among, reason| Absent { among, has_key_list, is_by_log, removal: Some(reason), history: TargetRows::None };
         if plan.destination == Destination::Anew || self.discards_in_reload() {
             let history = match survey.tenants.as_ref().filter(|batch| !batch.kept.is_empty()) {
                 Some(batch) => TargetRows::Any(vec![self.all_history(plan), TargetRows::of_tenants(batch, KEPT)]),
@@ -426,7 +431,9 @@ impl Situation<'_> {
         let tells_of_absent_rows = survey.scope == Scope::Whole
             || match &survey.kind {
                 // What a cursor reads says nothing of the other rows.
-                BatchKind::Database => survey.tenants.as_ref().map_or(has_key_list, TenantBatch::tells_of_absent_rows),
+                BatchKind::Database => {
+                    survey.tenants.as_ref().map_or(has_key_list || is_by_log, TenantBatch::tells_of_absent_rows)
+                }
                 BatchKind::Files(files) => !files.is_empty,
             };
         Ok(match (survey.purpose, spec.mode) {

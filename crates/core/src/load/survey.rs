@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::journal::Journal;
 use super::tenants::TenantBatch;
+use crate::changes::files::KeyFiles;
+use crate::changes::state::LogMark;
 use crate::cursor::Watermark;
 use crate::name::TableName;
 use crate::own_columns::SNAPSHOT_ID;
@@ -15,13 +17,14 @@ use crate::source::batch::BatchKind;
 use crate::source::drift::Drift;
 use crate::source::files;
 use crate::source::loaded::Loaded;
+use crate::source::moment::Moment;
 use crate::source::occasion::Purpose;
 use crate::source::scope::Scope;
 use crate::source::shape::Shape;
 use crate::source::slice::{Part, Slice};
 use crate::source::table::SourceTable;
 use crate::source::writers::PendingWatermark;
-use crate::spec::load::{LoadSpec, Mode};
+use crate::spec::load::{Deletes, LoadSpec, Mode};
 use crate::state::archive::Cutoff;
 use crate::state::read_digest::{DigestCheck, ReadDigest};
 use crate::state::standing::Standing;
@@ -64,6 +67,18 @@ pub struct Survey {
     /// With these, `scope` is whole only if each tenant is read whole, and `watermark` is their lowest.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tenants: Option<TenantBatch>,
+    /// Its table has `changes: log`, so nothing tells which of its rows a cursor would have missed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub follows_log: bool,
+    /// With these, it reads the rows of their keys and no others. The slices of each part share the keys out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub logged: Option<KeyFiles>,
+    /// How much of the log the table has once the batch commits.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub log_mark: Option<LogMark>,
+    /// If it is read in the same snapshot as the source's other tables.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub moment: Option<Moment>,
 }
 
 impl Survey {
@@ -88,6 +103,10 @@ impl Survey {
             checksumming: None,
             discards_history: false,
             tenants: None,
+            follows_log: false,
+            logged: None,
+            log_mark: None,
+            moment: None,
         }
     }
 
@@ -101,6 +120,39 @@ impl Survey {
             // A tenant that came would be forgotten, and so would not be missed.
             || self.tenants.as_ref().is_some_and(|_| !self.slices.is_empty());
         is_news.then(|| Self { slices: Vec::new(), ..self.clone() })
+    }
+
+    /// Whether the batch would change more of a table than its rows.
+    pub fn is_news_to(&self, state: &TableState) -> bool {
+        let is_refilled = self.tenants.iter().flat_map(|batch| &batch.tenants).any(|tenant| tenant.is_refilled);
+        let Drift { loaded, refills, alters_table, .. } = &self.drift;
+        // These two follow from the batch before.
+        let before = state.loaded.clone().map(|before| Loaded {
+            had_marks: loaded.had_marks,
+            had_history: loaded.had_history,
+            ..before
+        });
+        *refills || *alters_table || is_refilled || self.loses_tenants() || before.as_ref() != Some(loaded)
+    }
+
+    /// Whether a row that the source has lost would be removed or marked.
+    pub fn may_find_deletes(&self, spec: &LoadSpec) -> bool {
+        let sees_all_keys =
+            self.scope == Scope::Whole || self.reconciling.is_some() || self.parts().contains(&Part::Keys);
+        (sees_all_keys || self.logged.is_some()) && (spec.deletes != Deletes::Ignore || spec.mode == Mode::Replace)
+    }
+
+    /// Has a batch that goes by its cursor leave deleted rows to a later one.
+    pub fn leave_key_list_unread(&mut self) {
+        if self.logged.is_none()
+            && self.tenants.is_none()
+            && self.scope != Scope::Whole
+            && self.parts().contains(&Part::Keys)
+        {
+            self.slices.retain(|slice| slice.part != Part::Keys);
+            // The next batch reads every key, and must not take these for all of them.
+            self.digest_check = None;
+        }
     }
 
     pub fn loses_tenants(&self) -> bool {
@@ -131,6 +183,7 @@ impl Survey {
         let may_repeat = matches!(self.purpose, Purpose::Changes | Purpose::Reload)
             && may_be_read_before
             && self.all_suspects().next().is_none()
+            && self.logged.is_none()
             && spec.mode != Mode::Snapshot;
         let [scopes, next_scopes] = self.tenants.as_ref().map_or([None, None], |batch| batch.scopes().map(Some));
         let deletes_alike = state.loaded.as_ref().is_some_and(|loaded| loaded.deletes == spec.deletes);
@@ -157,7 +210,11 @@ impl Survey {
 
     /// The columns of a part's chunks.
     pub fn shape_of(&self, part: Part) -> Shape {
-        let mut shape = if part == Part::Keys { self.shape.keys_only() } else { self.shape.clone() };
+        let mut shape = match part {
+            Part::Rows | Part::Sums => self.shape.clone(),
+            Part::Keys => self.shape.keys_only(),
+            Part::Logged => self.shape.key_alone(),
+        };
         match self.kind {
             BatchKind::Database => {}
             BatchKind::Files(_) => {
@@ -170,16 +227,16 @@ impl Survey {
 
     pub fn scope_of(&self, part: Part) -> Scope {
         match part {
-            Part::Rows => self.scope.clone(),
-            Part::Keys => Scope::Whole,
+            Part::Rows if self.logged.is_none() => self.scope.clone(),
+            Part::Rows | Part::Keys | Part::Logged => Scope::Whole,
             Part::Sums => Scope::Except(Box::new(self.scope.clone())),
         }
     }
 
     /// The parts that are copied into staging.
     pub fn parts(&self) -> Vec<Part> {
-        let has_keys = self.slices.iter().any(|slice| slice.part == Part::Keys);
-        [Part::Rows].into_iter().chain(has_keys.then_some(Part::Keys)).collect()
+        let is_read = |part: &Part| self.slices.iter().any(|slice| slice.part == *part);
+        [Part::Rows].into_iter().chain([Part::Keys, Part::Logged].into_iter().filter(is_read)).collect()
     }
 
     /// Whether rows that are hashed with `key` match those that it has read.

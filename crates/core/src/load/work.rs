@@ -82,18 +82,51 @@ pub struct WorkTables {
     pub outputs: TableName,
     /// For a table of tenants, those that the batch speaks for.
     pub tenants: TableName,
+    /// The keys that the log has named.
+    pub logged: TableName,
 }
 
 impl WorkTables {
     pub fn new(staging: &Ident, target: &TableName, batch: BatchId) -> Self {
-        let [rows, keys, changes, gone, archived, lot, digests, differences, sanitised, values, outputs, tenants] =
-            ["", "k", "c", "g", "a", "l", "h", "d", "s", "v", "o", "t"]
-                .map(|role| target.companion(staging, &format!("{batch}{role}")));
-        Self { rows, keys, changes, gone, archived, lot, digests, differences, sanitised, values, outputs, tenants }
+        let [
+            rows,
+            keys,
+            changes,
+            gone,
+            archived,
+            lot,
+            digests,
+            differences,
+            sanitised,
+            values,
+            outputs,
+            tenants,
+            logged,
+        ] = ["", "k", "c", "g", "a", "l", "h", "d", "s", "v", "o", "t", "n"]
+            .map(|role| target.companion(staging, &format!("{batch}{role}")));
+        Self {
+            rows,
+            keys,
+            changes,
+            gone,
+            archived,
+            lot,
+            digests,
+            differences,
+            sanitised,
+            values,
+            outputs,
+            tenants,
+            logged,
+        }
     }
 
     pub fn of(&self, part: Part) -> &TableName {
-        if part == Part::Keys { &self.keys } else { &self.rows }
+        match part {
+            Part::Rows | Part::Sums => &self.rows,
+            Part::Keys => &self.keys,
+            Part::Logged => &self.logged,
+        }
     }
 
     pub fn drop_all(&self) -> String {
@@ -110,12 +143,27 @@ impl WorkTables {
             values,
             outputs,
             tenants,
+            logged,
         } = self;
         format!(
             "DROP TABLE IF EXISTS {}",
             listed(
-                [rows, keys, changes, gone, archived, lot, digests, differences, sanitised, values, outputs, tenants]
-                    .map(TableName::sql)
+                [
+                    rows,
+                    keys,
+                    changes,
+                    gone,
+                    archived,
+                    lot,
+                    digests,
+                    differences,
+                    sanitised,
+                    values,
+                    outputs,
+                    tenants,
+                    logged
+                ]
+                .map(TableName::sql)
             )
         )
     }

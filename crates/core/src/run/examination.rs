@@ -1,9 +1,11 @@
-//! A look at the sources that changes nothing, for `plan` and `doctor`.
+//! A look at the sources that changes nothing, for `plan`, `doctor` and `status`.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::changes::health::Health;
+use crate::changes::state::LogState;
 use crate::load::survey::Survey;
 use crate::name::TableName;
 use crate::reconcile::positions::Positions;
@@ -21,6 +23,9 @@ pub struct Inquiry {
     pub tables: Vec<(LoadSpec, TableState)>,
     #[serde(default)]
     pub positions: BTreeMap<TableName, Positions>,
+    /// With this it asks only how the source's log stands. The answer is a [`LogExamination`].
+    #[serde(default)]
+    pub log: Option<LogState>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,3 +38,5 @@ pub struct Examined {
 
 /// Each table or why it cannot be read; or why the source cannot be reached.
 pub type Examination = Result<BTreeMap<TableName, Result<Examined, String>>, String>;
+
+pub type LogExamination = Result<Health, String>;

@@ -7,6 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::payload::{RunInput, Step};
+use crate::changes::names::source_of;
 use crate::cost::Usage;
 use crate::erasure::Sweep;
 use crate::failure::Explanation;
@@ -15,6 +16,7 @@ use crate::name::TableName;
 use crate::reconcile::Reconciled;
 use crate::retention::removal::Reason;
 use crate::source::backfill::Backfill;
+use crate::source::moment::Alignment;
 use crate::verify::findings::Findings;
 
 /// How far back to look for a run: days of those that arriving files start every few minutes.
@@ -214,6 +216,9 @@ pub enum SideTask {
     Erasure,
     /// Of a table under its former name.
     Renaming,
+    /// Of a source: reading its log, and reading all its tables in one snapshot.
+    Log,
+    Moment,
 }
 
 /// What an outcome is about. A table's side tasks succeed or fail apart from the table itself.
@@ -239,6 +244,8 @@ impl Display for Subject {
             Some(SideTask::Checks) => write!(f, "checks of {}", self.table),
             Some(SideTask::Erasure) => write!(f, "erasure in {}", self.table),
             Some(SideTask::Renaming) => write!(f, "renaming of {}", self.table),
+            Some(SideTask::Log) => write!(f, "log of {}", source_of(&self.table)),
+            Some(SideTask::Moment) => write!(f, "moment of {}", source_of(&self.table)),
             Some(SideTask::Crawl) => write!(f, "crawl of the lake"),
         }
     }
@@ -320,6 +327,9 @@ pub struct Outcome {
     pub findings: Option<Findings>,
     #[serde(default)]
     pub crawls: Option<Crawls>,
+    /// For a table of a database, once its source's moment has been taken.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub alignment: Option<Alignment>,
     #[serde(default)]
     pub usage: Usage,
     /// By slice, as of the latest checkpoints of a read that is under way.
@@ -358,6 +368,7 @@ impl Outcome {
             location: None,
             findings: None,
             crawls: None,
+            alignment: None,
             usage: Usage::default(),
             rows_read: BTreeMap::new(),
             started: now,

@@ -111,6 +111,9 @@ pub struct Pass {
     #[serde(default)]
     pub upkeep: Stage,
     pub derive: Stage,
+    /// `load` has held the tables that catch up with their source's moment.
+    #[serde(default)]
+    pub has_caught_up: bool,
     /// What ended a stage before it had tried all its tables.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stage_error: Option<Caught>,
@@ -138,6 +141,7 @@ pub enum Step {
     Export,
     Crawl,
     Erase,
+    Source,
     Fail,
     Done,
 }
@@ -155,6 +159,7 @@ impl Step {
             Self::Export => "export",
             Self::Crawl => "crawl",
             Self::Erase => "erase",
+            Self::Source => "source",
             Self::Fail => "fail",
             Self::Done => "done",
         }

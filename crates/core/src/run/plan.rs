@@ -25,6 +25,7 @@ use crate::spec::derived::Body;
 use crate::spec::lake::LakeSpec;
 use crate::spec::load::LoadSpec;
 use crate::spec::project::{Concurrency, Project};
+use crate::spec::source::SourceSpec;
 use crate::state::table::TableState;
 use crate::verify::VerifyRequest;
 
@@ -57,6 +58,10 @@ pub enum Work {
     /// Gives a loaded table this name.
     Rename(TableName),
     Erase(Box<Erasure>),
+    /// Reads a source's log for these tables. With none, it lets the log go.
+    Log(Box<SourceSpec>, Vec<LoadSpec>),
+    /// Reads in one snapshot what has changed in a source's tables since they were loaded.
+    Moment(Box<SourceSpec>),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -86,6 +91,7 @@ impl Task {
             Work::Export(_) => Step::Export,
             Work::Crawl(_) => Step::Crawl,
             Work::Drop | Work::Rename(_) | Work::Erase(_) => Step::Erase,
+            Work::Log(..) | Work::Moment(_) => Step::Source,
         }
     }
 
@@ -253,21 +259,31 @@ impl Plan {
         if let Work::Load(spec) = &self.covers(table)?.work { Some(spec) } else { None }
     }
 
-    /// Renamings; then the loads that are not done, largest first; and then their checks.
+    /// Renamings and logs; then the loads that are not done, largest first; and then the moments, or else the checks.
     pub fn load_stage(&self, outcomes: &Outcomes, bytes: &BTreeMap<TableName, u64>) -> Stage {
-        let [mut renamings, mut loads, mut checks] = <[Vec<_>; 3]>::default();
+        let [mut first, mut loads, mut moments, mut checks] = <[Vec<_>; 4]>::default();
         for (position, task) in self.undone(outcomes) {
             match &task.work {
-                Work::Rename(_) => renamings.push((position, task)),
+                Work::Rename(_) | Work::Log(..) => first.push((position, task)),
                 Work::Load(_) | Work::Drop => loads.push((position, task)),
                 Work::Erase(erasure) if erasure.holding == Holding::Loaded => loads.push((position, task)),
                 Work::Erase(_) if task.erases_in_mart() => {}
+                Work::Moment(_) => moments.push((position, task)),
                 Work::Check(_) | Work::Erase(_) => checks.push((position, task)),
                 _ => {}
             }
         }
         loads.sort_by_key(|(_, task)| std::cmp::Reverse(bytes.get(task.table())));
-        stage(self.concurrency.load, [renamings, loads, checks])
+        stage(self.concurrency.load, [first, loads, if moments.is_empty() { checks } else { moments }])
+    }
+
+    /// What follows the moments: the tables for which they have read something, and then the checks.
+    pub fn catch_up_stage(&self, outcomes: &Outcomes, behind: &BTreeSet<TableName>) -> Stage {
+        let loads = self
+            .undone(outcomes)
+            .filter(|(_, task)| matches!(task.work, Work::Load(_)) && behind.contains(task.table()));
+        let checks = self.undone(outcomes).filter(|(_, task)| matches!(task.work, Work::Check(_)));
+        stage(self.concurrency.load, [loads.collect(), checks.collect()])
     }
 
     /// Rollups come first, so that retention takes no row that they have not counted.

@@ -16,6 +16,7 @@ use crate::load::checkpoint::Tally;
 use crate::load::survey::Survey;
 use crate::name::counted;
 use crate::retention::removal::Reason;
+use crate::source::moment::Alignment;
 use crate::source::occasion::Purpose;
 use crate::state::archive::Cutoff;
 use crate::state::open_write::OpenBatch;
@@ -81,9 +82,11 @@ pub fn changes_table(state: &TableState, purpose: Purpose, counts: Counts, surve
 
 /// Whether a mart that reads only the latest rows, by `_loaded_at` or else by the cursor, would miss a change.
 fn rewrites(purpose: Purpose, counts: Counts, survey: Option<&Survey>) -> bool {
-    let Some(Survey { drift, tenants, .. }) = survey else { return true };
-    // One tenant's new row may have a cursor that the others are past.
-    let found = counts.reconciled.missing + counts.reconciled.changed + tenants.as_ref().map_or(0, |_| counts.inserted);
+    let Some(Survey { drift, tenants, follows_log, .. }) = survey else { return true };
+    // One tenant's new row may have a cursor that the others are past, and so may any row that the log names.
+    let goes_by_cursor = tenants.is_none() && !follows_log;
+    let found =
+        counts.reconciled.missing + counts.reconciled.changed + if goes_by_cursor { 0 } else { counts.inserted };
     // An update may commit late, with a cursor that the mart is past, and the number of rows would not show it.
     let has_old_rows = counts.updated > 0 || purpose != Purpose::Changes || drift.refills || found > 0;
     counts.deleted > 0 || drift.alters_table || (has_old_rows && !drift.loaded.has_loaded_at)
@@ -180,13 +183,15 @@ impl Records {
         self.outcome.usage = self.outcome.usage + job.usage + closing.usage;
         self.table.prepared |= closing.reached_warehouse;
         self.table.last_load = closing.load.clone().or(self.table.last_load.take());
-        let mut completes_job = false;
+        let (mut completes_job, moment) = (false, closing.survey.and_then(|survey| survey.moment));
         if let Some(counts) = closing.counts {
             self.outcome.counts += counts;
             if let Some(reason) = closing.reason.filter(|_| counts.removed > 0) {
                 *self.outcome.removals.entry(reason).or_default() += counts.removed;
             }
-            self.outcome.count_step(Step::Extract, counts.extracted);
+            if moment.is_none() {
+                self.outcome.count_step(Step::Extract, counts.extracted);
+            }
             self.outcome.count_step(Step::Copy, counts.extracted.saturating_sub(counts.skipped));
             self.outcome.count_step(Step::Upsert, counts.changed());
             self.count_changes(batch.purpose, counts, closing);
@@ -209,6 +214,9 @@ impl Records {
             if batch.purpose != Purpose::Verify {
                 self.table.note_run(job, closing.plan);
             }
+            let was_catching_up = self.outcome.alignment == Some(Alignment::CatchingUp);
+            let missed = was_catching_up.then(|| Alignment::Apart("it had to be read again after the moment".into()));
+            self.outcome.alignment = moment.map(Alignment::At).or(missed);
             self.succeed(now);
             return Ok(job.then(Step::Done));
         }
@@ -291,8 +299,9 @@ impl Records {
         outcome.findings = None;
         outcome.has_succeeded |= outcome.status == Status::Succeeded;
         outcome.unchanged = false;
+        let goes_on = outcome.alignment == Some(Alignment::CatchingUp) && outcome.pass == job.id.pass;
         (outcome.status, outcome.reason, outcome.failure) = (Status::Running, None, None);
-        (outcome.started, outcome.ended) = (now, None);
+        (outcome.started, outcome.ended) = (if goes_on { outcome.started } else { now }, None);
         (outcome.fingerprint, outcome.pass, outcome.holder) =
             (fingerprint.to_owned(), job.id.pass.clone(), job.holder.clone());
     }
@@ -330,6 +339,7 @@ impl Records {
         }
         self.table.watermark = survey.watermark.clone();
         self.table.pending_watermark = survey.pending_watermark.clone();
+        self.table.log_mark = survey.log_mark;
         self.table.register = survey.kind.register().cloned();
         if survey.reads_all() {
             self.table.owes_whole_read = false;
@@ -342,7 +352,7 @@ impl Records {
         if is_settled {
             self.table.standing = Standing::InStep;
         }
-        if survey.purpose == Purpose::Changes {
+        if survey.purpose == Purpose::Changes && survey.moment.is_none() {
             self.table.last_bytes = Some(closing.tally.bytes);
         }
         if let Some(ignored @ 1..) = closing.counts.map(|counts| counts.ignored) {
@@ -365,7 +375,7 @@ impl Records {
         let Some(findings) = findings else { return false };
         // Rows that are not yet due may have been lost in the warehouse, so the next run must not pass over them.
         if findings.not_yet_due > 0 {
-            (self.table.read_digest, self.table.reconciliation.agreed) = (None, None);
+            (self.table.read_digest, self.table.reconciliation.agreed, self.table.log_mark) = (None, None, None);
         }
         if findings.differences() > 0 && !findings.repaired {
             self.table.note_outside_change();

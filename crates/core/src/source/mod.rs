@@ -11,6 +11,7 @@ pub mod files;
 pub mod horizon;
 pub mod loaded;
 mod matching;
+pub mod moment;
 mod moves;
 pub mod occasion;
 pub mod personal;

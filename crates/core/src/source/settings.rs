@@ -92,6 +92,7 @@ impl ReadSettings {
             lookback: _,
             removes_by_default: _,
             reconcile: _,
+            changes: _,
             allow_empty: _,
             max_shrink: _,
             layout: _,

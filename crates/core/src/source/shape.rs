@@ -58,6 +58,12 @@ impl Shape {
         self.keys_with(&[])
     }
 
+    /// Just the key's columns, in the key's order.
+    pub fn key_alone(&self) -> Self {
+        let (columns, key) = (self.at(&self.key).cloned().collect(), (0..self.key.len()).collect());
+        Self { columns, key, order: Vec::new(), ..self.keys_only() }
+    }
+
     pub fn keys_with(&self, others: &[Ident]) -> Self {
         let is_kept =
             |at: usize| self.key.contains(&at) || self.order.contains(&at) || others.contains(&self.columns[at].name);

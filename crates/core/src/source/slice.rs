@@ -12,6 +12,8 @@ pub enum Part {
     Keys,
     /// Rows that are only added to their range's checksum.
     Sums,
+    /// The keys that the log has named, whether or not the source still has them.
+    Logged,
 }
 
 /// A range of the first order column. The outer ends are open, so no key falls between slices.

@@ -39,6 +39,8 @@ pub struct LoadSpec {
     pub removes_by_default: bool,
     #[serde(default)]
     pub reconcile: Reconcile,
+    #[serde(default)]
+    pub changes: Changes,
     pub bad_values: BadValues,
     pub allow_empty: bool,
     #[serde(default)]
@@ -154,6 +156,15 @@ impl Start {
     pub fn parse(text: &str, zone: &TimeZone) -> Result<Self> {
         text.trim().parse().map(Self::Id).or_else(|_| parse_time(text.trim(), zone).map(Self::Time))
     }
+}
+
+/// The setting `changes`: how a run finds the rows that have changed.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Changes {
+    #[default]
+    Cursor,
+    Log,
 }
 
 /// The setting `reconcile`.

@@ -12,7 +12,7 @@ use crate::name::{Ident, TableName, listed, literal};
 use crate::sql::{Row, parsed, text};
 use crate::stored::FORMAT;
 
-pub const SCHEMA: &str = "nightshift";
+pub const SCHEMA: &str = crate::name::OWN_SCHEMA;
 /// The operation of a commit that puts a batch in its table.
 pub const LOAD: &str = "load";
 /// The operation of a commit that takes the id of another, so that the other can never go in.

@@ -12,6 +12,7 @@ use super::read_digest::ReadDigest;
 use super::reconciliation::Reconciliation;
 use super::standing::{LastLoad, Restored, Standing};
 use super::upkeep::{OpenUpkeep, Upkeep};
+use crate::changes::state::{LogMark, LogState};
 use crate::cursor::Watermark;
 use crate::ids::{BatchId, PassId};
 use crate::name::{Ident, TableName};
@@ -164,6 +165,12 @@ pub struct TableState {
     /// When it was renamed or dropped. A run that was planned before must not make it again.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub left: Option<Timestamp>,
+    /// For a table with `changes: log`, how much of the log it has.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub log_mark: Option<LogMark>,
+    /// For a source, how far its log has been read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub log: Option<Box<LogState>>,
 }
 
 impl TableState {

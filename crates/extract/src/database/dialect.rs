@@ -8,6 +8,7 @@ use nightshift_core::source::table::Column;
 use nightshift_core::spec::load::{LoadSpec, Relation};
 
 use super::hashing::Hashing;
+use crate::changes::keys::KeyPiece;
 
 pub trait Dialect: Hashing + Sync {
     fn name(&self, name: &str) -> String;
@@ -30,6 +31,12 @@ pub trait Dialect: Hashing + Sync {
 
     /// Rows whose key sorts at or after `values`, in a form for which the engine uses an index.
     fn at_or_after(&self, key: &[&Column], values: &[String]) -> String;
+
+    /// How many keys one statement may ask for, and still have the engine use its index.
+    fn keys_at_once(&self, key: &[&Column]) -> usize;
+
+    /// Rows with one of these keys.
+    fn has_key_among(&self, key: &[&Column], keys: &KeyPiece) -> String;
 
     fn compare(&self, column: &Column, operator: &str, literal: &str) -> String {
         format!("{} {operator} {literal}", self.column(column))

@@ -10,6 +10,7 @@ mod read_digest;
 pub mod record;
 pub mod request;
 pub mod retyped;
+pub mod socket;
 pub mod stream;
 pub mod tenants;
 pub mod time_limit;
@@ -91,6 +92,15 @@ pub trait Database: Send {
 
     /// Feeds the rows of `select` to `reader`, and says whether it took them all.
     async fn read(&mut self, select: &str, reader: &mut Reader<'_>) -> Result<bool>;
+
+    /// From here on every query sees the rows as they are now, and a read fails if it cannot.
+    async fn begin_snapshot(&mut self) -> Result<()>;
+
+    /// Whether a table's rows are kept as they were for a snapshot.
+    async fn keeps_snapshot(&mut self, relation: &Relation) -> Result<bool>;
+
+    /// In a snapshot, ends whatever a read has left, and lets go of its locks. Fails if the snapshot has ended.
+    async fn leave_table(&mut self) -> Result<()>;
 
     async fn close(self: Box<Self>);
 

@@ -8,6 +8,7 @@ use nightshift_core::failure::{Failure, Kind, Result};
 use nightshift_core::name::listed;
 use nightshift_core::reconcile::agreement::Checksums;
 use nightshift_core::source::shape::Shape;
+use nightshift_core::source::slice::Part;
 use tokio::sync::mpsc;
 
 use super::checksums;
@@ -75,6 +76,12 @@ impl<'a> Reader<'a> {
         let (mut row, mut next, mut of_erased) = (Row::default(), Row::default(), Checksums::default());
         let (fields, first_range) =
             (request.fields(), request.tenant.as_ref().map_or(0, |own| Checksums::start_of(own.place)));
+        // The source takes `a` for `A`, and 1.0 for 1.00. The row's own spelling is logged too, perhaps for another read.
+        let has_spellings = request.shape.at(&request.shape.key).any(|column| {
+            let natural = column.source.natural;
+            natural.is_text() || (natural.is_number() && !natural.is_integer())
+        });
+        let (exact_keys, mut scratch) = (request.keys.as_ref().filter(|_| has_spellings), Vec::new());
         let done = loop {
             let found = tokio::select! {
                 biased;
@@ -89,6 +96,9 @@ impl<'a> Reader<'a> {
             }
             // Only one row is passed over, so a key that is not unique shows as a duplicate, not a loss.
             if already_read.take().is_some_and(|key| self.key_of(&next).is_ok_and(|found| found == key)) {
+                continue;
+            }
+            if exact_keys.is_some_and(|keys| !keys.has(&next, &request.shape.key, &mut scratch)) {
                 continue;
             }
             let is_erased = self.erased.leaves_out(&next);
@@ -126,7 +136,7 @@ impl<'a> Reader<'a> {
             self.chunk.tally.checksums.add_all(&of_erased);
         }
         // A chunk may have no row, and yet have sums or a place to keep.
-        let has_place = (self.verifier.is_some() || (done && request.tenant.is_some())) && !row.fields.is_empty();
+        let has_place = (self.verifier.is_some() || (done && request.piece.is_some())) && !row.fields.is_empty();
         if self.chunk.rows_read() > 0 || has_place || !self.chunk.tally.checksums.is_empty() {
             self.close_chunk(&row, done).await?;
         }
@@ -152,11 +162,14 @@ impl<'a> Reader<'a> {
             true => request.resume_after.clone(),
             false => request.is_ordered().then(|| self.key_of(last_row)).transpose()?,
         };
-        chunk.last_key = match &request.tenant {
+        chunk.last_key = match request.piece {
             None => key,
-            Some(tenant) if is_last => Some(vec![(tenant.piece + 1).to_string()]),
-            Some(tenant) => key.map(|key| [vec![tenant.piece.to_string()], key].concat()),
+            Some(piece) if is_last => Some(vec![(piece + 1).to_string()]),
+            Some(piece) => key.map(|key| [vec![piece.to_string()], key].concat()),
         };
+        if request.slice.part == Part::Logged {
+            chunk.rejects.clear();
+        }
         self.has_sent = true;
         self.chunks.send(chunk).await.map_err(|_| cut_short())
     }

@@ -13,6 +13,7 @@ use nightshift_core::state::read_digest::DigestCheck;
 use super::checksums::{ADDED_FIELDS, ChecksumSql};
 use super::dialect::{Dialect, misfit};
 use super::verify::VerifyRead;
+use crate::changes::keys::{KeyPiece, Share};
 use crate::erasure::Erased;
 use crate::piece::Pause;
 
@@ -34,15 +35,18 @@ pub struct ReadRequest {
     /// The columns of the chunks, where they are others than those that are read.
     pub staged_as: Option<Shape>,
     pub tenant: Option<TenantRead>,
+    /// Its place among the reads that a slice is made of, if it is made of several.
+    pub piece: Option<usize>,
+    /// The only keys that it reads.
+    pub keys: Option<KeyPiece>,
 }
 
-/// One of the reads that a slice of tenants is made of.
+/// The tenant that a read is of.
 #[derive(Clone)]
 pub struct TenantRead {
     pub name: String,
-    /// Among the batch's tenants, and among the slice's reads.
+    /// Among the batch's tenants.
     pub place: usize,
-    pub piece: usize,
 }
 
 impl ReadRequest {
@@ -63,6 +67,8 @@ impl ReadRequest {
             erased: Erased::default(),
             staged_as: None,
             tenant: None,
+            piece: None,
+            keys: None,
         }
     }
 
@@ -105,11 +111,34 @@ impl ReadRequest {
                 resume_after: (piece == first && !key.is_empty()).then(|| key.to_vec()),
                 digest_check: survey.digest_check.clone().map(next),
                 checksumming: tenant.checksumming.clone(),
-                tenant: Some(TenantRead { name: tenant.name().to_owned(), place: *place, piece }),
+                tenant: Some(TenantRead { name: tenant.name().to_owned(), place: *place }),
+                piece: Some(piece),
                 ..self.clone()
             })
         };
         batch.pieces.get(number).ok_or_else(misfit)?.iter().enumerate().skip(first).map(of_piece).collect()
+    }
+
+    /// The same for a batch that reads the rows of logged keys, of which the slice has this share.
+    pub(crate) fn of_keys(
+        self,
+        survey: &Survey,
+        number: usize,
+        share: Share,
+        dialect: &dyn Dialect,
+    ) -> Result<Vec<Self>> {
+        let first =
+            self.resume_after.iter().flatten().next().map_or(Ok(0), |piece| piece.parse().map_err(|_| misfit()))?;
+        let mut whole = Self { resume_after: None, ..self }.of_slice(survey, number)?.pop().ok_or_else(misfit)?;
+        let mut most = dialect.keys_at_once(&Vec::from_iter(whole.shape.at(&whole.shape.key)));
+        if whole.slice.part == Part::Logged {
+            // A key that the table cannot hold is not in it.
+            whole.spec.bad_values.skips_rows = true;
+            (whole.shape, whole.staged_as, whole.checksumming) = (survey.shape_of(Part::Logged), None, None);
+            most = usize::MAX;
+        }
+        let of_piece = |(piece, keys)| Self { piece: Some(piece), keys: Some(keys), ..whole.clone() };
+        Ok(share.into_pieces(most).into_iter().enumerate().skip(first).map(of_piece).collect())
     }
 
     /// How many values each row comes with.
@@ -118,12 +147,12 @@ impl ReadRequest {
     }
 
     pub(super) fn is_ordered(&self) -> bool {
-        !self.shape.order.is_empty() && (self.pause.is_some() || self.resume_after.is_some())
+        !self.shape.order.is_empty() && self.keys.is_none() && (self.pause.is_some() || self.resume_after.is_some())
     }
 
     /// Takes the read's locks, and stays valid when a migration changes the type of a column that is hashed.
     pub(crate) fn select_for_locks(&self, dialect: &dyn Dialect) -> Result<String> {
-        Ok(format!("{} LIMIT 0", self.select(dialect, None)?))
+        Ok(format!("{} LIMIT 0", Self { keys: None, ..self.clone() }.select(dialect, None)?))
     }
 
     pub(super) fn select(&self, dialect: &dyn Dialect, checksumming: Option<&Checksumming>) -> Result<String> {
@@ -133,6 +162,8 @@ impl ReadRequest {
 
         let mut conditions = dialect.conditions(spec, shape, &self.scope);
         conditions.extend(self.verify_read.as_ref().and_then(|verify_read| verify_read.condition(shape, dialect)));
+        conditions
+            .extend(self.keys.iter().map(|keys| dialect.has_key_among(&Vec::from_iter(shape.at(&shape.key)), keys)));
         // A checkpoint lies inside the slice. Left with one lower bound, the index scan starts there.
         let from = slice.from.as_ref().filter(|_| self.resume_after.is_none());
         conditions.extend(dialect.between(shape, from, slice.until.as_ref())?);

@@ -10,6 +10,7 @@ mod watermark;
 
 use std::time::Duration;
 
+use nightshift_core::changes::files::{KEYS_PER_SLICE, KeyFiles};
 use nightshift_core::command::command;
 use nightshift_core::failure::{Failure, Kind, Result};
 use nightshift_core::load::survey::Survey;
@@ -19,8 +20,10 @@ use nightshift_core::source::drift::Drift;
 use nightshift_core::source::occasion::Purpose;
 use nightshift_core::source::scope::Scope;
 use nightshift_core::source::shape::Shape;
+use nightshift_core::source::slice::{MAX_SLICES, Part, Slice};
 use nightshift_core::source::table::SourceTable;
 use nightshift_core::source::union::union;
+use nightshift_core::spec::load::{Changes, Deletes};
 use nightshift_core::verify::{Ranging, Verification};
 
 use self::request::SurveyRequest;
@@ -117,12 +120,20 @@ impl Surveyor<'_> {
         let request = self.request;
         let by_cursor = survey.scope.clone();
         let reconcile = request.reconcile.filter(|_| survey.purpose == Purpose::Changes);
-        survey.reconciling = reconcile.and_then(|reconcile| reconcile.due_at).map(|at| Reconciling {
+        let due_at = reconcile.and_then(|reconcile| reconcile.due_at);
+        let goes_by_log = request.spec.changes == Changes::Log && survey.purpose == Purpose::Changes;
+        survey.follows_log = goes_by_log;
+        if let Some(logged) = request.logged.filter(|_| goes_by_log && due_at.is_none() && !survey.drift.refills) {
+            return self.fill_in_from_log(survey, logged).await;
+        }
+        survey.reconciling = due_at.map(|at| Reconciling {
             at,
-            by_cursor: (!survey.drift.refills).then(|| by_cursor.clone()),
+            by_cursor: (!survey.drift.refills && !goes_by_log).then(|| by_cursor.clone()),
             depth: Depth::Values,
         });
-        survey.scope = if survey.reconciling.is_some() { Scope::Whole } else { by_cursor.clone() };
+        // Where the log cannot vouch for a table, its cursor is not asked to.
+        let reads_all = survey.reconciling.is_some() || (goes_by_log && !request.is_in_snapshot);
+        survey.scope = if reads_all { Scope::Whole } else { by_cursor.clone() };
         // Comparing stands in for any whole read, whether or not it is due.
         let reconcile = reconcile.filter(|_| survey.scope == Scope::Whole);
         let (checksumming, agreement) = self.checksumming(&survey.drift, &survey.scope).await?.unzip();
@@ -136,7 +147,7 @@ impl Surveyor<'_> {
                     self.warnings.clone_from(&paused.warnings);
                     ((paused.watermark.clone(), paused.pending_watermark.clone()), paused.checksumming.clone())
                 }
-                None if survey.purpose.is_partial() => {
+                None if survey.purpose.is_partial() || request.is_in_snapshot => {
                     ((request.watermark.clone(), request.pending_watermark.cloned()), checksumming)
                 }
                 None => (self.next_watermark(&survey.scope, survey.drift.refills).await?, checksumming),
@@ -152,6 +163,28 @@ impl Surveyor<'_> {
             _ => self.slices(&survey.scope).await?,
         };
         if survey.slices.is_empty() { Ok(()) } else { self.refuse_null_keys(&survey.scope).await }
+    }
+
+    async fn fill_in_from_log(&mut self, survey: &mut Survey, logged: &KeyFiles) -> Result<()> {
+        let (request, spec) = (self.request, self.request.spec);
+        (survey.scope, survey.logged) = (Scope::NOTHING, Some(logged.clone()));
+        (survey.watermark, survey.pending_watermark) = (request.watermark.clone(), request.pending_watermark.cloned());
+        if logged.keys == 0 {
+            return Ok(());
+        }
+        survey.checksumming =
+            self.checksumming(&survey.drift, &Scope::NOTHING).await?.map(|(checksumming, _)| checksumming);
+        let seeks_deleted_rows = spec.deletes != Deletes::Ignore;
+        // A row that is skipped is still there, and keeps its stored version.
+        let parts = [
+            (Part::Rows, true),
+            (Part::Keys, seeks_deleted_rows && spec.bad_values.skips_rows),
+            (Part::Logged, seeks_deleted_rows),
+        ];
+        let shares = logged.keys.div_ceil(KEYS_PER_SLICE.min(spec.slice_rows)).min(MAX_SLICES / 3);
+        let of_part = |(part, _)| (0..shares).map(move |_| Slice { part, from: None, until: None });
+        survey.slices = parts.into_iter().filter(|(_, is_read)| *is_read).flat_map(of_part).collect();
+        Ok(())
     }
 
     /// No range holds NULL, so slices and resumed reads would drop such rows unseen.

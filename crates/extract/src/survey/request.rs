@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
+use nightshift_core::changes::files::KeyFiles;
 use nightshift_core::cursor::Watermark;
 use nightshift_core::load::survey::Survey;
 use nightshift_core::reconcile::agreement::Agreement;
@@ -36,6 +37,10 @@ pub struct SurveyRequest<'a> {
     /// The survey that an earlier call left unfinished, and when this one is to leave off.
     pub paused: Option<&'a Survey>,
     pub pause_at: Option<Instant>,
+    /// The keys that the log has named since the last batch, if it vouches for them.
+    pub logged: Option<&'a KeyFiles>,
+    /// It is made in a snapshot, from which no later watermark can be told.
+    pub is_in_snapshot: bool,
 }
 
 impl<'a> SurveyRequest<'a> {
@@ -58,6 +63,8 @@ impl<'a> SurveyRequest<'a> {
             tenants: None,
             paused: None,
             pause_at: None,
+            logged: None,
+            is_in_snapshot: false,
         }
     }
 

@@ -25,6 +25,17 @@ const WATCHDOG: &str = r#"
     rm -rf "$dir"
 "#;
 
+/// What `changes: log` asks of a server.
+#[allow(dead_code, reason = "not every test binary follows a log")]
+pub const WITH_BINLOG: [&str; 6] = [
+    "--log-bin=binlog",
+    "--server-id=1",
+    "--binlog-format=ROW",
+    "--binlog-row-metadata=FULL",
+    "--sync-binlog=0",
+    "--max-binlog-size=1M",
+];
+
 pub struct MysqlServer {
     pub port: u16,
     watchdog: Child,
@@ -52,7 +63,8 @@ impl MysqlServer {
             &["--innodb-log-file-size=32M"]
         } else {
             run(Command::new(&server).args(&common).args(["--initialize-insecure", "--user=root"]));
-            &["--mysqlx=off", "--skip-log-bin"]
+            let has_binlog = options.iter().any(|option| option.starts_with("--log-bin"));
+            if has_binlog { &["--mysqlx=off"] } else { &["--mysqlx=off", "--skip-log-bin"] }
         };
         for (name, text) in files {
             fs::write(data.join(name), text).unwrap();

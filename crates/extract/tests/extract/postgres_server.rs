@@ -5,7 +5,7 @@
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
 use nightshift_standin::postgres::{Server, bindir};
@@ -31,11 +31,15 @@ pub struct PostgresServer {
 
 impl PostgresServer {
     pub fn start(settings: &[(&str, &str)], files: &[(&str, &str)]) -> Self {
+        Self::start_from(&programs(), settings, files)
+    }
+
+    pub fn start_from(programs: &Path, settings: &[(&str, &str)], files: &[(&str, &str)]) -> Self {
         let dir = tempfile::tempdir().unwrap().keep();
         for (name, text) in files {
             Server::at(&dir).install_file(name, text.as_bytes()).unwrap();
         }
-        Self::launch(dir, settings)
+        Self::launch(programs, dir, settings)
     }
 
     /// A streaming replica of this server.
@@ -57,12 +61,12 @@ impl PostgresServer {
             .output()
             .unwrap();
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        Self::launch(dir, settings)
+        Self::launch(&programs(), dir, settings)
     }
 
-    fn launch(dir: PathBuf, settings: &[(&str, &str)]) -> Self {
+    fn launch(programs: &Path, dir: PathBuf, settings: &[(&str, &str)]) -> Self {
         let port = nightshift_standin::free_port().unwrap();
-        Server::start_from(&programs(), &dir, port, PASSWORD, &[&[("fsync", "off")], settings].concat()).unwrap();
+        Server::start_from(programs, &dir, port, PASSWORD, &[&[("fsync", "off")], settings].concat()).unwrap();
         let cluster = dir.join("cluster").canonicalize().unwrap();
         let pid_file = fs::read_to_string(cluster.join("data/postmaster.pid")).unwrap();
         let watchdog = Command::new("sh")

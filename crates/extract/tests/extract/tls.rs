@@ -6,7 +6,7 @@ use std::process::Command;
 
 use nightshift_core::failure::Kind;
 use nightshift_core::spec::source::Engine;
-use nightshift_extract::Source;
+use nightshift_extract::{Access, Source, open_log};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use rustls::RootCertStore;
 use rustls::pki_types::CertificateDer;
@@ -66,7 +66,13 @@ async fn check_modes(db: &mut Db, url: &str, dir: &Path) {
         ("localhost", "sslrootcert=system".into(), Some("UnknownIssuer")),
         ("localhost", format!("sslmode=verify-ca&sslrootcert={ours}.missing"), Some("cannot read `sslrootcert`")),
     ] {
-        let mut table = Table::new(spec(db.engine, ""), &format!("{}?{parameters}", url.replace("127.0.0.1", host)));
+        let (spec, url) = (spec(db.engine, ""), format!("{}?{parameters}", url.replace("127.0.0.1", host)));
+        let log = open_log(&spec.source, &Access { secret: Some(&url), ..Access::default() }, "unused").await;
+        match (log.err().map(|failure| failure.to_string()), refusal) {
+            (Some(why), Some(words)) if why.contains(words) => {}
+            (why, _) => assert!(why.is_none() && refusal.is_none(), "the log, with {parameters}: {why:?}"),
+        }
+        let mut table = Table::new(spec, &url);
         match refusal {
             Some(words) => drop(table.fails(Kind::Source, &[words]).await),
             None => assert_eq!(table.run().await.ids(), [1], "{parameters}"),
@@ -82,7 +88,8 @@ async fn postgres_follows_sslmode() {
     let server = PostgresServer::start(&[("ssl", "on")], &files);
     let mut db = Db::create(Engine::Postgres, server.port, "").await;
     let (user, url) = db.new_user().await;
-    db.run(&format!("CREATE TABLE t (id int PRIMARY KEY); GRANT SELECT ON t TO {user}")).await;
+    db.run(&format!("CREATE TABLE t (id int PRIMARY KEY); GRANT SELECT ON t TO {user}; ALTER ROLE {user} REPLICATION"))
+        .await;
     check_modes(&mut db, &url, dir.path()).await;
 }
 

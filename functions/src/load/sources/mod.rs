@@ -1,7 +1,8 @@
 //! The kinds of source, as a load sees them.
 
-mod database;
+pub mod database;
 pub mod files;
+pub mod logged;
 pub mod reader;
 
 use nightshift_core::failure::Result;

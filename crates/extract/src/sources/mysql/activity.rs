@@ -57,7 +57,7 @@ impl Mysql {
         let longest = others.filter_map(|process| Some(process.statement.as_ref()?.1)).max();
         let replication = self.replication().await?;
         let is_on = |at| !matches!(found.get(at), Some("0" | "OFF"));
-        let is_replica = !matches!(replication, Replication::Unseen)
+        let is_replica = !matches!(replication, Replication::None | Replication::Unseen)
             || (2..4).any(is_on)
             || processes.iter().any(|process| process.is_replicating);
         let mut horizon = Horizon {
@@ -69,7 +69,7 @@ impl Mysql {
         };
         let (mut doubt, mut open) = (None, Vec::new());
         match replication {
-            Replication::Unseen => {}
+            Replication::None | Replication::Unseen => {}
             Replication::Behind(lag) => {
                 let applied = horizon.clock.checked_sub(lag).map_err(|_| unreadable())?;
                 hold_at(&mut horizon, applied);
@@ -80,7 +80,9 @@ impl Mysql {
         let is_elsewhere =
             |process: &&Process| process.database.as_deref().zip(found.get(1)).is_some_and(|(its, ours)| its != ours);
         let elsewhere: Vec<_> = processes.iter().filter(is_elsewhere).map(|process| process.id).collect();
-        let transactions = if is_on(3) { Transactions::Hidden } else { self.transactions(&elsewhere).await? };
+        // Listing them would end a snapshot, in which no watermark is set.
+        let is_hidden = is_on(3) || self.is_in_snapshot;
+        let transactions = if is_hidden { Transactions::Hidden } else { self.transactions(&elsewhere).await? };
         self.set_zone().await?;
         match transactions {
             Transactions::OpenSince(start, writers) => {

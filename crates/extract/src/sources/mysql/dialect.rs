@@ -3,10 +3,12 @@
 use jiff::ToSpan;
 use jiff::civil::DateTime;
 use nightshift_core::cursor::CursorValue;
+use nightshift_core::name::listed;
 use nightshift_core::source::table::Column;
 use nightshift_core::types::ColumnType;
 
 use super::charset;
+use crate::changes::keys::KeyPiece;
 use crate::database::dialect::Dialect;
 
 /// No zone is further from UTC.
@@ -92,6 +94,24 @@ impl Dialect for MysqlDialect {
         format!("LEFT(CONVERT({} USING utf8mb4), {characters})", self.name(column))
     }
 
+    /// MySQL scans the table once a list's ranges pass `range_optimizer_max_mem_size`, by default 8 MB.
+    fn keys_at_once(&self, key: &[&Column]) -> usize {
+        10_000 / key.len().max(1).pow(2)
+    }
+
+    fn has_key_among(&self, key: &[&Column], keys: &KeyPiece) -> String {
+        let literal = |column: &Column, value: &[u8]| self.value(column, &String::from_utf8_lossy(value));
+        if let [column] = key {
+            let values = keys.iter().flatten().map(|value| literal(column, value));
+            return format!("{} IN ({})", self.comparable(column), listed(values));
+        }
+        // In a list of rows, MariaDB does not convert text to its column's character set.
+        let equals =
+            |(column, value): (&&Column, &[u8])| format!("{} = {}", self.comparable(column), literal(column, value));
+        let rows = keys.iter().map(|values| Vec::from_iter(key.iter().zip(values).map(equals)).join(" AND "));
+        format!("({})", Vec::from_iter(rows).join(" OR "))
+    }
+
     /// Spelt out, because MySQL scans no index range for a comparison of rows.
     fn at_or_after(&self, key: &[&Column], values: &[String]) -> String {
         key.iter().zip(values).rev().fold(String::new(), |later, (column, value)| {
@@ -124,6 +144,6 @@ pub fn decimals(column: &Column) -> Option<usize> {
     column.source.native.split_once(')')?.0.rsplit(['(', ',']).next()?.parse().ok()
 }
 
-fn base_type(column: &Column) -> &str {
+pub fn base_type(column: &Column) -> &str {
     column.source.native.split(['(', ' ']).next().unwrap_or_default()
 }

@@ -1,11 +1,8 @@
 //! Sorts MySQL's errors into kinds, and withholds any message that could quote data.
 
-use std::io;
-
 use nightshift_core::failure::{Failure, Kind};
 
 use crate::database::record::unreadable;
-use crate::database::tls;
 
 /// Too many connections, a shutdown, network errors, a lock timeout, a deadlock, a killed
 /// statement or session, and a table rebuilt under the read.
@@ -52,10 +49,6 @@ pub fn explain(packet: &[u8]) -> Failure {
         _ => "",
     };
     kind.because(format!("{} (error {code})", String::from_utf8_lossy(message))).remedy(advice)
-}
-
-pub fn broken(error: io::Error) -> Failure {
-    tls::refusal(&error).unwrap_or_else(|| Kind::Away.because(format!("the connection failed: {error}")))
 }
 
 #[cfg(test)]

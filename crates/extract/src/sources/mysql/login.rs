@@ -1,7 +1,6 @@
 //! Opens the socket, starts TLS and authenticates.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
 use mysql_common::auth::plugins::{AuthProc, ChallengeResponsePlugin, Context};
 use mysql_common::constants::CapabilityFlags as Flags;
@@ -10,16 +9,13 @@ use mysql_common::packets::{AuthPlugin, AuthSwitchRequest, HandshakePacket, Hand
 use mysql_common::proto::MySerialize;
 use nightshift_core::failure::{Failure, Kind, Result};
 use nightshift_core::spec::connection::TlsMode;
-use rustls::pki_types::ServerName;
-use socket2::{SockRef, TcpKeepalive};
-use tokio::net::{TcpStream, UnixStream};
-use tokio_rustls::TlsConnector;
 
-use super::error::{broken, explain};
-use super::wire::{ERROR, OK, Socket, Wire};
+use super::error::explain;
+use super::wire::{ERROR, OK, Wire};
 use crate::database::APPLICATION_NAME;
-use crate::database::address::{Address, KEEPALIVE_IDLE, KEEPALIVE_INTERVAL};
+use crate::database::address::Address;
 use crate::database::record::unreadable;
+use crate::database::socket::{self, broken};
 use crate::database::tls::{self, Tls};
 
 const MORE_DATA: u8 = 0x01;
@@ -46,7 +42,7 @@ struct Login<'a> {
 /// The connection, and whether it is encrypted.
 pub async fn log_in(address: &Address) -> Result<(Wire, bool)> {
     let tls = Tls::new(address)?;
-    let mut wire = Wire::new(open(address).await.map_err(broken)?, 0);
+    let mut wire = Wire::new(socket::open(address, &address.host).await.map_err(broken)?, 0);
     let packet = wire.receive().await?;
     if packet.starts_with(&[ERROR]) {
         return Err(explain(&packet));
@@ -58,27 +54,13 @@ pub async fn log_in(address: &Address) -> Result<(Wire, bool)> {
     if is_encrypted {
         capabilities |= Flags::CLIENT_SSL;
         wire.send(&bytes_of(&SslRequest::new(capabilities, MAX_PACKET_BYTES, UTF8MB4_GENERAL_CI))).await?;
-        let name = ServerName::try_from(address.host.clone())
-            .map_err(|_| Kind::Source.because("the host is not a name that a certificate can have"))?;
-        let socket = TlsConnector::from(Arc::new(tls.config)).connect(name, wire.socket).await.map_err(broken)?;
-        wire = Wire::new(Box::new(socket), wire.sequence);
+        wire = Wire::new(socket::encrypt(wire.socket, address, tls.config).await?, wire.sequence);
     } else if tls.mode >= TlsMode::Require {
         return Err(tls::is_not_offered());
     }
     let plugin = greeting.auth_plugin().unwrap_or(AuthPlugin::MysqlNativePassword);
     Login { address, nonce: greeting.nonce(), is_encrypted }.authenticate(&mut wire, plugin, capabilities).await?;
     Ok((wire, is_encrypted))
-}
-
-async fn open(address: &Address) -> std::io::Result<Box<dyn Socket>> {
-    if address.is_socket() {
-        return Ok(Box::new(UnixStream::connect(&address.host).await?));
-    }
-    let socket = TcpStream::connect((address.host.as_str(), address.port)).await?;
-    socket.set_nodelay(true)?;
-    let keepalive = TcpKeepalive::new().with_time(KEEPALIVE_IDLE).with_interval(KEEPALIVE_INTERVAL);
-    SockRef::from(&socket).set_tcp_keepalive(&keepalive)?;
-    Ok(Box::new(socket))
 }
 
 impl Login<'_> {

@@ -1,6 +1,7 @@
 //! MySQL and MariaDB as a source.
 
 mod activity;
+mod binlog;
 mod charset;
 mod dialect;
 mod error;
@@ -24,6 +25,7 @@ use nightshift_core::source::table::{SourceColumn, SourceTable};
 use nightshift_core::spec::load::{LoadSpec, Relation};
 use nightshift_core::types::ColumnType;
 
+pub use self::binlog::{Binlog, setup};
 use self::dialect::MysqlDialect;
 use self::rows::ResultRows;
 use self::wire::Wire;
@@ -49,6 +51,9 @@ pub struct Mysql {
     /// The sizes that have not been tried yet.
     sort_buffers: &'static [u32],
     is_reading: bool,
+    /// A result has begun, and not ended.
+    has_rows_left: bool,
+    is_in_snapshot: bool,
     dialect: &'static MysqlDialect,
     is_mariadb: bool,
     is_encrypted: bool,
@@ -128,7 +133,16 @@ impl Database for Mysql {
     async fn list(&mut self, names: Option<&[&str]>) -> Result<Vec<Listed>> {
         let every = "IS NOT NULL AND table_schema <> 'information_schema'";
         let test = names.map_or_else(|| every.into(), |names| format!("IN ({})", SQL.texts(names)));
-        Ok(self.query(&fill(include_str!("tables.sql"), &[&test])).await?.iter().map(Listed::from_record).collect())
+        // A table is told by when it was made, which has to read the same after another table's zone was set.
+        let is_in_utc = self.dialect.is_in_utc;
+        if !is_in_utc {
+            self.wire.query("SET time_zone = '+00:00'").await?;
+        }
+        let tables = self.query(&fill(include_str!("tables.sql"), &[&test])).await;
+        if !is_in_utc {
+            self.set_zone().await?;
+        }
+        Ok(tables?.iter().map(Listed::from_record).collect())
     }
 
     async fn describe(&mut self, table: &Listed) -> Result<SourceTable> {
@@ -203,6 +217,28 @@ impl Database for Mysql {
 
     async fn read(&mut self, select: &str, reader: &mut Reader<'_>) -> Result<bool> {
         reader.drain(ResultRows::new(self, select, reader.request())?).await
+    }
+
+    async fn begin_snapshot(&mut self) -> Result<()> {
+        self.wire.query("START TRANSACTION WITH CONSISTENT SNAPSHOT").await?;
+        self.is_in_snapshot = true;
+        self.wire.query("SAVEPOINT nightshift").await.map(drop)
+    }
+
+    async fn keeps_snapshot(&mut self, relation: &Relation) -> Result<bool> {
+        let [schema, name] =
+            [relation.schema.as_deref().unwrap_or_default(), &relation.name].map(|part| SQL.text(part));
+        Ok(self.query(&fill(include_str!("untransacted.sql"), &[&schema, &name])).await?.is_empty())
+    }
+
+    /// A deadlock ends the whole transaction, and the savepoint with it.
+    async fn leave_table(&mut self) -> Result<()> {
+        while self.has_rows_left {
+            let packet = self.wire.receive().await?;
+            self.has_rows_left = !wire::is_end(&packet) && !packet.starts_with(&[wire::ERROR]);
+        }
+        self.is_reading = false;
+        self.wire.query("ROLLBACK TO SAVEPOINT nightshift").await.map(drop)
     }
 
     async fn close(mut self: Box<Self>) {

@@ -10,7 +10,8 @@ const MARIADB_STATUS: &[(&str, usize)] = &[("SHOW ALL SLAVES STATUS", 34)];
 const MYSQL_STATUS: &[(&str, usize)] = &[("SHOW REPLICA STATUS", 32), ("SHOW SLAVE STATUS", 32)];
 
 pub enum Replication {
-    /// The server follows no primary, or the user may not ask.
+    None,
+    /// The user may not ask.
     Unseen,
     Behind(SignedDuration),
     Stopped,
@@ -26,7 +27,7 @@ impl Mysql {
             let lags: Option<Vec<i64>> = primaries.iter().map(|primary| primary.number(at)).collect();
             return Ok(match lags.map(|lags| lags.into_iter().max()) {
                 None => Replication::Stopped,
-                Some(None) => Replication::Unseen,
+                Some(None) => Replication::None,
                 Some(Some(seconds)) => Replication::Behind(SignedDuration::from_secs(seconds)),
             });
         }

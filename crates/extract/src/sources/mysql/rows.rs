@@ -76,7 +76,9 @@ impl<'a> ResultRows<'a> {
         mysql.is_reading = true;
         mysql.limit_to(mysql.limit.for_read()).await?;
         // A transaction keeps its metadata locks, so the rows are of the types that are found here.
-        mysql.wire.query("START TRANSACTION").await?;
+        if !mysql.is_in_snapshot {
+            mysql.wire.query("START TRANSACTION").await?;
+        }
         mysql.wire.query(&self.request.select_for_locks(mysql.dialect)?).await?;
         let columns = mysql.wire.query(&columns_query(include_str!("columns.sql"), shape, mysql.dialect)).await?;
         self.widened = Widened::since(shape, &columns.iter().map(types::column).collect::<Vec<_>>(), mysql.dialect)?;
@@ -117,6 +119,7 @@ impl Rows for ResultRows<'_> {
             },
         };
         self.mysql.is_reading = matches!(packet, Packet::Row);
+        self.mysql.has_rows_left = self.mysql.is_reading;
         match packet {
             Packet::Row => {
                 self.decoder.apply(row);

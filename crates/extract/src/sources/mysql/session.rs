@@ -52,6 +52,8 @@ impl Mysql {
             statement_limit: None,
             sort_buffers: &SORT_BUFFERS,
             is_reading: false,
+            has_rows_left: false,
+            is_in_snapshot: false,
             dialect: &MysqlDialect::IN_UTC,
             is_mariadb: server.text(2).contains("MariaDB"),
             is_encrypted,

@@ -3,11 +3,12 @@
 
 use bytes::{Buf, BytesMut};
 use nightshift_core::failure::Result;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::error::{broken, explain};
+use super::error::explain;
 use crate::database::APPLICATION_NAME;
 use crate::database::record::{Record, unreadable};
+use crate::database::socket::{Socket, broken};
 
 pub const OK: u8 = 0x00;
 pub const ERROR: u8 = 0xff;
@@ -19,10 +20,6 @@ const HEADER_BYTES: usize = 4;
 /// A frame of this length is continued by the next.
 const FULL_FRAME: usize = 0xff_ffff;
 const READ_BYTES: usize = 128 << 10;
-
-pub trait Socket: AsyncRead + AsyncWrite + Unpin + Send {}
-
-impl<T: AsyncRead + AsyncWrite + Unpin + Send> Socket for T {}
 
 pub struct Wire {
     pub socket: Box<dyn Socket>,
@@ -166,7 +163,7 @@ pub fn value<'a>(row: &mut &'a [u8]) -> Result<Option<&'a [u8]>> {
 }
 
 #[inline(always)]
-fn length(bytes: &mut &[u8]) -> Result<usize> {
+pub fn length(bytes: &mut &[u8]) -> Result<usize> {
     let width = match *bytes.split_off_first().ok_or_else(unreadable)? {
         short @ ..=0xfa => return Ok(short.into()),
         0xfc => 2,

@@ -36,6 +36,7 @@ impl Postgres {
             encoding: String::new(),
             subject: String::new(),
             is_encrypted: tls.was_used(),
+            is_in_snapshot: false,
         };
         let server = only(postgres.records(include_str!("server.sql")).await?)?;
         let version: u32 = server.number(2).ok_or_else(unreadable)?;

@@ -8,7 +8,7 @@ use std::pin::{Pin, pin};
 
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt};
-use nightshift_core::failure::Result;
+use nightshift_core::failure::{Kind, Result};
 use nightshift_core::types::ColumnType;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::{CopyOutStream, Error, SimpleQueryStream};
@@ -99,11 +99,13 @@ impl Lines<'_> {
 
     /// Runs the COPY as far as its first line.
     async fn start(&mut self) -> Line {
-        let Session { client, driver } = &mut self.postgres.session;
+        let (is_in_snapshot, Session { client, driver }) = (self.postgres.is_in_snapshot, &mut self.postgres.session);
         let mut copy = pin!(async {
             let lines = self.lines.insert(Box::pin(client.copy_out(&self.copy).await?));
             // Queued behind the COPY, this frees the locks as soon as the server has sent the last row.
-            self.ending = Some(client.simple_query_raw(END).await?);
+            if !is_in_snapshot {
+                self.ending = Some(client.simple_query_raw(END).await?);
+            }
             lines.next().await.transpose()
         });
         poll_fn(|context| driver.poll(context, |context| copy.as_mut().poll(context))).await
@@ -111,18 +113,26 @@ impl Lines<'_> {
 
     /// Waits for the transaction to end. Until it has, a pooler could send our next statement to a connection that it has passed on.
     async fn end(&mut self) {
-        let session = &mut self.postgres.session;
+        let (end, session) = (self.postgres.ending(), &mut self.postgres.session);
         self.lines = None;
-        let Some(ending) = self.ending.take() else { return drop(session.records(END).await) };
+        let Some(ending) = self.ending.take() else { return drop(session.records(end).await) };
         let mut ending = pin!(ending.try_for_each(async |_| Ok(())));
         poll_fn(|context| session.driver.poll(context, |context| ending.as_mut().poll(context))).await.ok();
     }
 
     async fn last(&mut self, error: Option<Error>) -> Result<bool> {
+        let remade = match error {
+            Some(error) => Err(error),
+            None if self.postgres.is_in_snapshot => self.postgres.session.records(include_str!("remade.sql")).await,
+            None => Ok(Vec::new()),
+        };
         self.end().await;
-        match error {
-            Some(error) => Err(self.postgres.failure(error).await),
-            None => Ok(false),
+        match remade.map(|mut tables| tables.pop()) {
+            Ok(None) => Ok(false),
+            Ok(Some(table)) => {
+                Err(Kind::Schema.because(format!("{} was rewritten or replaced after the moment", table.text(0))))
+            }
+            Err(error) => Err(self.postgres.failure(error).await),
         }
     }
 }

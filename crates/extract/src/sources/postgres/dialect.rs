@@ -5,6 +5,7 @@ use nightshift_core::name::listed;
 use nightshift_core::source::table::Column;
 use nightshift_core::types::ColumnType;
 
+use crate::changes::keys::KeyPiece;
 use crate::database::dialect::Dialect;
 
 pub struct PostgresDialect {
@@ -60,6 +61,38 @@ impl Dialect for PostgresDialect {
 
     fn excerpt(&self, column: &str, characters: u32) -> String {
         format!("left({}::text, {characters})", self.name(column))
+    }
+
+    fn keys_at_once(&self, _: &[&Column]) -> usize {
+        20_000
+    }
+
+    /// An array is one value to the parser and the planner, however many keys it has.
+    fn has_key_among(&self, key: &[&Column], keys: &KeyPiece) -> String {
+        let mut arrays = vec![String::new(); key.len()];
+        for values in keys.iter() {
+            for ((array, column), value) in arrays.iter_mut().zip(key).zip(values) {
+                let value = String::from_utf8_lossy(value);
+                array.push_str(if array.is_empty() { "{\"" } else { ",\"" });
+                match column.source.natural {
+                    ColumnType::Varbyte(_) => array.extend([r"\\x", &value]),
+                    _ if value.contains(['\\', '"']) => {
+                        array.push_str(&value.replace('\\', r"\\").replace('"', "\\\""))
+                    }
+                    _ => array.push_str(&value),
+                }
+                array.push('"');
+            }
+        }
+        let typed =
+            |(array, column): (String, &&Column)| format!("{}::{}[]", self.text(&(array + "}")), column.source.native);
+        let (names, arrays) =
+            (listed(key.iter().map(|column| self.column(column))), listed(arrays.into_iter().zip(key).map(typed)));
+        if key.len() == 1 {
+            format!("{names} = ANY ({arrays})")
+        } else {
+            format!("({names}) IN (SELECT * FROM unnest({arrays}))")
+        }
     }
 
     fn at_or_after(&self, key: &[&Column], values: &[String]) -> String {

@@ -5,7 +5,6 @@ use std::io;
 
 use nightshift_core::failure::{Failure, Kind, with_causes};
 use tokio_postgres::Error;
-use tokio_postgres::error::DbError;
 
 use crate::database::tls;
 
@@ -24,7 +23,8 @@ const POOLER_WAITS: [&str; 7] = [
 
 pub fn explain(error: Error) -> Failure {
     if let Some(refusal) = error.as_db_error() {
-        return explain_refusal(refusal);
+        let (code, message, routine) = (refusal.code().code(), refusal.message(), refusal.routine());
+        return explain_refusal(&Refusal { code, message, routine, has_context: refusal.where_().is_some() });
     }
     let message = with_causes(&error);
     match io_cause(&error) {
@@ -39,11 +39,18 @@ fn io_cause(error: &Error) -> Option<&io::Error> {
     error.source()?.downcast_ref()
 }
 
-fn explain_refusal(refusal: &DbError) -> Failure {
-    let code = refusal.code().code();
+/// An error as the server sends it.
+pub struct Refusal<'a> {
+    pub code: &'a str,
+    pub message: &'a str,
+    pub routine: Option<&'a str>,
+    pub has_context: bool,
+}
+
+pub fn explain_refusal(&Refusal { code, message, routine, has_context }: &Refusal) -> Failure {
     let kind = match code {
         // PgBouncer gives this code to all of its own errors.
-        "08P01" if POOLER_WAITS.iter().any(|words| refusal.message().contains(words)) => Kind::Away,
+        "08P01" if POOLER_WAITS.iter().any(|words| message.contains(words)) => Kind::Away,
         "08P01" => Kind::Source,
         // A replica's conflict, a deadlock, too many connections, a lock timeout, a shutdown.
         "40001" | "40P01" | "53300" | "55P03" | "57P01" | "57P02" | "57P03" | "57P05" => Kind::Away,
@@ -51,7 +58,7 @@ fn explain_refusal(refusal: &DbError) -> Failure {
         _ => Kind::Source,
     };
     // With a context, the error comes from inside a function, which may say anything.
-    let from_function = refusal.where_().is_some() && kind == Kind::Source && code != "42501";
+    let from_function = has_context && kind == Kind::Source && code != "42501";
     if from_function || !QUOTABLE_CLASSES.iter().any(|class| code.starts_with(class)) {
         return kind
             .because(format!(
@@ -60,7 +67,7 @@ fn explain_refusal(refusal: &DbError) -> Failure {
             .remedy("Check the table's `where:`, or the view's definition");
     }
     let advice = match code {
-        "42501" if refusal.routine() == Some("check_enable_rls") => {
+        "42501" if routine == Some("check_enable_rls") => {
             "Rows could be missed, so give the source user BYPASSRLS, or read a view of the rows that it may see"
         }
         "42501" => "Grant the source user USAGE on the schema and SELECT on the table",
@@ -70,5 +77,5 @@ fn explain_refusal(refusal: &DbError) -> Failure {
         "42601" | "42703" | "42883" => "If the table has a `where:`, check it",
         _ => "",
     };
-    kind.because(format!("{} (SQLSTATE {code})", refusal.message())).remedy(advice)
+    kind.because(format!("{message} (SQLSTATE {code})")).remedy(advice)
 }

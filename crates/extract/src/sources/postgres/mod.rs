@@ -6,6 +6,7 @@ mod copy;
 mod dialect;
 mod error;
 mod hashing;
+mod log;
 mod session;
 mod transaction;
 mod types;
@@ -27,6 +28,7 @@ use tokio_postgres::error::SqlState;
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use self::dialect::PostgresDialect;
+pub use self::log::{Wal, setup};
 use self::session::Session;
 use crate::database::dialect::{Dialect, fill, where_all};
 use crate::database::read::Reader;
@@ -57,6 +59,7 @@ pub struct Postgres {
     /// The name of the table in hand.
     subject: String,
     is_encrypted: bool,
+    is_in_snapshot: bool,
 }
 
 impl Postgres {
@@ -206,8 +209,25 @@ impl Database for Postgres {
         reader.drain(copy::rows(self, select, reader.request())?).await
     }
 
+    async fn begin_snapshot(&mut self) -> Result<()> {
+        self.hold_snapshot().await.map_err(error::explain)
+    }
+
+    async fn keeps_snapshot(&mut self, relation: &Relation) -> Result<bool> {
+        let name = SQL.text(&SQL.relation(relation));
+        Ok(only(self.query(&fill(include_str!("is_local.sql"), &[&name])).await?)?.flag(0))
+    }
+
+    async fn leave_table(&mut self) -> Result<()> {
+        self.session.records(self.ending()).await.map(drop).map_err(error::explain)
+    }
+
     async fn close(self: Box<Self>) {
-        self.session.close().await;
+        let mut session = self.session;
+        if self.is_in_snapshot {
+            session.records(transaction::END).await.ok();
+        }
+        session.close().await;
     }
 
     async fn abandon(self: Box<Self>) {

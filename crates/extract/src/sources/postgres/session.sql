@@ -1,7 +1,6 @@
--- Takes the time limit of a wait for a lock, in milliseconds, and our name.
+-- Takes the time limit of a wait for a lock, in milliseconds, our name, and the isolation level.
 -- Every setting ends with the transaction, since behind a pooler the next one on this connection is the application's.
--- At a higher level a query keeps the snapshot from before its wait for a lock, in which a rewritten table is empty.
-BEGIN ISOLATION LEVEL READ COMMITTED, READ ONLY;
+BEGIN ISOLATION LEVEL $3, READ ONLY;
 -- Not at login: PgBouncer would leave it on the connection for a client that gives none.
 SET LOCAL application_name = $2;
 -- The order of day and month stays as the source has it, for a view or a `where:`.

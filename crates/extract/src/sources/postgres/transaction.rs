@@ -1,4 +1,4 @@
-//! Runs each statement in a read-only transaction of its own, with its settings and its time limit.
+//! Runs each statement in a read-only transaction of its own, or in one snapshot, with its settings and its time limit.
 
 use std::time::Duration;
 
@@ -16,17 +16,35 @@ use crate::database::record::Record;
 /// Not COMMIT, which would keep a setting that one of the source's own functions has made.
 pub const END: &str = "ROLLBACK";
 
+/// In a snapshot, it ends a statement's settings, its locks and its failure.
+const END_IN_SNAPSHOT: &str = "ROLLBACK TO SAVEPOINT nightshift";
+
 impl Postgres {
     /// A message of its own, since before version 13 a time limit does not change in the middle of one.
     pub(super) async fn begin(&mut self, patience: Duration) -> Result<(), Error> {
-        let settings = fill(
-            include_str!("session.sql"),
-            &[&self.limit.for_lock().as_millis().to_string(), &SQL.text(APPLICATION_NAME)],
-        );
+        // At a higher level a query keeps the snapshot from before its wait for a lock, in which a rewritten table is empty.
+        let settings = if self.is_in_snapshot { String::new() } else { self.settings("READ COMMITTED") };
         let zone = if self.dialect.is_in_utc { "SET LOCAL TimeZone = 'UTC';" } else { "" };
         // The last, so that a short one does not stop the others.
         let limit = format!("SET LOCAL statement_timeout = {}", patience.as_millis());
-        self.session.records(&[&settings, &self.further_settings, zone, &limit].concat()).await.map(drop)
+        self.session.records(&[&settings, zone, &limit].concat()).await.map(drop)
+    }
+
+    fn settings(&self, isolation: &str) -> String {
+        let lock_wait = self.limit.for_lock().as_millis().to_string();
+        fill(include_str!("session.sql"), &[&lock_wait, &SQL.text(APPLICATION_NAME), isolation])
+            + &self.further_settings
+    }
+
+    pub(super) fn ending(&self) -> &'static str {
+        if self.is_in_snapshot { END_IN_SNAPSHOT } else { END }
+    }
+
+    /// A transaction takes its snapshot with its first query.
+    pub(super) async fn hold_snapshot(&mut self) -> Result<(), Error> {
+        self.session.records(&format!("{} SELECT 1; SAVEPOINT nightshift", self.settings("REPEATABLE READ"))).await?;
+        self.is_in_snapshot = true;
+        Ok(())
     }
 
     pub(super) async fn try_records(&mut self, sql: &str, patience: Duration) -> Result<Vec<Record>, Error> {
@@ -36,8 +54,8 @@ impl Postgres {
         };
         let answer = answer.await;
         // Apart, as the statement's time limit may run out between the two. That ends the transaction all the same.
-        if self.session.records(END).await.is_err() {
-            self.session.records(END).await.ok();
+        if self.session.records(self.ending()).await.is_err() {
+            self.session.records(self.ending()).await.ok();
         }
         answer
     }

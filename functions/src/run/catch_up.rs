@@ -1,0 +1,52 @@
+//! Gives each table what its source's moment has read for it.
+
+use std::collections::BTreeSet;
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use nightshift_core::failure::Result;
+use nightshift_core::ids::PassId;
+use nightshift_core::name::TableName;
+use nightshift_core::run::history::Subject;
+use nightshift_core::run::moment::{Reading, Readings};
+use nightshift_core::run::plan::{Plan, Task, Work};
+use nightshift_core::run::transitions::Records;
+use nightshift_core::s3_keys;
+
+use crate::runtime::context::Context;
+
+const WRITES_AT_ONCE: usize = 16;
+
+/// Returns the tables that have a batch to commit.
+pub async fn hand_over(context: &Context, plan: &Plan, pass: &PassId) -> Result<BTreeSet<TableName>> {
+    let mut readings = Readings::new();
+    for task in &plan.tasks {
+        let Work::Moment(source) = &task.work else { continue };
+        let unread =
+            |(task, _): (&Task, _)| (task.table().clone(), Reading::LeftOut("the moment could not be taken".into()));
+        let read: Option<Readings> = context.bucket.load(&s3_keys::moment(pass, &source.name)).await?;
+        readings.extend(read.unwrap_or_else(|| plan.loads_from(source).map(unread).collect()));
+    }
+    let behind = readings.iter().filter(|(_, reading)| matches!(reading, Reading::Read { batch: Some(_), .. }));
+    let behind: BTreeSet<_> = behind.map(|(table, _)| table.clone()).collect();
+    // These come first, so that no stop leaves a table ahead of what was built from it.
+    for task in plan.readers_of(&behind).into_iter().filter(|_| plan.is_resumed) {
+        if context.state.outcome(&pass.project, &pass.run, &task.subject).await?.is_some() {
+            let reopen = |records: &mut Records, now| {
+                records.reopen(&pass.pass, now);
+                Ok(())
+            };
+            context.state.update(pass, &task.subject, reopen).await?;
+        }
+    }
+    let outcomes = context.state.outcomes(&pass.project, &pass.run).await?;
+    readings.retain(|table, _| outcomes.contains_key(&table.into()));
+    let give = async |(table, reading): (TableName, Reading)| {
+        let take = |records: &mut Records, _| {
+            records.take_reading(&reading);
+            Ok(())
+        };
+        context.state.update(pass, &Subject::from(&table), take).await
+    };
+    stream::iter(readings).map(Ok).try_for_each_concurrent(WRITES_AT_ONCE, give).await?;
+    Ok(behind)
+}
