@@ -110,7 +110,7 @@ soak: build test-tools $(if $(ONLY),,soak-servers soak-model)
 
 # `make bench OPTIONS=--help` lists the options.
 bench: release
-	@tools/install.sh postgres mariadb
+	@tools/install.sh postgres mariadb java
 	@$(call venv,$(PEERS),tools/bench.txt)
 	@$(PEERS)/bin/python -B -m bench $(RELEASE)/nightshift $(CACHE)/bench $(OPTIONS)
 

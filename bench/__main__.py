@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench.cases import database, file, marts, reconcile, stack, templates
+from bench.cases import changes, database, file, marts, reconcile, stack, templates
 from bench.command import Failure
 from bench.options import WITHOUT_SERVER, Options, parse
 from bench.report import report
@@ -33,6 +33,8 @@ def run(options: Options, scratch: Path) -> Results:
                 marts.run(server, options, scratch, results)
             if "reconcile" in options.cases:
                 reconcile.run(server, options, scratch, results)
+    if "changes" in options.cases:
+        changes.run(options, scratch, results)
     return results
 
 

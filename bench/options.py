@@ -1,16 +1,19 @@
 """The command line."""
 
 import argparse
+import os
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
 from bench.results import FILES
 
 CASES = ["lineitem", "hash", "tenfold", "wide", "csv", "jsonl", "parquet", "load", "overlap", "reconcile"]
-CASES += ["incremental", "templates"]
-WITHOUT_SERVER = {*FILES, "templates"}
+CASES += ["incremental", "templates", "changes"]
+# `changes` starts a server of its own.
+WITHOUT_SERVER = {*FILES, "templates", "changes"}
 ENGINES = ["postgres", "mariadb"]
-PEERS = ["client", "duckdb", "dlt", "reladiff", "dbt"]
+PEERS = ["client", "duckdb", "dlt", "reladiff", "dbt", "debezium"]
 
 
 @dataclass(frozen=True)
@@ -39,12 +42,17 @@ def parse() -> Options:
         parser.error("the scale and the rounds must be above 0")
     if not given.program.is_file():
         parser.error(f"there is no program at {given.program}")
+    if "postgres" in given.without:
+        given.without = [*given.without, "changes"]
 
     def kept(names: list[str]) -> list[str]:
         return [name for name in names if name not in given.without]
 
     if not kept(given.cases) or not (kept(ENGINES) or WITHOUT_SERVER.intersection(kept(given.cases))):
         parser.error("that leaves nothing to run")
+    has_java = shutil.which("java") or os.environ.get("JAVA_HOME")
+    if "changes" in kept(given.cases) and "debezium" in kept(PEERS) and not has_java:
+        parser.error("Debezium needs Java 17 or later. Install it, or pass --without debezium")
     return Options(
         program=given.program.absolute(),
         folder=given.folder.absolute() / f"scale-{given.scale:g}",

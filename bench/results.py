@@ -5,9 +5,11 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from bench.churn import FEW
 from bench.command import say
 from bench.measure import Sample
 from bench.orders import Orders
+from bench.servers.postgres import Postgres
 
 Figure = Literal["wall", "cpu", "server_cpu", "megabytes"]
 
@@ -16,11 +18,14 @@ CLIENT = "the server's client"
 DUCKDB = "DuckDB"
 DLT = "dlt"
 RELADIFF = "reladiff"
+RECVLOGICAL = "pg_recvlogical"
+DEBEZIUM = "Debezium"
 DBT = "dbt parse"
 DBT_WARM = "dbt parse, with its cache and no edit"
 REBUILD = "Nightshift, from nothing"
 SEVENTH_NIGHT = "Nightshift, on the seventh night"
 WHOLE_RUN = "Nightshift, with the mending"
+WITH_LOADING = "Nightshift, with the loading"
 HASHED = "Nightshift, one column hashed"
 TENFOLD = "Nightshift, ten times the rows"
 DELAYED = "Nightshift, 50 ms more a PUT"
@@ -48,6 +53,15 @@ class Key(NamedTuple):
 
 
 TEMPLATES = Key("Project files", "500 templated models", NIGHTSHIFT)
+FEW_CHANGES = Key(Postgres.title, f"{FEW:,} changes from the log", NIGHTSHIFT)
+
+
+def log_reading(changes: int) -> Key:
+    return Key(Postgres.title, f"{changes:,} changes, reading the log", NIGHTSHIFT)
+
+
+def fetching(changes: int) -> Key:
+    return Key(Postgres.title, f"{changes:,} changes, with their rows", NIGHTSHIFT)
 
 
 @dataclass

@@ -1,28 +1,34 @@
 """Each target, and the figure that a run reached."""
 
+import operator
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from bench import orders
+from bench import churn, orders
 from bench.results import (
     CLIENT,
     DBT,
+    DEBEZIUM,
     DELAYED,
     DLT,
     DUCKDB,
     EXTRACT_STEP,
+    FEW_CHANGES,
     FILES,
     HASHED,
     LOAD,
     MARTS,
     NIGHTSHIFT,
     REBUILD,
+    RECVLOGICAL,
     RELADIFF,
     TEMPLATES,
     TENFOLD,
     Key,
     Results,
+    fetching,
+    log_reading,
     quiet,
     strays,
 )
@@ -36,12 +42,12 @@ class Target:
     source: str
     what: str
     reached: float | None
-    sense: Literal["at most", "at least", "over"]
+    sense: Literal["at most", "under", "at least", "over"]
     bound: float
 
     def holds(self, reached: float) -> bool:
-        verdicts = {"at most": reached <= self.bound, "at least": reached >= self.bound, "over": reached > self.bound}
-        return verdicts[self.sense]
+        verdicts = {"at most": operator.le, "under": operator.lt, "at least": operator.ge, "over": operator.gt}
+        return bool(verdicts[self.sense](reached, self.bound))
 
 
 def targets(results: Results, scale: float) -> Iterator[Target]:
@@ -52,6 +58,7 @@ def targets(results: Results, scale: float) -> Iterator[Target]:
     for source in (Postgres.title, Mariadb.title):
         for table in orders.at_scale(scale):
             yield from of_reconciling(results, source, table)
+    yield from of_changes(results, churn.many(scale))
     for case in MARTS.values():
         added = Key(Postgres.title, case, NIGHTSHIFT)
         share = results.ratio(added, added._replace(side=REBUILD))
@@ -77,6 +84,20 @@ def of_reconciling(results: Results, source: str, table: orders.Orders) -> Itera
     yield Target(source, f"{finding.case}: times faster than reladiff", faster, "at least", 3)
     yield Target(source, f"{finding.case}: percent of its rows staged", results.percents.get(finding), "at most", 1)
     yield Target(source, f"reconciling {table.title}: peak memory in MB", peak, "at most", 64)
+
+
+def of_changes(results: Results, many: int) -> Iterator[Target]:
+    source, reading, fetched = Postgres.title, log_reading(many), fetching(many)
+    few, tenfold = FEW_CHANGES, FEW_CHANGES._replace(side=TENFOLD)
+    slower = results.ratio(reading, reading._replace(side=RECVLOGICAL))
+    faster = results.ratio(fetched._replace(side=DEBEZIUM), fetched)
+    peak = max((peak for key in (fetched, few, tenfold) for peak in results.values(key, "megabytes")), default=None)
+    longer, dearer = results.ratio(tenfold, few), results.ratio(tenfold, few, "server_cpu")
+    yield Target(source, f"{reading.case}: time over pg_recvlogical's", slower, "at most", 1.2)
+    yield Target(source, f"{fetched.case}: times faster than Debezium", faster, "at least", 3)
+    yield Target(source, "changes from the log: peak memory in MB", peak, "under", 128)
+    yield Target(source, f"{few.case}: times as long at ten times the rows", longer, "at most", 1.5)
+    yield Target(source, f"{few.case}: times the server CPU at ten times the rows", dearer, "at most", 1.5)
 
 
 def of_database(results: Results, source: str, client: float, duckdb: float, dlt: float) -> Iterator[Target]:

@@ -20,6 +20,9 @@ packages_for() {
     apt-get:venv) echo python3-venv ;;
     apt-get:postgres) echo postgresql ;;
     apt-get:mariadb) echo mariadb-server-core mariadb-client-core ;;
+    apt-get:java) echo default-jre-headless ;;
+    dnf:java) echo java-latest-openjdk-headless ;;
+    brew:java) echo openjdk ;;
     dnf:cc) echo gcc ;;
     dnf:venv) echo python3-pip ;;
     dnf:postgres) echo postgresql-server ;;

@@ -14,7 +14,7 @@ from bench.orders import Orders
 from bench.servers.server import Server
 from bench.tables import COPIES, LINEITEM, NULL, TENFOLD_VIEW, Table
 
-SETTINGS = ["listen_addresses=127.0.0.1", "unix_socket_directories=", "shared_buffers=3GB", "autovacuum=off"]
+SETTINGS = ("listen_addresses=127.0.0.1", "unix_socket_directories=", "shared_buffers=3GB", "autovacuum=off")
 
 
 def programs() -> Path:
@@ -32,6 +32,7 @@ class Postgres(Server):
     kind = "postgres"
     database = "postgres"
     stop_signal = signal.SIGINT
+    settings: tuple[str, ...] = SETTINGS
 
     def __init__(self, folder: Path) -> None:
         super().__init__(folder)
@@ -77,13 +78,16 @@ class Postgres(Server):
             if self.spawn(initdb, log).wait():
                 raise initdb.failure((self.folder / "log").read_bytes())
             aside.rename(data)
-        settings = [f"--{setting}" for setting in [*SETTINGS, f"port={self.port}"]]
+        settings = [f"--{setting}" for setting in [*self.settings, f"port={self.port}"]]
         return self.spawn(Command([self.programs / "postgres", "-D", data, *settings]), log)
 
-    def client(self, sql: str) -> Command:
+    def program(self, name: str, *arguments: str) -> Command:
         address = ["--host=127.0.0.1", f"--port={self.port}", f"--username={self.user}", f"--dbname={self.database}"]
         variables = {"PGPASSWORD": self.password, "PGCLIENTENCODING": "UTF8"}
-        return Command([self.programs / "psql", "-XAtq", *address, "--command", sql], variables)
+        return Command([self.programs / name, *address, *arguments], variables)
+
+    def client(self, sql: str) -> Command:
+        return self.program("psql", "-XAtq", "--command", sql)
 
     def dump(self, table: str) -> Command:
         return self.client(f"COPY {table} TO STDOUT")

@@ -69,7 +69,9 @@ fn a_ledger_balances_from_setup_to_teardown() {
             json!([{ "table": "original.copy", "reason": "a snapshot stays as it was taken" }])
         );
     }
-    assert_eq!(site.succeeds(&["run"]).table("original.orders")["warnings"], json!([]));
+    let last = site.succeeds(&["run"]);
+    assert_eq!(last.table("original.orders")["warnings"], json!([]));
+    assert_eq!([0, 1].map(|at| last.json()["sources"][at]["task"].clone()), ["log of db", "moment of db"]);
     site.assert_mirrors("orders");
     site.assert_tidy();
     let log = &site.succeeds(&["status"]).json()["logs"][0];

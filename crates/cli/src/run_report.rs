@@ -58,6 +58,9 @@ pub struct TableReport {
     #[serde(skip)]
     pub subject: Subject,
     pub table: TableName,
+    /// For a step that belongs to a source: `log of NAME`, or `moment of NAME`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub task: Option<String>,
     pub status: Status,
     pub reason: Option<String>,
     pub failure: Option<Explanation>,
@@ -112,6 +115,7 @@ impl TableReport {
         });
         Self {
             table: subject.table.clone(),
+            task: matches!(subject.side_task, Some(SideTask::Log | SideTask::Moment)).then(|| subject.to_string()),
             deep_copied: (subject.side_task == Some(SideTask::Upkeep)).then_some(outcome.deep_copied),
             started: (!steps.is_empty()).then_some(started),
             location: outcome.location,
@@ -237,9 +241,7 @@ impl Report {
             SideTask::Crawl,
         ]
         .map(|side_task| all.extract_if(.., |report| report.subject.side_task == Some(side_task)).collect::<Vec<_>>());
-        let sources = all
-            .extract_if(.., |report| matches!(report.subject.side_task, Some(SideTask::Log | SideTask::Moment)))
-            .collect();
+        let sources = all.extract_if(.., |report| report.task.is_some()).collect();
         let (kind, RunRecord { run, at, started, ended, request, project_hash, commit, .. }) = (record.kind(), record);
         let (crawl, cost) = (crawl.pop(), stack.project.prices.cost(usage, glue));
         Ok(Self {

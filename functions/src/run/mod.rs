@@ -4,6 +4,7 @@ mod catch_up;
 pub mod examine;
 pub mod fail;
 pub mod finish;
+mod left_logs;
 pub mod lock;
 pub mod measure;
 pub mod plan;

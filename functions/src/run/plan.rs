@@ -23,7 +23,7 @@ use nightshift_core::state::table::TableState;
 use nightshift_core::stored::fingerprint;
 use serde::Deserialize;
 
-use super::catch_up;
+use super::{catch_up, left_logs};
 use crate::runtime::context::Context;
 
 const WRITES_AT_ONCE: usize = 16;
@@ -107,6 +107,7 @@ pub async fn plan(context: &Context, Request { input, execution, started }: Requ
     }
     if record.request.is_whole() {
         plan.settle(left_behind(context, &project, &states).await?);
+        left_logs::give_up(context, &project, &id, &states).await?;
     }
     let earlier = if known.is_some() { context.state.outcomes(&id.project, &id.run).await? } else { Outcomes::new() };
     plan.add_source_tasks(&project, &record.request, &id.pass, &states, &earlier);

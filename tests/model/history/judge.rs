@@ -92,9 +92,10 @@ pub fn edges(world: &World) -> BTreeSet<u32> {
     edges
 }
 
-/// Of the batches whose work files are left: those that read the keys of a log, and those that were read in a moment.
-pub fn batches(world: &World) -> [usize; 2] {
-    let keys = world.keys("work/").into_iter().filter(|key| key.ends_with("survey.json"));
+/// Of the batches that are not yet `counted`: those that read the keys of a log, and those that were read in a moment.
+pub fn batches(world: &World, counted: &mut BTreeSet<String>) -> [usize; 2] {
+    let keys =
+        world.keys("work/").into_iter().filter(|key| key.ends_with("survey.json") && counted.insert(key.clone()));
     let surveys: Vec<Value> = keys.map(|key| serde_json::from_slice(&world.object(&key).unwrap()).unwrap()).collect();
     ["/data/logged/files/0", "/data/moment"]
         .map(|part| surveys.iter().filter_map(|survey| survey.pointer(part)).count())

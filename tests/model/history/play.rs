@@ -1,5 +1,6 @@
 //! Plays events in a world and in the model, side by side.
 
+use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use serde_json::{Value, json};
@@ -13,7 +14,7 @@ use crate::script::{Change, Event, Request, Script, Side, TWO_NEW_ROWS, Trouble}
 use crate::world::{Aim, Fault, Run, StateBackup, World};
 
 /// Each event multiplies them, and more would take hours.
-const MAX_STATES: usize = 300;
+const MAX_STATES: usize = 2000;
 
 /// What was played, up to the first difference.
 pub struct Played {
@@ -41,7 +42,7 @@ pub fn play(settings: &Settings, is_verbose: bool, mut next: impl FnMut(&Model) 
     let script = Script { settings: settings.clone(), events: Vec::new() };
     let mut played = Played { script, runs: Vec::new(), batches: [0; 2], difference: None };
     let result = catch_unwind(AssertUnwindSafe(|| {
-        let world = World::new();
+        let (world, mut counted) = (World::new(), BTreeSet::new());
         let mut player = Player {
             world: &world,
             models: vec![Model::new(settings)],
@@ -56,11 +57,12 @@ pub fn play(settings: &Settings, is_verbose: bool, mut next: impl FnMut(&Model) 
             if player.models.iter().all(|model| model.allows(&event)) {
                 played.script.events.push(event.clone());
                 player.play(&event)?;
+                let new = batches(&world, &mut counted);
+                played.batches = [0, 1].map(|at| played.batches[at] + new[at]);
                 let Model { settings, outcome, .. } = &player.models[0];
                 played.runs.extend((*outcome != Outcome::Quiet).then(|| (settings.clone(), outcome.clone())));
             }
         }
-        played.batches = batches(&world);
         Ok(())
     }));
     played.difference = result.map(Result::err).unwrap_or_else(|panic| {

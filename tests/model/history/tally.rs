@@ -84,7 +84,7 @@ impl Display for Tally {
         writeln!(f, "{:8} times, a slot or a binlog was lost", self.logs_lost)?;
         writeln!(
             f,
-            "{:8} batches or more read the keys of a log, and {} caught up with a moment",
+            "{:8} batches read the keys of a log, and {} caught up with a moment",
             self.batches[0], self.batches[1]
         )?;
         self.refusals.iter().try_for_each(|(why, count)| writeln!(f, "{count:8} refused: {why}"))?;

@@ -97,14 +97,11 @@ fn h24_a_session_with_other_settings_is_a_doubt(site: &Site) {
 }
 
 fn h24_an_incident_is_a_doubt(site: &Site) {
-    let limit = site.sql("SELECT @@max_binlog_stmt_cache_size");
-
-    // The statement fails when its events no longer fit, and the rows that it has written stay.
-    let insert = format!("INSERT INTO t SELECT n, REPEAT('x', 50) FROM {}", numbers(10, 999));
-    site.sql(&format!("DELIMITER $\nCREATE PROCEDURE p() BEGIN DECLARE EXIT HANDLER FOR SQLEXCEPTION DO 0; {insert}; END$\nDELIMITER ;\nDO 0"));
     site.follow(&TABLE.replace("varchar(50))", "varchar(50)) ENGINE = MyISAM"), "");
+    let limit = site.sql("SELECT @@max_binlog_stmt_cache_size");
     site.sql("SET GLOBAL binlog_stmt_cache_size = 4096, GLOBAL max_binlog_stmt_cache_size = 4096");
-    site.session().run("CALL p()");
+    // The statement fails when its events no longer fit, and the rows that it has written stay.
+    site.session().try_run(&format!("INSERT INTO t SELECT n, REPEAT('x', 50) FROM {}", numbers(10, 999))).unwrap_err();
     site.sql(&format!("SET GLOBAL max_binlog_stmt_cache_size = {limit}, GLOBAL binlog_stmt_cache_size = DEFAULT"));
     assert_ne!(site.recovers("the server has noted an incident"), [0; 3]);
 }

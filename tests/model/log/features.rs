@@ -14,12 +14,13 @@ pub fn trials() -> Vec<Trial> {
         a_key_is_never_stored_in_clear,
     ]);
     let postgres = on!([Postgres]: [
-        a_run_of_other_tables_costs_a_table_no_change,
-        an_erased_subject_stays_out,
-        a_row_lost_in_the_warehouse_comes_back_after_a_repair,
-        an_incremental_mart_gets_a_backdated_row,
-        what_does_not_go_with_the_log_is_refused_by_name,
-    ]);
+            a_run_of_other_tables_costs_a_table_no_change,
+            a_slot_that_no_run_reads_is_told_of,
+    an_erased_subject_stays_out,
+            a_row_lost_in_the_warehouse_comes_back_after_a_repair,
+            an_incremental_mart_gets_a_backdated_row,
+            what_does_not_go_with_the_log_is_refused_by_name,
+        ]);
     both.into_iter().chain(postgres).collect()
 }
 
@@ -87,6 +88,25 @@ fn a_run_of_other_tables_costs_a_table_no_change(site: &Site) {
     site.advance("31d");
     assert_eq!(changes(&site.night()), [0, 0, 1]);
     assert_has(&site.new_alerts(), "logged keys are gone");
+}
+
+fn a_slot_that_no_run_reads_is_told_of(site: &Site) {
+    site.follow(TABLE, "");
+    site.night();
+    site.edit_states(|state| {
+        state.pointer_mut("/log/read_until").into_iter().for_each(|time| *time = "2020-01-01T00:00:00Z".into())
+    });
+    site.reach_deadline();
+    assert_has(
+        &site.new_alerts(),
+        "The log of source `db` was last read at 2020-01-01T00:00:00Z. Its slot keeps all WAL",
+    );
+
+    site.publish(&[("marts/one.sql", "SELECT 1 AS one")]);
+    site.night();
+    assert_has(&site.new_alerts(), "Drop the slot whose name begins with nightshift_shop_local_db");
+    site.night();
+    assert_eq!(site.new_alerts(), "");
 }
 
 fn an_erased_subject_stays_out(site: &Site) {

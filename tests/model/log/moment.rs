@@ -58,11 +58,8 @@ fn only_a_table_with_news_goes_on_to_copy(site: &Site) {
         (site.warehouse("SELECT id, note FROM original.a").to_string(), counts(site)),
         ("2|unstamped".into(), "1|2".into())
     );
-    assert_eq!(
-        site.calls()[before..].iter().filter(|call| call.contains("ExecuteStatement")).count(),
-        4,
-        "two for `a`, and two for the mart"
-    );
+    let copied = Vec::from_iter(site.calls().into_iter().skip(before).filter(|call| call.ends_with("/rows.manifest")));
+    assert!(!copied.is_empty() && copied.iter().all(|call| call.contains("/original.a/")), "{copied:?}");
     let [a, b] = ["a", "b"].map(|table| alignment(&report, table)["at"].clone());
     assert!(a == b && a["deletes"] == true && a["unstamped_changes"] == true, "{report:#}");
 }

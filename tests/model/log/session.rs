@@ -25,14 +25,13 @@ impl Session {
         self.try_run(sql).unwrap_or_else(|error| panic!("{error}: {sql}"))
     }
 
-    /// MySQL's client ends at an error, so there it panics.
     pub fn try_run(&mut self, sql: &str) -> Result<String, String> {
         match self {
             Self::Postgres(client, runtime) => match runtime.block_on(client.simple_query(sql)) {
                 Ok(messages) => Ok(Rows::from_messages(messages).to_string()),
                 Err(error) => Err(error.as_db_error().map_or(error.to_string(), ToString::to_string)),
             },
-            Self::Mysql(session) => Ok(session.run(sql).join(", ").replace('\t', "|")),
+            Self::Mysql(session) => Ok(session.try_run(sql)?.join(", ").replace('\t', "|")),
         }
     }
 }

@@ -94,12 +94,12 @@ pub fn read(
         Purpose::Window(window) => window.holds(row, &batch.settings),
         _ => is_since(row, watermark, &batch.settings),
     };
-    convert(batch, shape, as_read(batch, compared, choices), is_in_scope)
+    convert(batch, shape, choices.rows_among(|choices| as_read(batch, compared, choices)), is_in_scope)
 }
 
 /// Reads the rows of the `logged` ids alone.
 pub fn fetch(batch: &Batch, shape: &Shape, logged: &BTreeSet<u32>, choices: &mut Choices) -> Result<Read, Refusal> {
-    let read = convert(batch, shape, batch.as_fetched(logged, choices), |_| true)?;
+    let read = convert(batch, shape, choices.rows_among(|choices| batch.as_fetched(logged, choices)), |_| true)?;
     let of_id = |id: &u32| shape.key_of(&Row::from([("id", id.to_string()), ("part", String::new())]))[..1].to_vec();
     Ok(Read { sought: Some(logged.iter().map(of_id).collect()), ..read })
 }

@@ -143,6 +143,10 @@ impl Model {
         let had_open = self.open.take_if(|_| has_loaded).is_some();
         let writes = !matches!(run.request.command, Command::Verify | Command::Repair)
             && batches.last().is_some_and(|batch| !self.is_too_late_for_snapshot(batch));
+        // A run under an earlier one's time may not reconcile, and yet have its moment do so.
+        let is_current = pass.at_moment.is_none()
+            && run.request.at.is_none()
+            && batches.last().is_some_and(|batch| batch.adopted_at.is_none());
         for mut batch in batches {
             if stop.is_some() && choices.may("stop before this batch commits") {
                 let compares = matches!(batch.purpose, Purpose::Verify | Purpose::Repair);
@@ -187,10 +191,11 @@ impl Model {
         }
         (self.runs[number].has_loaded, self.runs[number].loaded_under) = (true, Some(run.settings.clone()));
 
-        let has_caught_up = match self.runs[number].awaits_moment.then(|| self.take_moment(number, pass, choices)) {
-            Some(Err(outcome)) => return outcome,
-            taken => taken == Some(Ok(true)),
-        };
+        let has_caught_up =
+            match self.runs[number].awaits_moment.then(|| self.take_moment(number, pass, is_current, choices)) {
+                Some(Err(outcome)) => return outcome,
+                taken => taken == Some(Ok(true)),
+            };
         let is_sure = pass.cancelled_at.is_none() && has_loaded;
         // Whether upkeep is due is asked of the run's own project.
         let keeps_up = is_night && ((is_sure && settings == run.settings) || !choices.may("do no upkeep"));

@@ -49,7 +49,7 @@ async fn handle(services: Arc<Services>, step: String, payload: Value) -> Result
         "derive" => handlers::derive(context, event).await,
         "export" => handlers::export(context, event).await,
         "erase" => handlers::erase(context, event).await,
-        "finish" | "fail" | "ended" => handlers::finish(context, event).await,
+        "finish" | "fail" | "ended" | "deadline" => handlers::finish(context, event).await,
         other => panic!("the workflow has no step `{other}`"),
     };
     result.map_err(|failure| Failure {
@@ -92,6 +92,10 @@ impl World {
         // A call beside the fatal one may have ended the invocation first.
         let ended = ended.filter(|_| !is_dead);
         (ended.unwrap_or_else(|| Err(Failure { kind: TIMED_OUT.into(), message: "it timed out".into() })), was_hit)
+    }
+
+    pub fn reach_deadline(&self) {
+        self.invoke("deadline", json!(*self.project.borrow()), None, None).0.unwrap();
     }
 
     /// Lets each held invocation run on to its end. Nobody hears its answer.

@@ -1,6 +1,7 @@
 //! `destroy`: deletes an environment's stack. Whatever holds data outlives it.
 
 use anyhow::bail;
+use nightshift_core::changes::names::source_of;
 use nightshift_core::name::listed;
 use nightshift_core::spec::source::hash_key_secret_id;
 use nightshift_core::state::ledger;
@@ -31,12 +32,13 @@ pub async fn destroy(global: &Global, confirmation: &Confirmation) -> anyhow::Re
         }
         outliving
             .extend([("bucket", stack.outputs.bucket.clone()), ("state table", stack.outputs.state_table.clone())]);
-        let tables = stack
-            .state
-            .tables()
-            .await?
-            .into_iter()
-            .filter(|(_, state)| state.is_written() || state.restored_from.is_some());
+        let states = stack.state.tables().await?;
+        for (name, _) in states.iter().filter(|(_, state)| state.log.as_ref().is_some_and(|log| log.has_slot())) {
+            let teardown = stack.command(&format!("changes teardown {}", source_of(name)));
+            outliving
+                .push(("replication slot", format!("it fills its source's disk, until you run the SQL of {teardown}")));
+        }
+        let tables = states.into_iter().filter(|(_, state)| state.is_written() || state.restored_from.is_some());
         outliving.extend(tables.map(|(table, _)| ("warehouse table", table.to_string())));
         outliving.push(("warehouse schema", format!("{}, with the ledgers", ledger::SCHEMA)));
         outliving.push(("secret", hash_key_secret_id(&project.name, remote.name)));

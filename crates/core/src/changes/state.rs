@@ -80,6 +80,11 @@ pub struct Stretch {
 const NOT_FOLLOWED: &str = "its changes were not being taken from the log";
 
 impl LogState {
+    /// Whether the source keeps its log for this reader until somebody tells it not to.
+    pub fn has_slot(&self) -> bool {
+        self.held.is_none_or(|held| held.is_kept_by_slot) && self.position.is_some()
+    }
+
     pub fn followed(&self, table: &TableName) -> Option<&Followed> {
         self.tables.get(table)
     }

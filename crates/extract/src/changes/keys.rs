@@ -71,12 +71,15 @@ pub struct Share {
     number: u64,
     shares: u64,
     bytes: Vec<u8>,
-    keys: Vec<Range<usize>>,
+    /// Each one's [`rank`], and its place in `bytes`.
+    keys: Vec<(u64, Range<usize>)>,
 }
 
-/// Whole numbers come out in their own order, which is that of an index.
-fn order(key: &[u8]) -> (usize, &[u8]) {
-    (key.len(), key)
+/// Its length and its first bytes. Whole numbers then come out in their own order, which is that of an index.
+fn rank(key: &[u8]) -> u64 {
+    let mut rank = [u8::try_from(key.len()).unwrap_or(u8::MAX), 0, 0, 0, 0, 0, 0, 0];
+    rank[1..].iter_mut().zip(key).for_each(|(place, byte)| *place = *byte);
+    u64::from_be_bytes(rank)
 }
 
 impl Share {
@@ -93,7 +96,7 @@ impl Share {
         let Ok(plain) = cipher(hash_key)?.open_in_place(nonce, Aad::from([FORMAT]), sealed) else { return Ok(false) };
         for key in plain.split(|byte| *byte == END_OF_KEY).filter(|key| !key.is_empty()) {
             if self.shares == 1 || of_line(key) % self.shares == self.number {
-                self.keys.push(self.bytes.len()..self.bytes.len() + key.len());
+                self.keys.push((rank(key), self.bytes.len()..self.bytes.len() + key.len()));
                 self.bytes.extend_from_slice(key);
             }
         }
@@ -103,10 +106,13 @@ impl Share {
     /// Has each key once, in pieces of at most `most`. The same files always give the same pieces.
     pub(crate) fn into_pieces(mut self, most: usize) -> Vec<KeyPiece> {
         let bytes = &self.bytes;
-        self.keys.sort_unstable_by(|one, other| order(&bytes[one.clone()]).cmp(&order(&bytes[other.clone()])));
-        self.keys.dedup_by(|one, other| bytes[one.clone()] == bytes[other.clone()]);
+        let order = |(one, its): &(u64, Range<usize>), (other, others): &(u64, Range<usize>)| {
+            one.cmp(other).then_with(|| bytes[its.clone()].cmp(&bytes[others.clone()]))
+        };
+        self.keys.sort_unstable_by(order);
+        self.keys.dedup_by(|one, other| order(one, other).is_eq());
         let (share, mut pieces, mut start, mut size) = (Arc::new(self), Vec::new(), 0, 0);
-        for (at, key) in share.keys.iter().enumerate() {
+        for (at, (_, key)) in share.keys.iter().enumerate() {
             size += key.len();
             if at + 1 - start == most || size >= MAX_PIECE_BYTES || at + 1 == share.keys.len() {
                 pieces.push(KeyPiece { share: share.clone(), keys: start..at + 1 });
@@ -130,14 +136,15 @@ fn values(key: &[u8]) -> impl Iterator<Item = &[u8]> {
 
 impl KeyPiece {
     pub(crate) fn iter(&self) -> impl Iterator<Item = impl Iterator<Item = &[u8]>> {
-        self.share.keys[self.keys.clone()].iter().map(|key| values(&self.share.bytes[key.clone()]))
+        self.share.keys[self.keys.clone()].iter().map(|(_, key)| values(&self.share.bytes[key.clone()]))
     }
 
     /// Whether it has the key of `row` in just that spelling. `scratch` only spares an allocation.
     pub(crate) fn has(&self, row: &Row, key: &[usize], scratch: &mut Vec<u8>) -> bool {
         scratch.clear();
         write_key(key.iter().map(|&at| row.get(at).unwrap_or_default()), scratch);
-        let compare = |own: &Range<usize>| order(&self.share.bytes[own.clone()]).cmp(&order(scratch));
+        let sought = (rank(scratch), scratch.as_slice());
+        let compare = |(rank, own): &(u64, Range<usize>)| (*rank, &self.share.bytes[own.clone()]).cmp(&sought);
         self.share.keys[self.keys.clone()].binary_search_by(compare).is_ok()
     }
 }
@@ -147,7 +154,7 @@ impl Rows for KeyPiece {
     async fn next(&mut self, row: &mut Row) -> Result<bool> {
         let Some(at) = self.keys.next() else { return Ok(false) };
         row.clear();
-        values(&self.share.bytes[self.share.keys[at].clone()])
+        values(&self.share.bytes[self.share.keys[at].1.clone()])
             .for_each(|value| row.push_with(|out| out.extend_from_slice(value)));
         Ok(true)
     }

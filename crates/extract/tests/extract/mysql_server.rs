@@ -123,16 +123,21 @@ impl MysqlSession {
 
     /// The rows of the statements, with tabs between their values. Panics if one fails.
     pub fn run(&mut self, sql: &str) -> Vec<String> {
+        self.try_run(sql).unwrap_or_else(|error| panic!("{error}"))
+    }
+
+    /// An error ends the session.
+    pub fn try_run(&mut self, sql: &str) -> Result<Vec<String>, String> {
         // A client that has given up is reported below, with its reason.
         writeln!(self.client.stdin.as_ref().unwrap(), "{sql};\nSELECT '{END_OF_ANSWER}';").ok();
         let mut rows = Vec::new();
         for line in self.answers.by_ref().lines() {
             match line.unwrap() {
-                end if end == END_OF_ANSWER => return rows,
+                end if end == END_OF_ANSWER => return Ok(rows),
                 row => rows.push(row),
             }
         }
-        panic!("{}", std::io::read_to_string(self.client.stderr.take().unwrap()).unwrap());
+        Err(std::io::read_to_string(self.client.stderr.take().unwrap()).unwrap())
     }
 }
 

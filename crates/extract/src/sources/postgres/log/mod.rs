@@ -266,7 +266,9 @@ impl Log for Wal {
                         self.report(self.saved, true).await?;
                         ask_at = now + ASK_EVERY;
                     }
-                    tokio::time::timeout_at(ask_at.min(until).into(), self.wire.fill()).await.unwrap_or(Ok(()))?;
+                    tokio::time::timeout_at(ask_at.min(until).into(), self.wire.fill_in_bulk())
+                        .await
+                        .unwrap_or(Ok(()))?;
                 }
             }
         }

@@ -1,6 +1,7 @@
 //! A connection in replication mode, which the driver for ordinary queries does not have.
 
 use std::io;
+use std::time::Duration;
 
 use bytes::{Buf, Bytes, BytesMut};
 use fallible_iterator::FallibleIterator;
@@ -23,6 +24,8 @@ const COPY_DATA: u8 = b'd';
 const COPY_BOTH: u8 = b'W';
 const HEADER_BYTES: usize = 5;
 const READ_BYTES: usize = 256 << 10;
+/// The server sends each change by itself. For a reader that keeps up, each is a packet, which doubles its work.
+const GATHER_FOR: Duration = Duration::from_millis(25);
 
 /// Keys are spelt as these say, and must come as the ordinary read gives them.
 const SETTINGS: [(&str, &str); 9] = [
@@ -40,6 +43,9 @@ const SETTINGS: [(&str, &str); 9] = [
 pub struct Wire {
     socket: Box<dyn Socket>,
     received: BytesMut,
+    streamed_bytes: usize,
+    /// The last read took all that had come, of a stream that is long.
+    has_caught_up: bool,
 }
 
 pub enum Received {
@@ -79,7 +85,12 @@ impl Wire {
                 .remedy("Use `sslmode: verify-full` in its place"));
         }
         let (tls, path) = (Tls::new(address)?, format!("{}/.s.PGSQL.{}", address.host, address.port));
-        let mut wire = Self { socket: socket::open(address, &path).await.map_err(broken)?, received: BytesMut::new() };
+        let mut wire = Self {
+            socket: socket::open(address, &path).await.map_err(broken)?,
+            received: BytesMut::new(),
+            streamed_bytes: 0,
+            has_caught_up: false,
+        };
         if tls.mode != TlsMode::Disable {
             wire.send(|out| {
                 frontend::ssl_request(out);
@@ -170,13 +181,23 @@ impl Wire {
     }
 
     /// Loses nothing if it is dropped while it waits.
-    pub async fn fill(&mut self) -> Result<()> {
+    pub async fn fill_in_bulk(&mut self) -> Result<()> {
+        if self.has_caught_up {
+            tokio::time::sleep(GATHER_FOR).await;
+        }
+        let bytes = self.fill().await?;
+        self.streamed_bytes += bytes;
+        self.has_caught_up = bytes < READ_BYTES / 16 && self.streamed_bytes > READ_BYTES;
+        Ok(())
+    }
+
+    async fn fill(&mut self) -> Result<usize> {
         if self.received.capacity() - self.received.len() < READ_BYTES / 4 {
             self.received.reserve(READ_BYTES);
         }
         match self.socket.read_buf(&mut self.received).await.map_err(broken)? {
             0 => Err(broken(io::ErrorKind::UnexpectedEof.into())),
-            _ => Ok(()),
+            bytes => Ok(bytes),
         }
     }
 
@@ -184,7 +205,7 @@ impl Wire {
         loop {
             match self.buffered()? {
                 Some(message) => return Ok(message),
-                None => self.fill().await?,
+                None => _ = self.fill().await?,
             }
         }
     }
