@@ -209,10 +209,10 @@ pub async fn open_log(spec: &SourceSpec, access: &Access<'_>, publication: &str)
     let address = access.address(spec)?;
     let connecting = async {
         Ok::<Box<dyn Log>, _>(match spec.engine {
-            Engine::Mysql => {
-                Box::new(mysql::Binlog::new(mysql::Mysql::connect(&address, access.limit(), &access.slot()).await?))
-            }
-            Engine::Postgres => Box::new(postgres::Wal::connect(&address, access.limit(), publication).await?),
+            Engine::Mysql => Box::new(mysql::binlog::Binlog::new(
+                mysql::Mysql::connect(&address, access.limit(), &access.slot()).await?,
+            )),
+            Engine::Postgres => Box::new(postgres::log::Wal::connect(&address, access.limit(), publication).await?),
             Engine::Files => return Err(no_database()),
         })
     };

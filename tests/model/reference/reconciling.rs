@@ -39,7 +39,7 @@ impl Reconciled {
     pub fn is_due(&self, batch: &Batch) -> bool {
         let settings = &batch.settings;
         let period = |time| match zone(settings[Zone]).to_datetime(time).date() {
-            day if settings.is(Reconcile, "weekly") => day - Span::new().days(day.weekday().to_monday_zero_offset()),
+            day if settings.reconciles() == "weekly" => day - Span::new().days(day.weekday().to_monday_zero_offset()),
             day => day,
         };
         if batch.is_of_moment {

@@ -1,7 +1,7 @@
 //! MySQL and MariaDB as a source.
 
 mod activity;
-mod binlog;
+pub mod binlog;
 mod charset;
 mod dialect;
 mod error;
@@ -25,7 +25,6 @@ use nightshift_core::source::table::{SourceColumn, SourceTable};
 use nightshift_core::spec::load::{LoadSpec, Relation};
 use nightshift_core::types::ColumnType;
 
-pub use self::binlog::{Binlog, setup};
 use self::dialect::MysqlDialect;
 use self::rows::ResultRows;
 use self::wire::Wire;

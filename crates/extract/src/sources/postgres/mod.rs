@@ -6,7 +6,7 @@ mod copy;
 mod dialect;
 mod error;
 mod hashing;
-mod log;
+pub mod log;
 mod session;
 mod transaction;
 mod types;
@@ -28,7 +28,6 @@ use tokio_postgres::error::SqlState;
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use self::dialect::PostgresDialect;
-pub use self::log::{Wal, setup};
 use self::session::Session;
 use crate::database::dialect::{Dialect, fill, where_all};
 use crate::database::read::Reader;
