@@ -27,6 +27,10 @@ enum Slot {
     Change,
     Edit,
     LoseLog,
+    /// A few writes and a plain run. On most nights, something else keeps a table from going by its log.
+    ByLog,
+    Write,
+    PlainRun,
     Command,
     Remedy,
     Restore,
@@ -65,6 +69,7 @@ impl Generator {
             slots.extend((is_overtaken || rng.u32(..5) < 2).then_some(Slot::Edit));
             slots.extend([Slot::Command, Slot::Remedy]);
             slots.extend(is_overtaken.then_some(Slot::Exactly(|| Event::Proceed)));
+            slots.extend((rng.u32(..3) > 0).then_some(Slot::ByLog));
             slots.extend((rng.u32(..6) == 0).then_some(Slot::Restore));
             slots.extend((rng.u32(..4) == 0).then_some(Slot::BackUp));
         }
@@ -100,6 +105,18 @@ impl Generator {
             Slot::Change if is_bare && rng.bool() => Event::Change(first_rows(rng, &model.settings)),
             Slot::Change => Event::Change(draw_change(rng, &model.settings)),
             Slot::Edit => self.edit(model),
+            Slot::ByLog => {
+                let slots = [Slot::Remedy, Slot::PlainRun, Slot::Write, Slot::Write];
+                slots
+                    .into_iter()
+                    .filter(|_| model.settings.is_set(Changes))
+                    .for_each(|slot| self.slots.push_front(slot));
+                return None;
+            }
+            Slot::Write => Event::Change(
+                std::iter::repeat_with(|| draw_change(rng, &model.settings)).find(|change| !change.is_ddl())?,
+            ),
+            Slot::PlainRun => Event::Run(Request::default(), self.trouble(model, &Request::default())),
             Slot::LoseLog => return model.settings.is_set(Changes).then_some(Event::LoseLog),
             Slot::Command if model.resumable().is_some() && rng.u32(..4) == 0 => Event::Resume { accept: false },
             Slot::Command => {

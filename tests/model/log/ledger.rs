@@ -29,11 +29,11 @@ fn it_balances_by_one_of_each(site: &Site) {
     balances(site, ["log", "cursor"]);
 }
 
-/// Each transaction adds an order, and raises an older one. Every third deletes one.
+/// Each transaction adds an order, and raises an older one. Every tenth deletes one.
 fn write(mut session: Session, is_over: &AtomicBool) {
     const NOW: &str = "CURRENT_TIMESTAMP(6)";
     for id in (1..).take_while(|_| !is_over.load(Ordering::Relaxed)) {
-        let (first, second, raised, gone) = (2 * id, 2 * id + 1, id * 7 / 8, if id % 3 == 0 { id / 2 } else { 0 });
+        let (first, second, raised, gone) = (2 * id, 2 * id + 1, id * 7 / 8, if id % 10 == 0 { id / 2 } else { 0 });
         session.run(&format!(
             "BEGIN; INSERT INTO orders VALUES ({id}, 30, {NOW});
              INSERT INTO parts VALUES ({first}, {id}, 10, {NOW}), ({second}, {id}, 20, {NOW});

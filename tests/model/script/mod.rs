@@ -112,6 +112,20 @@ pub enum Change {
     },
 }
 
+impl Change {
+    pub fn is_ddl(self) -> bool {
+        matches!(
+            self,
+            Self::Truncate
+                | Self::Rewrite
+                | Self::Recreate { .. }
+                | Self::AddExtra
+                | Self::DropExtra
+                | Self::Retype(..)
+        )
+    }
+}
+
 /// What is odd about the first of the rows that are written.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Flaw {
