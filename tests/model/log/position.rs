@@ -127,7 +127,10 @@ fn h07_a_stretch_that_outlasts_a_function_is_passed(site: &Site) {
     run.until("log");
     // Its keys fill a file before its commit comes, and that file's upload takes all the time.
     let slow_upload = || std::thread::sleep(std::time::Duration::from_secs(1));
-    run.step_around(Aim::Naming("PutObject bucket/work/batches/original.t/changes/"), slow_upload);
+    // Before version 15, an empty transaction comes first, and so the first function has got somewhere.
+    while run.next_work() == Some("log") {
+        run.step_around(Aim::Naming("PutObject bucket/work/batches/original.t/changes/"), slow_upload);
+    }
     let report = run.finish();
     assert_has(&site.new_alerts(), "took longer to read than a function may run");
     assert!(changes(&report) == [0, 0, 2] && is_slot_past(site, &end), "{report:#}");

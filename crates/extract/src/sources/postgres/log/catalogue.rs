@@ -8,7 +8,7 @@ use nightshift_core::name::{TableName, listed};
 use nightshift_core::source::writers::Transactions;
 use nightshift_core::stored::fingerprint;
 
-use super::wire::Wire;
+use super::wire::{Wire, uncommented};
 use super::{HARM, IDENTITY};
 use crate::changes::Watched;
 use crate::database::APPLICATION_NAME;
@@ -42,7 +42,11 @@ pub struct Members {
 pub async fn server(wire: &mut Wire, publication: &str) -> Result<Server> {
     let system = only(wire.query("IDENTIFY_SYSTEM").await?)?;
     let found = only(
-        wire.query(&fill(include_str!("server.sql"), &[&SQL.text(publication), &SQL.text(APPLICATION_NAME)])).await?,
+        wire.query(&fill(
+            &uncommented(include_str!("server.sql")),
+            &[&SQL.text(publication), &SQL.text(APPLICATION_NAME)],
+        ))
+        .await?,
     )?;
     let obstacle = match () {
         () if found.text(0) != "logical" => Some(format!("`wal_level` is {}, and has to be logical", found.text(0))),
@@ -68,8 +72,8 @@ pub async fn members(wire: &mut Wire, publication: &str, watched: &[Watched]) ->
         format!("({place}, {names}, ARRAY[{}])", listed(key.iter().map(|column| SQL.text(&column.source.name))))
     };
     let sql = fill(
-        include_str!("members.sql"),
-        &[&SQL.text(publication), &listed(watched.iter().enumerate().map(row)), IDENTITY],
+        &uncommented(include_str!("members.sql")),
+        &[&SQL.text(publication), &listed(watched.iter().enumerate().map(row)), &uncommented(IDENTITY)],
     );
     let (mut by_oid, mut found) = (HashMap::<_, Vec<_>>::new(), vec![Vec::new(); watched.len()]);
     let records = if watched.is_empty() { Vec::new() } else { wire.query(&sql).await? };
@@ -90,7 +94,12 @@ pub async fn members(wire: &mut Wire, publication: &str, watched: &[Watched]) ->
 }
 
 pub async fn harms(wire: &mut Wire, publication: &str) -> Result<Vec<String>> {
-    let found = wire.query(&fill(include_str!("harms.sql"), &[&SQL.text(publication), IDENTITY, HARM])).await?;
+    let found = wire
+        .query(&fill(
+            &uncommented(include_str!("harms.sql")),
+            &[&SQL.text(publication), &uncommented(IDENTITY), &uncommented(HARM)],
+        ))
+        .await?;
     Ok(found.iter().map(|harm| harm.text(0)).collect())
 }
 

@@ -18,7 +18,7 @@ use postgres_protocol::message::frontend::{self, CopyData};
 
 use self::catalogue::{Server, Slot};
 use self::pgoutput::{Decoder, Progress};
-use self::wire::{Complaint, Received, Wire};
+use self::wire::{Complaint, Received, Wire, uncommented};
 use super::SQL;
 use crate::changes::{BETWEEN_LOOKS, Collected, LOOKS_AT_OPEN, Log, Stop, Watch};
 use crate::database::address::Address;
@@ -62,8 +62,9 @@ fn parse(position: &str) -> Option<u64> {
 impl Wal {
     pub async fn connect(address: &Address, limit: TimeLimit, publication: &str) -> Result<Self> {
         let mut wire = Wire::log_in(address).await?;
-        let [query, lock] = [limit.for_query(), limit.for_lock()].map(|limit| limit.as_millis());
-        wire.query(&format!("SET statement_timeout = {query}; SET lock_timeout = {lock}")).await?;
+        for (setting, limit) in [("statement_timeout", limit.for_query()), ("lock_timeout", limit.for_lock())] {
+            wire.query(&format!("SET {setting} = {}", limit.as_millis())).await?;
+        }
         let (slot, server, decoder) = Default::default();
         let publication = publication.to_owned();
         Ok(Self {
@@ -194,7 +195,11 @@ impl Log for Wal {
         if gap.is_some() {
             self.make_slot_anew(server.slot).await?;
         }
-        self.end = only(self.wire.query(include_str!("end.sql")).await?)?.number(0).ok_or_else(unreadable)?;
+        let mut answers = Vec::new();
+        for statement in uncommented(include_str!("end.sql")).split(';') {
+            answers.extend(self.wire.query(statement).await?);
+        }
+        self.end = only(answers)?.number(0).ok_or_else(unreadable)?;
         let mut open = catalogue::open_transactions(&mut self.wire).await?;
         for _ in 0..LOOKS_AT_OPEN {
             if open.is_empty() {

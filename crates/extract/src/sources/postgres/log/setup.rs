@@ -2,6 +2,7 @@
 
 use nightshift_core::spec::load::Relation;
 
+use super::wire::uncommented;
 use super::{HARM, IDENTITY};
 use crate::database::dialect::{Dialect, fill};
 use crate::sources::postgres::SQL;
@@ -11,8 +12,7 @@ pub fn set_up(publication: &str, tables: &[&Relation], user: Option<&str>) -> St
     let text = |text: Option<&str>| text.map_or_else(|| "NULL::text".into(), |text| SQL.text(text));
     let row = |table: &&Relation| format!("({}, {})", text(table.schema.as_deref()), SQL.text(&table.name));
     let rows = Vec::from_iter(tables.iter().map(row)).join(",\n    ");
-    let [harm, identity] = [HARM, IDENTITY]
-        .map(|sql| sql.split_once('\n').map_or(sql, |(_comment, sql)| sql).trim().replace('\n', "\n    "));
+    let [harm, identity] = [HARM, IDENTITY].map(|sql| uncommented(sql).replace('\n', "\n    "));
     let body = fill(include_str!("setup.sql"), &[publication, &rows, &harm, &text(user), &identity]);
     let mut quote = "$setup$".to_owned();
     while body.contains(&quote) {

@@ -229,6 +229,11 @@ impl Wire {
     }
 }
 
+/// Minor versions from before 2022 take only one statement at a time in this mode, and no comment.
+pub fn uncommented(sql: &str) -> String {
+    Vec::from_iter(sql.lines().filter(|line| !line.trim_start().starts_with("--"))).join("\n")
+}
+
 fn record(row: &DataRowBody) -> Result<Record> {
     let text = |range: Option<_>| Ok(range.map(|range| String::from_utf8_lossy(&row.buffer()[range]).into_owned()));
     row.ranges().map(text).collect().map(Record).map_err(|_| unreadable())
