@@ -21,6 +21,7 @@ pub mod precedence;
 pub mod preview;
 pub mod recall;
 pub mod rows;
+pub mod situation;
 pub mod staging;
 pub mod survey;
 pub mod tenants;
