@@ -84,40 +84,32 @@ pub struct WorkTables {
     pub tenants: TableName,
     /// The keys that the log has named.
     pub logged: TableName,
+    all: Vec<TableName>,
 }
 
 impl WorkTables {
     pub fn new(staging: &Ident, target: &TableName, batch: BatchId) -> Self {
-        let [
-            rows,
-            keys,
-            changes,
-            gone,
-            archived,
-            lot,
-            digests,
-            differences,
-            sanitised,
-            values,
-            outputs,
-            tenants,
-            logged,
-        ] = ["", "k", "c", "g", "a", "l", "h", "d", "s", "v", "o", "t", "n"]
-            .map(|role| target.companion(staging, &format!("{batch}{role}")));
+        let mut all = Vec::new();
+        let mut named = |role: &str| {
+            let table = target.companion(staging, &format!("{batch}{role}"));
+            all.push(table.clone());
+            table
+        };
         Self {
-            rows,
-            keys,
-            changes,
-            gone,
-            archived,
-            lot,
-            digests,
-            differences,
-            sanitised,
-            values,
-            outputs,
-            tenants,
-            logged,
+            rows: named(""),
+            keys: named("k"),
+            changes: named("c"),
+            gone: named("g"),
+            archived: named("a"),
+            lot: named("l"),
+            digests: named("h"),
+            differences: named("d"),
+            sanitised: named("s"),
+            values: named("v"),
+            outputs: named("o"),
+            tenants: named("t"),
+            logged: named("n"),
+            all,
         }
     }
 
@@ -130,42 +122,7 @@ impl WorkTables {
     }
 
     pub fn drop_all(&self) -> String {
-        let Self {
-            rows,
-            keys,
-            changes,
-            gone,
-            archived,
-            lot,
-            digests,
-            differences,
-            sanitised,
-            values,
-            outputs,
-            tenants,
-            logged,
-        } = self;
-        format!(
-            "DROP TABLE IF EXISTS {}",
-            listed(
-                [
-                    rows,
-                    keys,
-                    changes,
-                    gone,
-                    archived,
-                    lot,
-                    digests,
-                    differences,
-                    sanitised,
-                    values,
-                    outputs,
-                    tenants,
-                    logged
-                ]
-                .map(TableName::sql)
-            )
-        )
+        format!("DROP TABLE IF EXISTS {}", listed(self.all.iter().map(TableName::sql)))
     }
 
     /// Lists the files that were read, with their rows, and takes out the rows of those that were skipped part-way.
