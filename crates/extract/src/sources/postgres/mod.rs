@@ -40,6 +40,7 @@ use crate::database::{
 
 /// For names and text, which are spelt alike in every zone.
 const SQL: PostgresDialect = PostgresDialect::IN_UTC;
+const TYPE_PARTS: &str = include_str!("type_parts.sql");
 
 /// Whole pages are sampled, and a page's keys tend to be neighbours, so it takes many rows.
 const SAMPLED_ROWS_PER_SLICE: u32 = 5000;
@@ -179,7 +180,10 @@ impl Database for Postgres {
         let Relation { schema, name } = &shape.relation;
         let [schema, name] = [schema.as_deref().unwrap_or_default(), name].map(|part| SQL.text(part));
         let columns: Vec<_> = shape.columns.iter().map(|column| column.source.name.as_str()).collect();
-        let sql = fill(include_str!("write_marks.sql"), &[&schema, &name, &format!("ARRAY[{}]", SQL.texts(&columns))]);
+        let sql = fill(
+            include_str!("write_marks.sql"),
+            &[&schema, &name, &format!("ARRAY[{}]", SQL.texts(&columns)), TYPE_PARTS],
+        );
         Ok(self.query(&sql).await?.first().map(|record| listed(record.0.iter().flatten())))
     }
 

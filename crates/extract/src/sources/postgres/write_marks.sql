@@ -1,4 +1,5 @@
--- Takes a schema, a table and an array of the columns that are read. Gives a row if `xmin` shows each change of them.
+-- Takes a schema, a table, an array of the columns that are read, and `type_parts.sql`.
+-- Gives a row if `xmin` shows each change of them.
 -- The row has whatever else can change a value: a column made anew, an enum's labels, and a start of the server,
 -- after which it may be a restored one that gives out the same transaction ids again.
 WITH RECURSIVE root AS (
@@ -17,13 +18,7 @@ WITH RECURSIVE root AS (
     SELECT atttypid AS oid FROM wanted
     UNION
     SELECT part.oid
-    FROM types
-    JOIN pg_catalog.pg_type t ON t.oid = types.oid
-    CROSS JOIN LATERAL (
-        VALUES (t.typbasetype), (t.typelem)
-        UNION ALL
-        SELECT atttypid FROM pg_catalog.pg_attribute WHERE attrelid = t.typrelid AND attnum > 0
-    ) AS part (oid)
+    FROM types $4
 )
 SELECT
     pg_catalog.pg_postmaster_start_time(),

@@ -14,7 +14,7 @@ use crate::changes::Watched;
 use crate::database::APPLICATION_NAME;
 use crate::database::dialect::{Dialect, fill};
 use crate::database::record::{only, unreadable};
-use crate::sources::postgres::SQL;
+use crate::sources::postgres::{SQL, TYPE_PARTS};
 
 pub struct Server {
     pub obstacle: Option<String>,
@@ -73,7 +73,12 @@ pub async fn members(wire: &mut Wire, publication: &str, watched: &[Watched]) ->
     };
     let sql = fill(
         &uncommented(include_str!("members.sql")),
-        &[&SQL.text(publication), &listed(watched.iter().enumerate().map(row)), &uncommented(IDENTITY)],
+        &[
+            &SQL.text(publication),
+            &listed(watched.iter().enumerate().map(row)),
+            &uncommented(IDENTITY),
+            &uncommented(TYPE_PARTS),
+        ],
     );
     let (mut by_oid, mut found) = (HashMap::<_, Vec<_>>::new(), vec![Vec::new(); watched.len()]);
     let records = if watched.is_empty() { Vec::new() } else { wire.query(&sql).await? };

@@ -1,4 +1,5 @@
--- Takes the publication's name, rows of a number, a schema, a table and an array of its key's columns, and `identity.sql`.
+-- Takes the publication's name, rows of a number, a schema, a table and an array of its key's columns,
+-- `identity.sql` and `type_parts.sql`.
 -- Gives a row for each table and each of its partitions: the number, its oid, whatever changes when its rows may have
 -- without a word in the log, and why the log cannot serve it.
 WITH RECURSIVE family AS (
@@ -14,13 +15,7 @@ WITH RECURSIVE family AS (
   WHERE oid = root
   UNION
   SELECT member, part.oid
-  FROM types
-  JOIN pg_catalog.pg_type t ON t.oid = types.oid
-  CROSS JOIN LATERAL (
-    VALUES (t.typbasetype), (t.typelem)
-    UNION ALL
-    SELECT atttypid FROM pg_catalog.pg_attribute WHERE attrelid = t.typrelid AND attnum > 0
-  ) AS part (oid)
+  FROM types $4
 )
 SELECT
   place,
