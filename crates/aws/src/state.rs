@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use aws_config::SdkConfig;
 use jiff::Timestamp;
+use nightshift_core::changes::names::lock_prefix;
 use nightshift_core::failure::{Kind, Result};
 use nightshift_core::ids::PassId;
 use nightshift_core::name::TableName;
@@ -46,17 +47,25 @@ fn report_key(pass: &PassId) -> Key {
     Key { partition: format!("reports#{}#{}", pass.project, pass.run), sort: pass.pass.clone(), expires: true }
 }
 
+fn by_name(states: Vec<(String, TableState)>) -> Result<BTreeMap<TableName, TableState>> {
+    states
+        .into_iter()
+        .map(|(name, state)| Ok((name.parse().map_err(|why| Kind::Service.because(why))?, state)))
+        .collect()
+}
+
 impl State {
     pub fn new(config: &SdkConfig, table: &str) -> Self {
         Self { documents: Documents::new(config, table) }
     }
 
     pub async fn tables(&self) -> Result<BTreeMap<TableName, TableState>> {
-        let states = self.documents.list(TABLES, usize::MAX).await?;
-        states
-            .into_iter()
-            .map(|(name, state)| Ok((name.parse().map_err(|why| Kind::Service.because(why))?, state)))
-            .collect()
+        by_name(self.documents.list(TABLES, usize::MAX).await?)
+    }
+
+    /// The states of a project's sources, without those of its tables.
+    pub async fn sources(&self, project: &str) -> Result<BTreeMap<TableName, TableState>> {
+        by_name(self.documents.list_with_prefix(TABLES, &lock_prefix(project)).await?)
     }
 
     pub async fn table(&self, table: &TableName) -> Result<TableState> {

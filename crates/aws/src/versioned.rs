@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use aws_config::SdkConfig;
 use aws_sdk_dynamodb::Client;
 use aws_sdk_dynamodb::error::ProvideErrorMetadata;
+use aws_sdk_dynamodb::operation::query::builders::QueryFluentBuilder;
 use aws_sdk_dynamodb::operation::transact_write_items::TransactWriteItemsError;
 use aws_sdk_dynamodb::types::{AttributeValue, Put, TransactWriteItem};
 use nightshift_core::failure::{Failure, Kind, Result};
@@ -70,8 +71,26 @@ impl Documents {
 
     /// A partition's documents by sort key, from the last, up to `limit`.
     pub async fn list<T: DeserializeOwned>(&self, partition: &str, limit: usize) -> Result<Vec<(String, T)>> {
-        let query =
-            self.client.query().table_name(&self.table).key_condition_expression("pk = :pk").consistent_read(true);
+        self.gather(self.client.query().key_condition_expression("pk = :pk"), partition, limit).await
+    }
+
+    pub async fn list_with_prefix<T: DeserializeOwned>(
+        &self,
+        partition: &str,
+        prefix: &str,
+    ) -> Result<Vec<(String, T)>> {
+        let query = self.client.query().key_condition_expression("pk = :pk AND begins_with(sk, :prefix)");
+        let query = query.expression_attribute_values(":prefix", AttributeValue::S(prefix.to_owned()));
+        self.gather(query, partition, usize::MAX).await
+    }
+
+    async fn gather<T: DeserializeOwned>(
+        &self,
+        query: QueryFluentBuilder,
+        partition: &str,
+        limit: usize,
+    ) -> Result<Vec<(String, T)>> {
+        let query = query.table_name(&self.table).consistent_read(true);
         let query =
             query.expression_attribute_values(":pk", AttributeValue::S(partition.to_owned())).scan_index_forward(false);
         let mut items = query.set_limit(i32::try_from(limit).ok()).into_paginator().items().send();

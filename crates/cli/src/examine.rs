@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use nightshift_aws::files;
+use nightshift_core::changes::health::Health;
 use nightshift_core::changes::names::{lock_name, publication};
 use nightshift_core::changes::state::LogState;
 use nightshift_core::failure::Failure;
@@ -62,7 +63,7 @@ pub async fn logs(
     stack: &Stack,
     plan: &Plan,
     states: &BTreeMap<TableName, TableState>,
-) -> anyhow::Result<BTreeMap<String, (LogState, LogExamination)>> {
+) -> anyhow::Result<BTreeMap<String, (LogState, Health)>> {
     let mut examinations = BTreeMap::new();
     for (name, inquiry) in inquiries(stack, plan, &BTreeMap::new(), |spec| spec.changes == Changes::Log) {
         let state = states
@@ -70,7 +71,7 @@ pub async fn logs(
             .and_then(|state| state.log.as_deref().cloned())
             .unwrap_or_default();
         let source = &inquiry.tables[0].0.source;
-        let examination = match local_url(global, stack, source).await? {
+        let examination: LogExamination = match local_url(global, stack, source).await? {
             Some(url) => {
                 let (access, publication) = (
                     Access { secret: Some(&url), ..Access::default() },
@@ -86,7 +87,8 @@ pub async fn logs(
             }
             None => through_stack(stack, &Inquiry { log: Some(state.clone()), ..inquiry }).await?,
         };
-        examinations.insert(name, (state, examination));
+        let health = examination.unwrap_or_else(|why| Health { obstacle: Some(why), ..Health::default() });
+        examinations.insert(name, (state, health));
     }
     Ok(examinations)
 }

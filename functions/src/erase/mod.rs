@@ -9,7 +9,6 @@ mod rename;
 mod subject;
 
 use nightshift_aws::warehouse::{Driver, Halt};
-use nightshift_core::changes::names::is_lock_name;
 use nightshift_core::failure::Result;
 use nightshift_core::run::payload::{Job, Step};
 use nightshift_core::run::plan::Work;
@@ -51,8 +50,10 @@ async fn dispatch(holder: &Holder<'_>, driver: &mut Driver<'_>) -> Result<Job, H
 }
 
 /// A moment writes a table's work files without its lock. One that begins from now on leaves the table out.
+///
+/// Any source counts, since the table may have had another when that moment was planned.
 async fn is_source_held(holder: &Holder<'_>) -> Result<bool> {
-    let (states, now) = (holder.context.state.tables().await?, jiff::Timestamp::now());
-    let mut locks = states.iter().filter(|(name, _)| is_lock_name(name)).filter_map(|(_, state)| state.lock.as_ref());
-    Ok(locks.any(|lock| lock.project == holder.plan.project && lock.expires > now && lock.run != holder.job.id.run))
+    let (sources, now) = (holder.context.state.sources(&holder.plan.project).await?, jiff::Timestamp::now());
+    let mut locks = sources.values().filter_map(|state| state.lock.as_ref());
+    Ok(locks.any(|lock| lock.expires > now && lock.run != holder.job.id.run))
 }

@@ -6,6 +6,7 @@ use nightshift_core::command::command_in;
 use nightshift_core::failure::Result;
 use nightshift_core::run::alert::About;
 use nightshift_core::run::history::{RECENT_RUNS, Status};
+use nightshift_core::run::source_tasks::logs_of;
 
 use crate::runtime::context::Context;
 use crate::runtime::{alerts, telemetry};
@@ -38,8 +39,7 @@ pub async fn deadline(context: &Context, project: &str) -> Result<()> {
             ),
         ),
     };
-    for (name, state) in context.state.tables().await? {
-        let Some(log) = state.log.filter(|_| state.project.as_deref() == Some(project)) else { continue };
+    for (name, log) in logs_of(project, &context.state.sources(project).await?) {
         let Some((held, read)) = log.held.zip(log.read_until).filter(|(_, read)| *read < Timestamp::now() - DAY) else {
             continue;
         };
@@ -48,7 +48,7 @@ pub async fn deadline(context: &Context, project: &str) -> Result<()> {
         } else {
             "Its binlog may expire"
         };
-        alert.body += &format!("\nThe log of source `{}` was last read at {read:.0}. {danger}.", source_of(&name));
+        alert.body += &format!("\nThe log of source `{}` was last read at {read:.0}. {danger}.", source_of(name));
     }
     alerts::send(context, &alert).await;
     Ok(())

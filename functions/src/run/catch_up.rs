@@ -8,16 +8,20 @@ use nightshift_core::ids::PassId;
 use nightshift_core::name::TableName;
 use nightshift_core::run::history::Subject;
 use nightshift_core::run::moment::{Reading, Readings};
-use nightshift_core::run::plan::{Plan, Task, Work};
+use nightshift_core::run::plan::{Outcomes, Plan, Task, Work};
 use nightshift_core::run::transitions::Records;
 use nightshift_core::s3_keys;
 
+use super::WRITES_AT_ONCE;
 use crate::runtime::context::Context;
 
-const WRITES_AT_ONCE: usize = 16;
-
-/// Returns the tables that have a batch to commit.
-pub async fn hand_over(context: &Context, plan: &Plan, pass: &PassId) -> Result<BTreeSet<TableName>> {
+/// Returns the tables that have a batch to commit, and keeps `outcomes` up to date.
+pub async fn hand_over(
+    context: &Context,
+    plan: &Plan,
+    pass: &PassId,
+    outcomes: &mut Outcomes,
+) -> Result<BTreeSet<TableName>> {
     let mut readings = Readings::new();
     for task in &plan.tasks {
         let Work::Moment(source) = &task.work else { continue };
@@ -30,23 +34,22 @@ pub async fn hand_over(context: &Context, plan: &Plan, pass: &PassId) -> Result<
     let behind: BTreeSet<_> = behind.map(|(table, _)| table.clone()).collect();
     // These come first, so that no stop leaves a table ahead of what was built from it.
     for task in plan.readers_of(&behind).into_iter().filter(|_| plan.is_resumed) {
-        if context.state.outcome(&pass.project, &pass.run, &task.subject).await?.is_some() {
+        if let Some(outcome) = outcomes.get_mut(&task.subject) {
             let reopen = |records: &mut Records, now| {
                 records.reopen(&pass.pass, now);
-                Ok(())
+                Ok(records.outcome.clone())
             };
-            context.state.update(pass, &task.subject, reopen).await?;
+            *outcome = context.state.update(pass, &task.subject, reopen).await?;
         }
     }
-    let outcomes = context.state.outcomes(&pass.project, &pass.run).await?;
     readings.retain(|table, _| outcomes.contains_key(&table.into()));
     let give = async |(table, reading): (TableName, Reading)| {
         let take = |records: &mut Records, _| {
             records.take_reading(&reading);
-            Ok(())
+            Ok((records.outcome.subject.clone(), records.outcome.clone()))
         };
         context.state.update(pass, &Subject::from(&table), take).await
     };
-    stream::iter(readings).map(Ok).try_for_each_concurrent(WRITES_AT_ONCE, give).await?;
+    outcomes.extend(stream::iter(readings).map(give).buffer_unordered(WRITES_AT_ONCE).try_collect::<Vec<_>>().await?);
     Ok(behind)
 }

@@ -5,16 +5,15 @@ use nightshift_core::failure::Result;
 use nightshift_core::ids::PassId;
 use nightshift_core::run::departure::States;
 use nightshift_core::run::history::{SideTask, Status, Subject};
+use nightshift_core::run::source_tasks::logs_of;
 use nightshift_core::run::transitions::Records;
 use nightshift_core::spec::project::Project;
 
 use crate::runtime::context::Context;
 
 pub async fn give_up(context: &Context, project: &Project, pass: &PassId, states: &States) -> Result<()> {
-    let ours = states.iter().filter(|(_, state)| state.log.is_some() && state.project.as_ref() == Some(&project.name));
-    for (name, _) in
-        ours.filter(|(name, _)| !project.databases().any(|own| lock_name(&project.name, &own.name) == **name))
-    {
+    let current: Vec<_> = project.databases().map(|source| lock_name(&project.name, &source.name)).collect();
+    for (name, _) in logs_of(&project.name, states).filter(|(name, _)| !current.contains(name)) {
         let publication = publication(&project.name, &context.settings.environment, source_of(name));
         let forget = |Records { table, outcome }: &mut Records, now| {
             if table.log.take().is_some_and(|log| log.has_slot()) {

@@ -8,3 +8,6 @@ mod left_logs;
 pub mod lock;
 pub mod measure;
 pub mod plan;
+
+/// To DynamoDB, by a step that writes for many tables.
+const WRITES_AT_ONCE: usize = 16;

@@ -12,7 +12,7 @@ use nightshift_core::retention::restore::{RESTORED_SUFFIX, Restore};
 use nightshift_core::run::alert::About;
 use nightshift_core::run::history::{RECENT_RUNS, RunRecord, Status};
 use nightshift_core::run::payload::{Pass, RunInput, Stage};
-use nightshift_core::run::plan::{NOT_STARTED, Outcomes, Plan, Work};
+use nightshift_core::run::plan::{NOT_STARTED, Plan, Work};
 use nightshift_core::run::repeat::Repeat;
 use nightshift_core::run::request::run_id;
 use nightshift_core::run::transitions::Records;
@@ -23,10 +23,8 @@ use nightshift_core::state::table::TableState;
 use nightshift_core::stored::fingerprint;
 use serde::Deserialize;
 
-use super::{catch_up, left_logs};
+use super::{WRITES_AT_ONCE, catch_up, left_logs};
 use crate::runtime::context::Context;
-
-const WRITES_AT_ONCE: usize = 16;
 
 #[derive(Deserialize)]
 pub struct Request {
@@ -109,8 +107,8 @@ pub async fn plan(context: &Context, Request { input, execution, started }: Requ
         plan.settle(left_behind(context, &project, &states).await?);
         left_logs::give_up(context, &project, &id, &states).await?;
     }
-    let earlier = if known.is_some() { context.state.outcomes(&id.project, &id.run).await? } else { Outcomes::new() };
-    plan.add_source_tasks(&project, &record.request, &id.pass, &states, &earlier);
+    let outcomes = context.state.outcomes(&id.project, &id.run).await?;
+    plan.add_source_tasks(&project, &record.request, &id.pass, &states, &outcomes);
     context.bucket.store(&s3_keys::plan(&id), &plan).await?;
     record.executions.retain(|earlier| *earlier != id.execution);
     record.executions.push(id.execution.clone());
@@ -139,7 +137,6 @@ pub async fn plan(context: &Context, Request { input, execution, started }: Requ
         return Ok(idle(1));
     }
 
-    let outcomes = context.state.outcomes(&id.project, &id.run).await?;
     let bytes = last_sizes(states);
     let loads: Vec<_> = plan
         .undone(&outcomes)
@@ -165,8 +162,9 @@ pub async fn plan(context: &Context, Request { input, execution, started }: Requ
 pub async fn plan_upkeep(context: &Context, pass: Pass) -> Result<Pass> {
     let (plan, id) = (context.plan(&pass.id).await?, &pass.id);
     let is_catching_up = !pass.has_caught_up && plan.tasks.iter().any(|task| matches!(task.work, Work::Moment(_)));
-    let behind = if is_catching_up { catch_up::hand_over(context, &plan, id).await? } else { BTreeSet::new() };
     let mut outcomes = context.state.outcomes(&id.project, &id.run).await?;
+    let behind =
+        if is_catching_up { catch_up::hand_over(context, &plan, id, &mut outcomes).await? } else { BTreeSet::new() };
     let (load, derive) = (plan.catch_up_stage(&outcomes, &behind), plan.derive_stage(&outcomes));
     if is_catching_up && !load.waves.is_empty() {
         return Ok(Pass { load, has_caught_up: true, derive, ..pass });

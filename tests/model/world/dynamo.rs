@@ -60,9 +60,14 @@ impl Dynamo {
     }
 
     fn query(&self, request: &Value) -> Value {
-        assert_eq!(request["KeyConditionExpression"], "pk = :pk");
-        let partition = &request["ExpressionAttributeValues"][":pk"]["S"];
-        let mut items: Vec<_> = self.items.iter().filter(|((pk, _), _)| partition == pk).collect();
+        let value = |name: &str| request["ExpressionAttributeValues"][name]["S"].as_str().unwrap();
+        let prefix = match request["KeyConditionExpression"].as_str().unwrap() {
+            "pk = :pk" => "",
+            "pk = :pk AND begins_with(sk, :prefix)" => value(":prefix"),
+            other => panic!("the DynamoDB in memory does not know {other}"),
+        };
+        let mut items: Vec<_> =
+            self.items.iter().filter(|((pk, sk), _)| pk == value(":pk") && sk.starts_with(prefix)).collect();
         if request["ScanIndexForward"] == false {
             items.reverse();
         }

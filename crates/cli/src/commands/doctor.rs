@@ -5,7 +5,6 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use nightshift_aws::warehouse::{Driver, Halt};
-use nightshift_core::changes::health::Health;
 use nightshift_core::failure::{Kind, Result};
 use nightshift_core::manifest::Manifest;
 use nightshift_core::name::{Ident, listed};
@@ -142,9 +141,8 @@ async fn check_sources(
         }
         warned.into_iter().for_each(|(warning, tables)| findings.add(listed(tables), Verdict::Warning, Some(warning)));
     }
-    for (source, (state, examination)) in examine::logs(global, stack, &plan, &states).await? {
+    for (source, (state, health)) in examine::logs(global, stack, &plan, &states).await? {
         let setup = stack.command(&format!("changes setup {source}"));
-        let health = examination.unwrap_or_else(|why| Health { obstacle: Some(why), ..Health::default() });
         let obstacle = health.obstacle.map(|why| format!("{why}. {setup} prints what it takes"));
         findings.judge(format!("the log of source `{source}` can be read"), obstacle.map_or(Ok(()), Err));
         for (table, why) in health.table_obstacles {

@@ -10,6 +10,7 @@ use nightshift_core::name::{TableName, listed};
 use nightshift_core::run::history::Status;
 use nightshift_core::run::payload::RunInput;
 use nightshift_core::run::plan::Plan;
+use nightshift_core::run::source_tasks::logs_of;
 use nightshift_core::spec::project::Project;
 use nightshift_core::state::ledger;
 use nightshift_core::state::table::TableState;
@@ -129,9 +130,7 @@ async fn logs(
 ) -> anyhow::Result<Vec<LogStatus>> {
     let (now, mut logs) = (Timestamp::now(), Vec::new());
     let plan = Plan::new(project, &RunInput::default(), now, now)?;
-    for (source, (state, examination)) in examine::logs(global, stack, &plan, states).await? {
-        let Health { obstacle, held, .. } =
-            examination.unwrap_or_else(|why| Health { obstacle: Some(why), ..Health::default() });
+    for (source, (state, Health { obstacle, held, .. })) in examine::logs(global, stack, &plan, states).await? {
         let dangers = held.iter().flat_map(|held| held.dangers(state.read_until, now));
         logs.push(LogStatus {
             source,
@@ -141,10 +140,7 @@ async fn logs(
         });
     }
     let followed: Vec<_> = logs.iter().map(|log| lock_name(&project.name, &log.source)).collect();
-    for (name, state) in
-        states.iter().filter(|(name, state)| state.project.as_ref() == Some(&project.name) && !followed.contains(name))
-    {
-        let Some(log) = &state.log else { continue };
+    for (name, log) in logs_of(&project.name, states).filter(|(name, _)| !followed.contains(name)) {
         let warning =
             "no table goes by it any more. The next whole run drops its slot, unless the source has left the project";
         logs.push(LogStatus {

@@ -26,8 +26,9 @@ pub fn lock_name(project: &str, source: &str) -> TableName {
     )
 }
 
-pub fn is_lock_name(name: &TableName) -> bool {
-    name.schema.as_str() == OWN_SCHEMA && name.name.as_str().contains('/')
+/// What all of a project's such names begin with.
+pub fn lock_prefix(project: &str) -> String {
+    lock_name(project, "").to_string()
 }
 
 /// The source that such a name is of, in lower case.

@@ -15,6 +15,6 @@ pub mod repeat;
 pub mod request;
 pub mod schedule;
 pub mod selection;
-mod source_tasks;
+pub mod source_tasks;
 mod tasks;
 pub mod transitions;

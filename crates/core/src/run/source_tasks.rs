@@ -7,10 +7,17 @@ use super::history::{SideTask, Status, Subject};
 use super::payload::RunInput;
 use super::plan::{Outcomes, Plan, Task, Work};
 use crate::changes::names::lock_name;
+use crate::changes::state::LogState;
 use crate::name::TableName;
 use crate::spec::load::{Changes, LoadSpec};
 use crate::spec::project::Project;
 use crate::spec::source::SourceSpec;
+
+/// The logs that a project has read, each under its source's lock name.
+pub fn logs_of<'a>(project: &'a str, states: &'a States) -> impl Iterator<Item = (&'a TableName, &'a LogState)> {
+    let own = states.iter().filter(move |(_, state)| state.project.as_deref() == Some(project));
+    own.filter_map(|(name, state)| Some((name, state.log.as_deref()?)))
+}
 
 impl Plan {
     /// Each is done anew in every `pass` that has a use for it, since what it finds holds only for then.
