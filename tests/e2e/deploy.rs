@@ -5,15 +5,20 @@ use std::sync::Mutex;
 use libtest_mimic::Trial;
 use nightshift_aws::secrets::Secrets;
 
+use crate::support::postgres_server::{PASSWORD, PostgresServer};
 use crate::support::site::{Printed, Started};
-use crate::support::{Site, assert_has, block_on, lab, wait_until};
+use crate::support::{Database, Site, assert_has, block_on, lab, wait_until};
 
 pub fn trials() -> Vec<Trial> {
     crate::trials![an_environment_is_deployed_to_its_own_account_alone_and_runs_what_was_published]
 }
 
 fn an_environment_is_deployed_to_its_own_account_alone_and_runs_what_was_published() {
-    let site = Site::with_orders("deployed", 3);
+    let server = PostgresServer::start(&[("wal_level", "logical")], &[]);
+    let mut site = Site::new("deployed", "", "orders: {changes: log}");
+    site.source_url = format!("postgres://postgres:{PASSWORD}@127.0.0.1:{}/postgres", server.port);
+    site.source = Database::connect(&site.source_url);
+    site.source.run("CREATE TABLE orders (id int PRIMARY KEY); INSERT INTO orders VALUES (1), (2), (3)");
     let secret = lab().warehouse_secret("deployed/etl");
     let in_account = |account: &str, database: &str| {
         let warehouse = format!("warehouse: {{cluster: dw, database: {database}, secret: {secret}}}");
@@ -55,6 +60,8 @@ fn an_environment_is_deployed_to_its_own_account_alone_and_runs_what_was_publish
         "Store its URL in Secrets Manager as deployed/prod/db",
     );
     block_on(secrets.set("deployed/prod/db", &site.source_url)).unwrap();
+    let run_sql_of = |words: &str| site.source.run(on_prod(words).exits(0).json()["sql"].as_str().unwrap());
+    run_sql_of("changes setup db");
     site.write("marts/unpublished.sql", "SELECT 1 AS one");
     let run = on_prod("run").exits(0);
     assert_has(&run.stderr, "On AWS: stack deployed-prod");
@@ -69,6 +76,11 @@ fn an_environment_is_deployed_to_its_own_account_alone_and_runs_what_was_publish
     assert_has(&on_prod("destroy").exits(2).stderr, "--yes");
     let outliving = on_prod("destroy --yes").exits(0).json()["outliving"].clone();
     assert_has(&outliving.to_string(), "original.orders");
+    assert_has(&outliving.to_string(), "nightshift changes teardown db --env prod");
+    let slots = || site.source.text("SELECT count(*) FROM pg_replication_slots");
+    assert_eq!(slots(), "1");
+    run_sql_of("changes teardown db");
+    assert_eq!(slots(), "0");
     let bucket = nightshift_aws::bucket::Bucket::new(&lab().config, outliving[0]["name"].as_str().unwrap());
     assert!(!block_on(bucket.list("projects/")).unwrap().is_empty());
     assert_has(&on_prod("run").exits(2).stderr, "the stack deployed-prod is not deployed");

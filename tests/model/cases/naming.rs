@@ -13,6 +13,7 @@ pub fn trials() -> Vec<Trial> {
         a_renamed_table_keeps_its_archive_and_its_position,
         a_renaming_that_was_overtaken_deletes_nothing,
         a_paused_table_is_left_out_and_catches_up,
+        a_paused_mart_is_read_as_it_is_and_catches_up,
         a_dropped_table_leaves_nothing,
     ]
 }
@@ -87,6 +88,22 @@ fn a_paused_table_is_left_out_and_catches_up() {
     set("cursor: at");
     world.night();
     assert_eq!(world.mart("id"), "1, 2");
+}
+
+fn a_paused_mart_is_read_as_it_is_and_catches_up() {
+    let world = with_rows(1, "");
+    let night = |yaml| {
+        let mart = [("marts/first.sql", "SELECT id FROM original.t"), ("marts/first.yaml", yaml)];
+        let reader =
+            ("marts/m.sql", "SELECT MAX(id) AS paused, (SELECT MAX(id) FROM original.t) AS loaded FROM mart.first");
+        world.set_with("cursor: at", &[&mart[..], &[reader]].concat());
+        world.night();
+        world.mart("paused || ' of ' || loaded")
+    };
+    assert_eq!(night("paused: false"), "1 of 1");
+    world.add(2, 2);
+    assert_eq!(night("paused: true"), "1 of 2");
+    assert_eq!(night("paused: false"), "2 of 2");
 }
 
 fn a_dropped_table_leaves_nothing() {

@@ -12,15 +12,16 @@ pub fn trials() -> Vec<Trial> {
         only_the_changed_rows_are_read,
         a_table_moves_between_cursor_and_log_without_a_reload,
         a_key_is_never_stored_in_clear,
+        a_paused_table_is_reconciled_when_it_goes_on,
     ]);
     let postgres = on!([Postgres]: [
-            a_run_of_other_tables_costs_a_table_no_change,
-            a_slot_that_no_run_reads_is_told_of,
-    an_erased_subject_stays_out,
-            a_row_lost_in_the_warehouse_comes_back_after_a_repair,
-            an_incremental_mart_gets_a_backdated_row,
-            what_does_not_go_with_the_log_is_refused_by_name,
-        ]);
+        a_run_of_other_tables_costs_a_table_no_change,
+        a_slot_that_no_run_reads_is_told_of,
+        an_erased_subject_stays_out,
+        a_row_lost_in_the_warehouse_comes_back_after_a_repair,
+        an_incremental_mart_gets_a_backdated_row,
+        what_does_not_go_with_the_log_is_refused_by_name,
+    ]);
     both.into_iter().chain(postgres).collect()
 }
 
@@ -88,6 +89,31 @@ fn a_run_of_other_tables_costs_a_table_no_change(site: &Site) {
     site.advance("31d");
     assert_eq!(changes(&site.night()), [0, 0, 1]);
     assert_has(&site.new_alerts(), "logged keys are gone");
+}
+
+fn a_paused_table_is_reconciled_when_it_goes_on(site: &Site) {
+    site.sql(&format!("{TABLE}; CREATE TABLE other (id int PRIMARY KEY)"));
+    site.set_up(&["t", "other"]);
+    let set = |t: bool, other: bool| {
+        site.set_tables(
+            &format!("t: {{changes: log, reconcile: never, paused: {t}}}\nother: {{changes: log, paused: {other}}}"),
+            &[],
+        )
+    };
+    set(false, false);
+    site.night();
+    for (id, is_all_paused) in [(1, false), (2, true)] {
+        set(true, is_all_paused);
+        site.sql(&format!("DELETE FROM t WHERE id = {id}"));
+        assert_eq!(site.run(json!({}))["status"], "succeeded");
+        if site.is_postgres() {
+            let slots = site.sql("SELECT count(*) FROM pg_replication_slots WHERE database = current_database()");
+            assert_eq!(slots, if is_all_paused { "0" } else { "1" });
+        }
+        set(false, false);
+        assert_eq!(changes(&site.night()), [0, 0, 1]);
+        assert_eq!(site.rows(), site.sql("SELECT id, note FROM t ORDER BY id"));
+    }
 }
 
 fn a_slot_that_no_run_reads_is_told_of(site: &Site) {

@@ -204,6 +204,16 @@ fn a_project_past_its_limits_is_refused() {
 }
 
 #[test]
+fn databases_and_logs_count_with_the_tables() {
+    let paths: Vec<_> = (0..451).map(|number| format!("sources/s{number:03}.yaml")).collect();
+    let source = |number| format!("type: postgres\ntables: {{t{number}: {{columns: all, changes: log}}}}");
+    let texts: Vec<_> = (0..451).map(source).collect();
+    let sources: Vec<_> = paths.iter().zip(&texts).map(|(path, text)| (path.as_str(), text.as_str())).collect();
+    check(&sources[..450], &[]);
+    check(&sources, &["sources/s450.yaml:1: error: a project has at most 1350 tables, databases and logs together"]);
+}
+
+#[test]
 fn deep_or_long_sql_does_not_overflow_the_stack() {
     check(
         &[("marts/a.sql", &format!("SELECT 1{}", "+1".repeat(89_000)))],
