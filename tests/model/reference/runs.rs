@@ -271,8 +271,17 @@ impl Model {
             let of_today = [AllowEmpty, MaxShrink, Retain].map(|setting| (setting, settings[setting]));
             let settings = open.settings.with(&of_today).with(&[(Lake, lake)]);
             let adopted_at = Some(run.at.max(run.started));
-            batches.push(Batch { later, settings, adopted_at, accept: open.accept || accept, ..open.clone() });
-            if open.run == number && !purposes.is_empty() && !choices.may("read again after its own batch") {
+            let mut adopted = Batch { later, settings, adopted_at, accept: open.accept || accept, ..open.clone() };
+            // It was surveyed before retention grew, so the next batch brings the archived rows back.
+            let owes_rows = self.archive.has_rows_in_date(&adopted)
+                && !self.archive.has_rows_in_date(open)
+                && choices.may("read no more than it surveyed");
+            if owes_rows {
+                adopted.settings = adopted.settings.with(&[(Retain, open.settings[Retain])]);
+            }
+            batches.push(adopted);
+            let is_its_own = open.run == number && !purposes.is_empty();
+            if is_its_own && !owes_rows && !choices.may("read again after its own batch") {
                 purposes.remove(0);
             }
         }
