@@ -17,6 +17,7 @@ pub fn trials() -> Vec<Trial> {
         a_row_that_has_expired_when_it_is_read_is_archived,
         a_reload_and_a_repair_drop_no_row_that_is_in_no_archive,
         rows_that_come_back_are_restored_and_counted_once,
+        rows_come_back_though_a_batch_was_open_when_retention_ended,
         a_real_is_archived_exactly,
         a_dropped_retention_column_is_named,
         a_first_archive_warns_of_nothing,
@@ -106,6 +107,24 @@ fn rows_that_come_back_are_restored_and_counted_once() {
             );
         }
         assert_eq!(world.archived("COUNT(*), COUNT(DISTINCT id)"), "20|20");
+    }
+}
+
+fn rows_come_back_though_a_batch_was_open_when_retention_ended() {
+    for settings in ["mode: replace", "mode: replace, key: []", "cursor: at"] {
+        for (step, is_resumed) in [("copy", true), ("copy", false), ("upsert", true)] {
+            let world = with_rows(2, &format!("{settings}, {RETAIN}"));
+            world.night();
+            world.night();
+            assert_eq!(world.rows(), 0);
+            let cancelled = world.start(json!({})).until(step).cancel();
+            world.set(settings);
+            if is_resumed {
+                world.resume(&cancelled);
+            }
+            world.night();
+            assert_eq!(world.select("id"), "1, 2", "{settings}, cancelled at {step}");
+        }
     }
 }
 

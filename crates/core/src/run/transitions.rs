@@ -343,7 +343,10 @@ impl Records {
         self.table.register = survey.kind.register().cloned();
         if survey.reads_all() {
             self.table.owes_whole_read = false;
-            self.table.upkeep.narrow_gap(closing.expired.as_ref());
+            // One that was surveyed before retention grew may have been passed over as unchanged.
+            if survey.drift.refills || closing.reached_warehouse {
+                self.table.upkeep.narrow_gap(closing.expired.as_ref());
+            }
         }
         let is_settled = match self.table.standing {
             Standing::OutOfStep => survey.reads_all(),
