@@ -57,7 +57,11 @@ fn cutoff(settings: &Settings, at: Timestamp) -> Option<Cutoff> {
 }
 
 fn cutoff_of(batch: &Batch) -> Option<Cutoff> {
-    cutoff(&batch.settings, batch.at.max(batch.started))
+    let at = batch.at.max(batch.started);
+    match batch.earlier_retain {
+        Some(retain) => cutoff(&batch.settings.with(&[(Retain, retain)]), at),
+        None => cutoff(&batch.settings, at),
+    }
 }
 
 pub fn is_expired(row: &Row, cutoff: Option<&Cutoff>) -> bool {

@@ -51,6 +51,8 @@ pub struct Batch {
     pub was_refused: bool,
     /// It is read in the snapshot after the loads, and moves no position.
     pub is_of_moment: bool,
+    /// The shorter `retain` that it was surveyed under. A later batch brings the archived rows back.
+    pub earlier_retain: Option<&'static str>,
 }
 
 impl Batch {

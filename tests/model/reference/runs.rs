@@ -110,6 +110,7 @@ impl Batch {
             is_unread: false,
             was_refused: false,
             is_of_moment: false,
+            earlier_retain: None,
         }
     }
 }
@@ -164,7 +165,13 @@ impl Model {
             }
             let mut result = self.load(&batch, choices);
             if result.is_err() && batch.was_refused {
-                batch = Batch { source: self.source_of(&settings), later: None, settings: settings.clone(), ..batch };
+                batch = Batch {
+                    source: self.source_of(&settings),
+                    later: None,
+                    settings: settings.clone(),
+                    earlier_retain: None,
+                    ..batch
+                };
                 result = self.load(&batch, choices);
             }
             if let Err(why) = result {
@@ -272,16 +279,12 @@ impl Model {
             let settings = open.settings.with(&of_today).with(&[(Lake, lake)]);
             let adopted_at = Some(run.at.max(run.started));
             let mut adopted = Batch { later, settings, adopted_at, accept: open.accept || accept, ..open.clone() };
-            // It was surveyed before retention grew, so the next batch brings the archived rows back.
-            let owes_rows = self.archive.has_rows_in_date(&adopted)
-                && !self.archive.has_rows_in_date(open)
-                && choices.may("read no more than it surveyed");
-            if owes_rows {
-                adopted.settings = adopted.settings.with(&[(Retain, open.settings[Retain])]);
+            let is_outgrown = self.archive.has_rows_in_date(&adopted) && !self.archive.has_rows_in_date(open);
+            if is_outgrown && choices.may("read no more than it surveyed") {
+                adopted.earlier_retain = Some(open.settings[Retain]);
             }
             batches.push(adopted);
-            let is_its_own = open.run == number && !purposes.is_empty();
-            if is_its_own && !owes_rows && !choices.may("read again after its own batch") {
+            if open.run == number && !purposes.is_empty() && !choices.may("read again after its own batch") {
                 purposes.remove(0);
             }
         }
