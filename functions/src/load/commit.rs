@@ -7,6 +7,7 @@ use nightshift_core::load::figures::Staged;
 use nightshift_core::load::journal::{self, Journal};
 use nightshift_core::load::merge::Merge;
 use nightshift_core::load::plan::Destination;
+use nightshift_core::load::recall;
 use nightshift_core::name::TableName;
 use nightshift_core::s3_keys::{self, Shipment};
 use nightshift_core::sql::table::Definition;
@@ -64,7 +65,8 @@ impl Load<'_> {
             let replace = holder.command(&format!("run --select {} --at TIME --discard-history", spec.table));
             format!("the snapshot {} was taken before, and stands. {replace} replaces it", survey.snapshot_id)
         });
-        Ok((driver.commit(&commit, [work, ending].concat()).await?, stands))
+        let warning = stands.or_else(|| recall::doubt_of_rollups(survey, figures));
+        Ok((driver.commit(&commit, [work, ending].concat()).await?, warning))
     }
 
     /// Widens the table and adds to it what the batch needs.

@@ -18,6 +18,7 @@ pub fn trials() -> Vec<Trial> {
         a_reload_and_a_repair_drop_no_row_that_is_in_no_archive,
         rows_that_come_back_are_restored_and_counted_once,
         rows_come_back_though_a_batch_was_open_when_retention_ended,
+        a_run_warns_of_a_returned_row_that_a_rollup_may_lack,
         a_real_is_archived_exactly,
         a_dropped_retention_column_is_named,
         a_first_archive_warns_of_nothing,
@@ -126,6 +127,20 @@ fn rows_come_back_though_a_batch_was_open_when_retention_ended() {
             assert_eq!(world.select("id"), "1, 2", "{settings}, cancelled at {step}");
         }
     }
+}
+
+fn a_run_warns_of_a_returned_row_that_a_rollup_may_lack() {
+    let world = with_rows(2, "");
+    let warnings = || world.night()["tables"]["original.t"]["warnings"].clone();
+    for retain in [RETAIN, ""] {
+        world.set_with(&format!("mode: replace, {retain}"), &[ROLLUP]);
+        assert_eq!(warnings(), json!([]));
+    }
+    world.postgres("DELETE FROM t WHERE id = 2");
+    assert_eq!(warnings(), json!([]));
+    world.add(2, 2);
+    assert_has(&warnings(), "its rollups take 1 new row that the archive has as counted already");
+    assert_eq!(world.select("id"), "1, 2");
 }
 
 fn a_real_is_archived_exactly() {

@@ -19,6 +19,9 @@ pub struct Figures {
     pub updated: u64,
     /// Read, and left in the archive.
     pub expired: u64,
+    /// Of the inserted: those that the archive has too.
+    #[serde(default)]
+    pub returned: u64,
     /// Read, and other than the stored row, which stays.
     pub ignored: u64,
     pub reconciled: Reconciled,

@@ -1,9 +1,11 @@
 //! A load leaves an old row out only if it has found that row in an archive.
 
+use super::figures::Figures;
 use super::merge::Merge;
 use super::plan::Matching;
+use super::survey::Survey;
 use crate::cursor::CursorValue;
-use crate::name::Ident;
+use crate::name::{Ident, counted};
 use crate::own_columns::DELETED_AT;
 use crate::retention::lots::{self, Gathering, Lot};
 use crate::sql::copy::Files;
@@ -53,4 +55,17 @@ pub fn statements(merge: &Merge, lots: &[Lot], manifests: &[Files], expired: Opt
     let common: Vec<_> = common.into_iter().map(|(name, _)| name).collect();
     steps.extend([drop_table(&merge.tables.lot), format!("CREATE TABLE {} AS {archived}", merge.tables.lot.sql())]);
     singly(steps).chain(merge.recall(&common, expired)).collect()
+}
+
+/// A rollup takes an archived row as counted. Where rows have been brought back, one may have been taken off since.
+pub fn doubt_of_rollups(survey: &Survey, figures: &Figures) -> Option<String> {
+    let (_, newest) = figures.late?;
+    let was_brought_back = survey.archived_below.as_ref().is_none_or(|gap| newest >= gap.value);
+    (figures.returned > 0 && was_brought_back && !survey.journals.is_empty()).then(|| {
+        format!(
+            "its rollups take {} as counted already. \
+             They now lack any that had come back from the archive and were then deleted",
+            counted(figures.returned, "new row that the archive has", "new rows that the archive has")
+        )
+    })
 }
