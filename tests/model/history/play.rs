@@ -14,7 +14,7 @@ use crate::script::{Change, Event, Request, Script, Side, TWO_NEW_ROWS, Trouble}
 use crate::world::{Aim, Fault, Run, StateBackup, World};
 
 /// Each event multiplies them, and more would take hours.
-const MAX_STATES: usize = 2000;
+const MAX_STATES: usize = 5000;
 
 /// What was played, up to the first difference.
 pub struct Played {

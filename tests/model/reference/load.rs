@@ -317,11 +317,11 @@ impl Model {
             let (is_snapshot, has_snapshots) =
                 (shape.settings.is(Mode, "snapshot"), self.table.rows.iter().any(|row| row.contains_key(SNAPSHOT)));
             let starts_afresh = found.is_another_table() || (is_snapshot && found.resanitised.is_empty());
+            let lacks_consent = is_snapshot && !shape.settings.sanitises();
             return match () {
                 () if batch.discard_history => Ok(()),
-                () if (is_snapshot && !shape.settings.sanitises()) || (has_snapshots && starts_afresh) => {
-                    Err("a reload would drop snapshots")
-                }
+                () if has_snapshots && (lacks_consent || starts_afresh) => Err("a reload would drop snapshots"),
+                () if lacks_consent && !choices.may("find no snapshot to drop") => Err("a reload would drop snapshots"),
                 () if found.carries_extra && starts_afresh => Err("a reload cannot carry a retired column"),
                 () => Ok(()),
             };
@@ -393,7 +393,8 @@ impl Model {
             self.lake.extend(effect.inserted.iter().chain(&effect.updated).cloned());
         }
 
-        if matches!(batch.purpose, Purpose::Reload | Purpose::Repair) || self.archive.has_moved_row {
+        let regains_row = self.archive.regains_row(&effect.inserted, &effect.removed, &stored_as.names());
+        if matches!(batch.purpose, Purpose::Reload | Purpose::Repair) || self.archive.has_moved_row || regains_row {
             self.doubt_archived_periods();
         }
     }

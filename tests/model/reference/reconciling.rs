@@ -13,6 +13,8 @@ use crate::script::settings::Setting::*;
 use crate::script::settings::Settings;
 
 const IDS_IN_A_RANGE: u32 = 64;
+/// Each row that is tried on its own doubles the right results.
+const MAX_ROWS_APART: usize = 3;
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Reconciled {
@@ -71,19 +73,23 @@ impl Reconciled {
     pub fn rows_seen(&self, batch: &Batch, later: &[Row], choices: &mut Choices) -> Vec<Row> {
         let (before, settings) = (&batch.source.rows, &batch.settings);
         let suspects = [surplus(before, &self.rows), surplus(&self.rows, before)].concat();
+        let changing = [surplus(before, later), surplus(later, before)].concat();
         let key = |row: &Row| settings.key().iter().map(|name| row[name].parse::<u32>().unwrap()).sum::<u32>();
         let range = |row: &Row| match settings.cursor().first().filter(|_| settings.is(Key, "[]")) {
             Some(&"id") => (id_of(row) / IDS_IN_A_RANGE).to_string(),
             Some(time) => row.get(time).filter(|time| is_real_time(time)).map_or("", |time| &time[..10]).to_owned(),
-            // Hashed keys have about a range each, so those that had changed go together, and those that had not.
+            // Hashed keys have about a range each. Of many, those that had changed go together, and those that had not.
+            None if settings.is(Id, "hash") && changing.len() <= MAX_ROWS_APART => {
+                format!("{} {}", id_of(row), key(row))
+            }
             None if settings.is(Id, "hash") => {
                 suspects.iter().any(|other| (id_of(other), key(other)) == (id_of(row), key(row))).to_string()
             }
             None => range_of_key(row, settings).unwrap().to_string(),
         };
         let mut is_unread = BTreeMap::new();
-        for row in [surplus(before, later), surplus(later, before)].concat() {
-            is_unread.entry(range(&row)).or_insert_with(|| choices.may("find the range as agreed"));
+        for row in &changing {
+            is_unread.entry(range(row)).or_insert_with(|| choices.may("find the range as agreed"));
         }
         let is_unread = |row: &&Row| is_unread.get(&range(row)) == Some(&true);
         before.iter().filter(is_unread).chain(later.iter().filter(|row| !is_unread(row))).cloned().collect()
