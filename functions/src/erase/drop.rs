@@ -3,6 +3,7 @@
 use nightshift_aws::warehouse::{Driver, Halt};
 use nightshift_core::derive::kept;
 use nightshift_core::failure::{Kind, Result};
+use nightshift_core::load::returned;
 use nightshift_core::retention::restore::MARK;
 use nightshift_core::run::payload::Job;
 use nightshift_core::run::transitions::Records;
@@ -29,7 +30,8 @@ pub async fn drop(holder: &Holder<'_>, driver: &mut Driver<'_>) -> Result<Job, H
     // Should the table come back into the project half way, nothing takes it for up to date.
     holder.change(|records| records.table.note_outside_change()).await?;
     let own_journal = state.built.iter().flat_map(|built| &built.rolled).map(|rolled| drop_table(&rolled.journal));
-    let work = [kept::prune(table, live.map(|live| live.is_view)), own_journal.collect()].concat();
+    let mut work = kept::prune(table, live.map(|live| live.is_view));
+    work.extend(own_journal.chain([drop_table(&returned::table_for(table))]));
     driver.commit(&holder.commit("drop"), work).await?;
     super::objects::delete_files(holder).await?;
     let forget = |Records { table, .. }: &mut Records| {

@@ -7,6 +7,7 @@ use nightshift_aws::bucket::Bucket;
 use nightshift_aws::warehouse::{Driver, Halt};
 use nightshift_core::command::command;
 use nightshift_core::failure::{Kind, Result};
+use nightshift_core::load::returned;
 use nightshift_core::manifest::Manifest;
 use nightshift_core::name::TableName;
 use nightshift_core::retention::removal::Removal;
@@ -50,7 +51,9 @@ pub async fn rename(holder: &Holder<'_>, driver: &mut Driver<'_>, to: &TableName
     if !new.is_written() {
         Move { bucket: &holder.context.bucket, from, to }.copy_all(holder).await?;
         driver.create_missing("new ledger", &ledger::prepare(to, None)).await?;
-        driver.commit(&holder.commit("rename"), departure::rename(from, to, has_old)).await?;
+        let mut work = departure::rename(from, to, has_old);
+        work.extend(old.upkeep.archived_below.iter().flat_map(|_| returned::hand_over(from, to)));
+        driver.commit(&holder.commit("rename"), work).await?;
         holder.confirm().await?;
         state.move_in(to, old).await?;
     }

@@ -7,7 +7,6 @@ use nightshift_core::load::figures::Staged;
 use nightshift_core::load::journal::{self, Journal};
 use nightshift_core::load::merge::Merge;
 use nightshift_core::load::plan::Destination;
-use nightshift_core::load::recall;
 use nightshift_core::name::TableName;
 use nightshift_core::s3_keys::{self, Shipment};
 use nightshift_core::sql::table::Definition;
@@ -38,8 +37,9 @@ impl Load<'_> {
         let (plan, figures) = (self.plan(&staged.held)?, &staged.figures);
         let (merge, definition) = (self.merge(&plan), Definition::of(&plan, &survey.shape));
         let commit = holder.commit(ledger::LOAD).ending(batch);
-        let (unloads, ending) =
-            (self.unloads(&merge, staged)?, vec![merge.account(figures, &commit), self.tables.drop_all()]);
+        let unloads = self.unloads(&merge, staged)?;
+        let mut ending = Vec::from_iter(merge.note_returned(figures));
+        ending.extend([merge.account(figures, &commit), self.tables.drop_all()]);
         self.prepare_journals(driver).await?;
 
         if plan.destination != Destination::Table {
@@ -65,8 +65,7 @@ impl Load<'_> {
             let replace = holder.command(&format!("run --select {} --at TIME --discard-history", spec.table));
             format!("the snapshot {} was taken before, and stands. {replace} replaces it", survey.snapshot_id)
         });
-        let warning = stands.or_else(|| recall::doubt_of_rollups(survey, figures));
-        Ok((driver.commit(&commit, [work, ending].concat()).await?, warning))
+        Ok((driver.commit(&commit, [work, ending].concat()).await?, stands))
     }
 
     /// Widens the table and adds to it what the batch needs.

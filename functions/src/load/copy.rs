@@ -253,8 +253,8 @@ impl Load<'_> {
         let Self { holder, spec, survey, keys, .. } = *self;
         let (bucket, state) = (&holder.context.bucket, &holder.records.table);
         let Some((cutoff, late)) = merge.archived_below.zip(figures.late) else { return Ok(Some(figures)) };
-        let lots =
-            recall::lots(&archives::archives(bucket, &spec.table).await?, survey.drift.loaded.series, cutoff, late);
+        let series = survey.drift.loaded.series;
+        let lots = recall::lots(&archives::archives(bucket, &spec.table).await?, series, cutoff, late);
         if lots.is_empty() {
             return Ok(Some(Figures { late: None, ..figures }));
         }
@@ -265,7 +265,7 @@ impl Load<'_> {
         let expired = expired_for_load(spec, Some(&survey.drift.loaded), &state.upkeep, &holder.plan.now());
         // A later run looks for rows that are in date again only in the gap.
         let stays_away = expired.zip(state.upkeep.gap()).map(|(expired, gap)| expired.at_most(gap));
-        let work = recall::statements(merge, &lots, &files, stays_away.as_ref());
+        let work = recall::statements(merge, series, &lots, &files, stays_away.as_ref());
         let answers = driver.work_aside(&self.aside("recall"), work, &[merge.figures_query()]).await?;
         Ok(answers.map(|answers| merge.read_figures(&answers.concat())).transpose()?)
     }

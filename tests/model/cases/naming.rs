@@ -15,6 +15,7 @@ pub fn trials() -> Vec<Trial> {
         a_paused_table_is_left_out_and_catches_up,
         a_paused_mart_is_read_as_it_is_and_catches_up,
         a_dropped_table_leaves_nothing,
+        which_rows_came_back_is_renamed_and_dropped_with_the_table,
     ]
 }
 
@@ -117,6 +118,23 @@ fn a_dropped_table_leaves_nothing() {
     world.set("");
     world.night();
     assert_eq!(world.select("id"), "1, 2, 3");
+}
+
+fn which_rows_came_back_is_renamed_and_dropped_with_the_table() {
+    let world = with_archive();
+    let lists = || world.warehouse("SELECT COUNT(*) FROM pg_tables WHERE tablename LIKE '%returned'");
+    world.set("cursor: at, reconcile: always");
+    world.night();
+    world.postgres("DELETE FROM t WHERE id = 2");
+    world.night();
+    set_renamed(&world, &format!("{ARCHIVING}, reconcile: always, renamed_from: t"));
+    world.night();
+    world.add(2, 2);
+    let counts = &world.night()["tables"]["original.u"]["counts"];
+    assert_eq!((&counts["inserted"], lists().to_string()), (&json!(1), "1".into()));
+    world.publish(&[("marts/m.sql", "SELECT 1 AS n")]);
+    world.succeeds(json!({ "select": ["original.u"], "drop": true, "discard_history": true }));
+    assert_eq!(lists(), "0");
 }
 
 fn a_renaming_that_was_overtaken_deletes_nothing() {

@@ -18,7 +18,10 @@ pub fn trials() -> Vec<Trial> {
         a_reload_and_a_repair_drop_no_row_that_is_in_no_archive,
         rows_that_come_back_are_restored_and_counted_once,
         rows_come_back_though_a_batch_was_open_when_retention_ended,
-        a_run_warns_of_a_returned_row_that_a_rollup_may_lack,
+        a_row_that_came_back_and_was_deleted_is_counted_again,
+        a_row_that_was_updated_back_in_and_deleted_is_counted_again,
+        equal_rows_that_came_back_are_counted_as_often_as_they_stand,
+        rows_that_differ_only_in_a_float_come_back_apart,
         a_real_is_archived_exactly,
         a_dropped_retention_column_is_named,
         a_first_archive_warns_of_nothing,
@@ -129,18 +132,80 @@ fn rows_come_back_though_a_batch_was_open_when_retention_ended() {
     }
 }
 
-fn a_run_warns_of_a_returned_row_that_a_rollup_may_lack() {
-    let world = with_rows(2, "");
-    let warnings = || world.night()["tables"]["original.t"]["warnings"].clone();
-    for retain in [RETAIN, ""] {
-        world.set_with(&format!("mode: replace, {retain}"), &[ROLLUP]);
-        assert_eq!(warnings(), json!([]));
+/// Runs a night under these settings, and gives the rollup's count and sum.
+fn rolled_up(world: &World, settings: &str) -> String {
+    world.set_with(settings, &[ROLLUP]);
+    world.night();
+    world.warehouse("SELECT n, ids FROM mart.r").to_string()
+}
+
+fn a_row_that_came_back_and_was_deleted_is_counted_again() {
+    for settings in ["mode: replace", "mode: replace, key: []", "cursor: at, reconcile: always"] {
+        let archiving = format!("{settings}, {RETAIN}");
+        for last in [settings, &archiving] {
+            let world = with_rows(2, "");
+            assert_eq!([rolled_up(&world, &archiving), rolled_up(&world, settings)], ["2|3", "2|3"]);
+            world.postgres("DELETE FROM t WHERE id = 2");
+            assert_eq!([rolled_up(&world, settings), rolled_up(&world, last)], ["1|1", "1|1"]);
+            world.add(2, 2);
+            for _ in 0..2 {
+                assert_eq!(rolled_up(&world, last), "2|3", "{last}");
+            }
+            assert_eq!(world.archived("id"), "1, 2");
+        }
     }
+}
+
+fn a_row_that_was_updated_back_in_and_deleted_is_counted_again() {
+    let (world, settings) = (with_rows(3, ""), format!("mode: replace, deep_copy: monthly, {RETAIN}"));
+    rolled_up(&world, &settings);
+    world.advance("32d");
+    assert_eq!((rolled_up(&world, &settings), world.rows()), ("3|6".into(), 0));
+    world.postgres("UPDATE t SET note = 'second' WHERE id = 2");
+    assert_eq!((rolled_up(&world, &settings), world.rows()), ("3|6".into(), 1));
     world.postgres("DELETE FROM t WHERE id = 2");
-    assert_eq!(warnings(), json!([]));
+    assert_eq!(rolled_up(&world, &settings), "2|4");
     world.add(2, 2);
-    assert_has(&warnings(), "its rollups take 1 new row that the archive has as counted already");
-    assert_eq!(world.select("id"), "1, 2");
+    assert_eq!((rolled_up(&world, &settings), world.rows()), ("3|6".into(), 1));
+}
+
+fn equal_rows_that_came_back_are_counted_as_often_as_they_stand() {
+    let (whole, archiving) = ("mode: replace", &format!("mode: replace, {RETAIN}"));
+    let world = world("CREATE TABLE t (id int, at timestamptz)", "");
+    // The source loses one of three while they are archived, and that one stays counted.
+    for (settings, at_source, counted) in [
+        (archiving.as_str(), 3, 3),
+        (whole, 2, 3),
+        (whole, 1, 2),
+        (archiving, 1, 2),
+        (archiving, 2, 2),
+        (archiving, 3, 3),
+        (whole, 3, 3),
+        (whole, 1, 1),
+        (whole, 4, 4),
+    ] {
+        world.postgres(&format!(
+            "DELETE FROM t; INSERT INTO t SELECT 1, '2024-01-01Z' FROM generate_series(1, {at_source})"
+        ));
+        assert_eq!(rolled_up(&world, settings), format!("{counted}|{counted}"), "{at_source} under {settings}");
+    }
+}
+
+fn rows_that_differ_only_in_a_float_come_back_apart() {
+    let (whole, archiving) = ("mode: replace", format!("mode: replace, {RETAIN}"));
+    let world = world("CREATE TABLE t (id int, at timestamptz, r real, d float8, b bytea, j jsonb)", "");
+    let add = |values| world.postgres(&format!("INSERT INTO t VALUES (1, '2024-01-01Z', {values}, 'a', '[]')"));
+    let [first, others @ ..] = ["1, 1", "1.0000001, 1", "1, 1.0000000000000002"];
+    others.into_iter().chain([first]).for_each(|values| drop(add(values)));
+    rolled_up(&world, &archiving);
+    for _ in 0..2 {
+        world.postgres("DELETE FROM t");
+        add(first);
+        assert_eq!([rolled_up(&world, whole), rolled_up(&world, &archiving)], ["3|3", "3|3"]);
+    }
+    rolled_up(&world, whole);
+    others.into_iter().for_each(|values| drop(add(values)));
+    assert_eq!((rolled_up(&world, whole), world.rows()), ("3|3".into(), 3));
 }
 
 fn a_real_is_archived_exactly() {

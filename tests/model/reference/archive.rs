@@ -37,8 +37,6 @@ pub struct Archive {
     pub column: Option<&'static str>,
     /// The last batch brought an archived key under another time, which a rollup may count twice.
     pub has_moved_row: bool,
-    /// Rows that came back and were then removed. A rollup does not count them again.
-    lost_again: Vec<Row>,
 }
 
 /// A column, and the value below which its rows have expired.
@@ -89,15 +87,6 @@ impl Archive {
         let row = Row::from([(SNAPSHOT, id.clone())]);
         (self.covers(SNAPSHOT, id) && is_expired(&row, cutoff_of(batch).as_ref()))
             || self.files.iter().any(|old| agree(old, &row, &[SNAPSHOT]))
-    }
-
-    /// Returns whether a row that came back and was removed is inserted once more.
-    pub fn regains_row(&mut self, inserted: &[Row], removed: &[Row], names: &[&'static str]) -> bool {
-        let identity = if self.key.is_empty() { names } else { &self.key };
-        let is_among = |rows: &[Row], row: &Row| rows.iter().any(|other| agree(other, row, identity));
-        let regained = self.lost_again.extract_if(.., |row| is_among(inserted, row)).count();
-        self.lost_again.extend(removed.iter().filter(|row| is_among(&self.versions, row)).cloned());
-        regained > 0
     }
 
     fn covers(&self, column: &str, value: &String) -> bool {

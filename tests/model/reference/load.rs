@@ -393,8 +393,7 @@ impl Model {
             self.lake.extend(effect.inserted.iter().chain(&effect.updated).cloned());
         }
 
-        let regains_row = self.archive.regains_row(&effect.inserted, &effect.removed, &stored_as.names());
-        if matches!(batch.purpose, Purpose::Reload | Purpose::Repair) || self.archive.has_moved_row || regains_row {
+        if matches!(batch.purpose, Purpose::Reload | Purpose::Repair) || self.archive.has_moved_row {
             self.doubt_archived_periods();
         }
     }

@@ -119,6 +119,12 @@ impl ByKey<'_> {
         )]]
     }
 
+    /// The archived rows that come back. It follows FROM.
+    pub fn returned(&self) -> String {
+        let (tables, returns) = (self.merge.tables, format!(" AND {OTHER}.{}", Change::is_any(&[Change::Return])));
+        format!("{} AS t WHERE {}", tables.lot.sql(), self.is_in(&tables.changes.sql(), "t", &returns))
+    }
+
     pub fn apply(&self, target: &TableName, figures: &Figures) -> Vec<String> {
         let (Merge { plan, tables, .. }, name) = (self.merge, target.sql());
         let is_gone = |leaves: u8| {

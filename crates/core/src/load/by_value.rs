@@ -6,6 +6,7 @@
 use super::figures::Figures;
 use super::merge::{Merge, null};
 use super::plan::{Destination, Stamping};
+use super::returned::{DIGEST, DIGEST_TYPE};
 use super::rows::TargetRows;
 use super::work::{CHANGE, Change, IS_HISTORY, LEAVES};
 use crate::name::{Ident, TableName, listed};
@@ -15,14 +16,19 @@ use crate::sql::{drop_table, exactly, flag, is_same};
 use crate::state::archive::Cutoff;
 use crate::types::{ColumnType, Typed};
 
-/// 1 for a row that was read, and -1 for a stored one.
-const SIDE: &str = "_nightshift_side";
+/// 1 for a row that was read, and -1 for a stored or an archived one. An archived row that is away has a second, with 0.
+pub(super) const SIDE: &str = "_nightshift_side";
 const MAY_GO: &str = "_nightshift_may_go";
 /// Among equal rows: a row's number on its side, and how many more were read than are stored.
 const NTH: &str = "_nightshift_nth";
 const SURPLUS: &str = "_nightshift_surplus";
 const CLASS: &str = "_nightshift_class";
 const TWIN: &str = "_nightshift_twin";
+/// Among equal rows: how many more are new than are away, and how many come back.
+const EXCESS: &str = "_nightshift_excess";
+const RETURNS: &str = "_nightshift_returns";
+/// What becomes of a new row, once the archive has been searched.
+const VERDICT: &str = "_nightshift_verdict";
 
 pub(super) struct ByValue<'a>(pub Merge<'a>);
 
@@ -163,27 +169,49 @@ impl ByValue<'_> {
         let [changes, archived, counted] = [&tables.changes, &tables.lot, &tables.archived].map(TableName::sql);
         let compared: Vec<_> = self.0.plan.columns.iter().filter(|(name, _)| common.contains(name)).cloned().collect();
         let sides = format!(
-            "SELECT {names}, 1 AS {SIDE}, {CHANGE} FROM {changes} WHERE {SIDE} = 1 AND {} \
-             UNION ALL SELECT {names}, -1, {} FROM {archived}",
+            "SELECT {names}, 1 AS {SIDE}, {CHANGE}, CAST(NULL AS {DIGEST_TYPE}) AS {DIGEST} FROM {changes} WHERE {SIDE} = 1 AND {} \
+             UNION ALL SELECT {names}, {SIDE}, {}, {DIGEST} FROM {archived}",
             cutoff.is_expired(),
             Change::Held.code()
         );
+        // The rows that no archive has make one class, in which each is a surplus.
+        let classed = format!(
+            "SELECT *, MIN({DIGEST}) OVER (PARTITION BY {}) AS {CLASS} FROM ({sides}) AS sides",
+            exactly(&compared)
+        );
         let is_new = Change::is_any(&[Change::Insert]);
-        let counts = counts(&exactly(&compared), &format!("{} DESC", flag(&is_new)));
+        let numbered = format!(
+            "SELECT *, {}, SUM(CASE WHEN {is_new} THEN 1 WHEN {SIDE} = 0 THEN -1 ELSE 0 END) OVER (PARTITION BY {CLASS}) AS {EXCESS} \
+             FROM ({classed}) AS classed",
+            counts(CLASS, &format!("{} DESC", flag(&is_new)))
+        );
         let is_expired = expired.map_or_else(|| "1 = 0".into(), Cutoff::is_expired);
         let [insert, stays, returns] = [Change::Insert, Change::Expired, Change::Return].map(Change::code);
+        let unknown = format!("GREATEST({SURPLUS}, {EXCESS})");
         let count = vec![
             drop_table(&tables.archived),
-            format!("CREATE TABLE {counted} AS SELECT *, {counts} FROM ({sides}) AS sides"),
+            format!(
+                "CREATE TABLE {counted} AS SELECT *, CASE WHEN NOT {is_new} THEN {CHANGE} WHEN {NTH} <= {unknown} THEN {insert} \
+                 WHEN {unknown} <= 0 AND {is_expired} THEN {stays} ELSE {returns} END AS {VERDICT} FROM ({numbered}) AS numbered"
+            ),
         ];
         let revise = vec![
             format!("DELETE FROM {changes} WHERE {is_new} AND {}", cutoff.is_expired()),
             format!(
-                "INSERT INTO {changes} ({names}, {SIDE}, {CHANGE}) SELECT {names}, 1, CASE WHEN {NTH} <= {SURPLUS} THEN {insert} \
-                 WHEN {SURPLUS} <= 0 AND {is_expired} THEN {stays} ELSE {returns} END FROM {counted} WHERE {is_new}"
+                "INSERT INTO {changes} ({names}, {SIDE}, {CHANGE}) SELECT {names}, 1, {VERDICT} FROM {counted} WHERE {is_new}"
             ),
         ];
         vec![count, revise]
+    }
+
+    /// The archived rows that come back. It follows FROM.
+    pub fn returned(&self) -> String {
+        format!(
+            "(SELECT {DIGEST}, {SIDE}, {NTH}, SUM({}) OVER (PARTITION BY {CLASS}) AS {RETURNS} FROM {}) AS counted \
+             WHERE {SIDE} = 0 AND {NTH} <= {RETURNS}",
+            flag(&format!("{VERDICT} = {}", Change::Return.code())),
+            self.0.tables.archived.sql()
+        )
     }
 
     pub fn apply(&self, target: &TableName, figures: &Figures) -> Vec<String> {

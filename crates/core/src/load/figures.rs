@@ -19,7 +19,7 @@ pub struct Figures {
     pub updated: u64,
     /// Read, and left in the archive.
     pub expired: u64,
-    /// Of the inserted: those that the archive has too.
+    /// Of the inserted: those that come back from the archive.
     #[serde(default)]
     pub returned: u64,
     /// Read, and other than the stored row, which stays.

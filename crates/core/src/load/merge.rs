@@ -7,6 +7,7 @@ use super::by_value::ByValue;
 use super::figures::Figures;
 use super::journal::{self, Journal};
 use super::plan::{Destination, LoadPlan, Matching, Stamping};
+use super::returned;
 use super::rows::TargetRows;
 use super::work::{CHANGE, Change, IS_HISTORY, LEAVES, WorkTables};
 use crate::cursor::CursorValue;
@@ -86,7 +87,7 @@ impl<'a> Merge<'a> {
 
     /// Tells the new rows that the archive has from those that it lacks. Each inner list is one transaction's.
     ///
-    /// [`WorkTables::lot`] has each archived row once, and `expired` says which may stay there.
+    /// [`WorkTables::lot`] has the archived rows, and `expired` says which may stay there.
     pub fn recall(&self, common: &[Ident], expired: Option<&Cutoff>) -> Vec<Vec<String>> {
         match self.matcher() {
             Matcher::None => Vec::new(),
@@ -134,6 +135,16 @@ impl<'a> Merge<'a> {
             ));
         }
         statements
+    }
+
+    /// Notes the rows that come back from the archive, in the commit that takes them.
+    pub fn note_returned(&self, figures: &Figures) -> Option<String> {
+        let rows = match self.matcher() {
+            Matcher::None => return None,
+            Matcher::Key(by_key) => by_key.returned(),
+            Matcher::Value(by_value) => by_value.returned(),
+        };
+        (figures.returned > 0).then(|| returned::note(self.home, &rows))
     }
 
     /// Ends the commit: rows before + inserted - removed = rows after.

@@ -20,6 +20,7 @@ pub mod plan;
 pub mod precedence;
 pub mod preview;
 pub mod recall;
+pub mod returned;
 pub mod rows;
 pub mod situation;
 pub mod staging;

@@ -80,6 +80,7 @@ fn statements(
         };
         let recall = recall::statements(
             &merge,
+            0,
             &[lot],
             &[Files { manifest_url: places.bucket_url, role: places.by.role }],
             Some(cutoff),

@@ -1,15 +1,16 @@
 //! A load leaves an old row out only if it has found that row in an archive.
 
-use super::figures::Figures;
+use super::by_value::SIDE;
 use super::merge::Merge;
 use super::plan::Matching;
-use super::survey::Survey;
+use super::returned::{self, DIGEST, DIGEST_TYPE};
 use crate::cursor::CursorValue;
-use crate::name::{Ident, counted};
+use crate::name::Ident;
 use crate::own_columns::DELETED_AT;
 use crate::retention::lots::{self, Gathering, Lot};
 use crate::sql::copy::Files;
 use crate::sql::table::ExistingColumn;
+use crate::sql::unload::{FLOATS_IN_FULL, read_back};
 use crate::sql::{drop_table, singly};
 use crate::state::archive::{Archive, Cutoff};
 use crate::types::{ColumnType, Typed};
@@ -30,42 +31,48 @@ pub fn lots(
 }
 
 /// Each inner list is one transaction's. `manifests` has one for each lot.
-pub fn statements(merge: &Merge, lots: &[Lot], manifests: &[Files], expired: Option<&Cutoff>) -> Vec<Vec<String>> {
-    let marks = (Ident::fixed(DELETED_AT), ColumnType::Timestamptz);
-    let wanted: Vec<Typed> = merge.plan.columns.iter().cloned().chain([marks]).collect();
+pub fn statements(
+    merge: &Merge,
+    series: u64,
+    lots: &[Lot],
+    manifests: &[Files],
+    expired: Option<&Cutoff>,
+) -> Vec<Vec<String>> {
+    let (gathered, scratch) = (&merge.tables.archived, &merge.tables.lot);
+    let own = [(Ident::fixed(DELETED_AT), ColumnType::Timestamptz), (Ident::fixed(DIGEST), DIGEST_TYPE)];
+    let wanted: Vec<Typed> = merge.plan.columns.iter().cloned().chain(own).collect();
     let columns: Vec<_> = wanted.iter().map(|(name, kind)| ExistingColumn::new(name.clone(), *kind)).collect();
-    let gathering = Gathering { table: &merge.tables.archived, scratch: &merge.tables.lot, columns: &columns };
+    let gathering = Gathering { table: gathered, scratch, columns: &columns };
     let fits = |archived: &ExistingColumn, (name, kind): &Typed| {
         archived.name == *name && archived.kind().is_some_and(|archived| kind.holds(archived))
     };
-    let mut steps = gathering.create();
+    let mut steps: Vec<_> = singly(gathering.create()).chain([vec![returned::create(merge.home)]]).collect();
     for (lot, files) in lots.iter().zip(manifests) {
-        steps.extend(gathering.add(lot, files, |archived| wanted.iter().any(|column| fits(archived, column))));
+        let digest = returned::digest(series, &lot.columns);
+        let digested = format!("(SELECT *, {digest} AS {DIGEST} FROM {}) AS digested", scratch.sql());
+        let taken = lot.columns.iter().filter(|archived| wanted.iter().any(|column| fits(archived, column)));
+        let gather = gathering.insert(&digested, taken.chain(columns.last()), lot.rank, &lot.condition);
+        steps.extend(singly(read_back(scratch, &lot.columns, files)).chain([vec![FLOATS_IN_FULL.into(), gather]]));
     }
     let has = |lot: &Lot, column: &Typed| {
         !lot.retired.contains(&column.0) && lot.columns.iter().any(|archived| fits(archived, column))
     };
     let is_in_all = |column: &&Typed| lots.iter().all(|lot| has(lot, column));
     let common: Vec<_> = merge.plan.columns.iter().filter(is_in_all).cloned().collect();
+    let away = returned::still_away(merge.home, gathered);
     let archived = match &merge.plan.matching {
-        Matching::Key { key, .. } => gathering.latest_by_key(key, merge.archived_below.map(|cutoff| &cutoff.column)),
+        Matching::Key { key, .. } => {
+            let latest = gathering.latest_by_key(key, merge.archived_below.map(|cutoff| &cutoff.column));
+            format!("SELECT * FROM ({latest}) AS latest WHERE {DIGEST} IN (SELECT {DIGEST} FROM {away})")
+        }
         Matching::Value | Matching::None if common.is_empty() => return Vec::new(),
-        Matching::Value | Matching::None => gathering.latest_by_value(&common),
+        Matching::Value | Matching::None => format!(
+            "SELECT *, -1 AS {SIDE} FROM ({}) AS latest UNION ALL SELECT {}, 0 FROM {away}",
+            gathering.latest_by_value(&common),
+            gathering.names()
+        ),
     };
     let common: Vec<_> = common.into_iter().map(|(name, _)| name).collect();
-    steps.extend([drop_table(&merge.tables.lot), format!("CREATE TABLE {} AS {archived}", merge.tables.lot.sql())]);
-    singly(steps).chain(merge.recall(&common, expired)).collect()
-}
-
-/// A rollup takes an archived row as counted. Where rows have been brought back, one may have been taken off since.
-pub fn doubt_of_rollups(survey: &Survey, figures: &Figures) -> Option<String> {
-    let (_, newest) = figures.late?;
-    let was_brought_back = survey.archived_below.as_ref().is_none_or(|gap| newest >= gap.value);
-    (figures.returned > 0 && was_brought_back && !survey.journals.is_empty()).then(|| {
-        format!(
-            "its rollups take {} as counted already. \
-             They now lack any that had come back from the archive and were then deleted",
-            counted(figures.returned, "new row that the archive has", "new rows that the archive has")
-        )
-    })
+    steps.extend(singly(vec![drop_table(scratch), format!("CREATE TABLE {} AS {archived}", scratch.sql())]));
+    steps.into_iter().chain(merge.recall(&common, expired)).collect()
 }

@@ -77,7 +77,7 @@ impl Gathering<'_> {
     pub fn add(&self, lot: &Lot, files: &Files, takes: impl Fn(&ExistingColumn) -> bool) -> Vec<String> {
         let mut statements = unload::read_back(self.scratch, &lot.columns, files);
         statements.push(self.insert(
-            self.scratch,
+            &self.scratch.sql(),
             lot.columns.iter().filter(|column| takes(column)),
             lot.rank,
             &lot.condition,
@@ -85,9 +85,10 @@ impl Gathering<'_> {
         statements
     }
 
+    /// `from` follows FROM.
     pub fn insert<'c>(
         &self,
-        from: &TableName,
+        from: &str,
         columns: impl Iterator<Item = &'c ExistingColumn> + Clone,
         rank: usize,
         condition: &str,
@@ -100,9 +101,8 @@ impl Gathering<'_> {
         };
         let (names, values) = (quoted_list(columns.clone().map(|column| &column.name)), listed(columns.map(value)));
         format!(
-            "INSERT INTO {} ({names}, {RANK}) SELECT {values}, {rank} FROM {} WHERE {condition}",
-            self.table.sql(),
-            from.sql()
+            "INSERT INTO {} ({names}, {RANK}) SELECT {values}, {rank} FROM {from} WHERE {condition}",
+            self.table.sql()
         )
     }
 

@@ -246,7 +246,7 @@ impl Restoration {
                 let sanitising =
                     Sanitising { from, condition, columns: lot.columns.clone(), stale, into, values, outputs };
                 pieces.push(Piece { statements, sanitising: Some(sanitising) });
-                statements = vec![gathering.insert(&sanitised, shown.iter(), lot.rank, "1 = 1")];
+                statements = vec![gathering.insert(&sanitised.sql(), shown.iter(), lot.rank, "1 = 1")];
             }
             statements.push(format!("INSERT INTO {} ({}) {}", next.sql(), gathering.names(), series.rows(&gathering)));
         }

@@ -11,6 +11,9 @@ use crate::types::ColumnType;
 /// Far below the 5 GB that S3 copies in one request.
 const MAX_FILE_MEGABYTES: u32 = 256;
 
+/// Otherwise floats are printed with too few digits to be read back the same.
+pub const FLOATS_IN_FULL: &str = "SET extra_float_digits TO 2";
+
 /// How Redshift writes to the stack's bucket.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Unloader<'a> {
@@ -57,8 +60,7 @@ impl Unload<'_> {
             [&format!("SELECT {} FROM {}", outputs.join(", "), self.rows), self.url, self.by.role].map(literal);
         let encryption = if self.by.uses_bucket_key { " ENCRYPTED AUTO" } else { "" };
         vec![
-            // Otherwise floats are printed with too few digits to be read back the same.
-            "SET extra_float_digits TO 2".into(),
+            FLOATS_IN_FULL.into(),
             format!(
                 "UNLOAD ({select}) TO {url} IAM_ROLE {role} {options}{encryption} MANIFEST ALLOWOVERWRITE MAXFILESIZE {MAX_FILE_MEGABYTES} MB"
             ),

@@ -151,7 +151,8 @@ fn write_float(out: &mut String, value: f64) -> std::fmt::Result {
     write!(out, "{:.0}e{}", value / exponent.exp2() / exponent.exp2() * MANTISSA_SCALE as f64, exponent + 0.0)
 }
 
-fn value_sql(column: &str, column_type: ColumnType) -> String {
+/// Stored digests rest on it.
+pub(crate) fn value_sql(column: &str, column_type: ColumnType) -> String {
     let as_text = |value: &str| format!("CAST({value} AS VARCHAR(48))");
     let stamp = |value: &str| format!("TO_CHAR({value}, 'YYYY-MM-DD HH24:MI:SS.US')");
     match column_type {
