@@ -23,6 +23,12 @@ impl Expected {
         self.loaded_tenants.iter().any(|tenant| !source.contains_key(tenant))
     }
 
+    pub fn has_a_changed_row(&self, source: &BTreeMap<u32, Tenant>) -> bool {
+        self.rows.iter().any(|((tenant, id), (stored, _))| {
+            source.get(tenant).and_then(|own| own.rows.get(id)).is_some_and(|row| row.note != stored.note)
+        })
+    }
+
     pub fn discard(&mut self) {
         self.rows.clear();
         self.loaded_tenants.clear();

@@ -88,7 +88,7 @@ impl Player<'_> {
         }
         let table = self.settings.table();
         match self.rng.u32(..8) {
-            _ if self.settings.is_paused => return drop(self.succeed(json!({}))),
+            _ if self.settings.is_paused => return self.succeed(json!({})),
             0 => {
                 self.expected.discard();
                 self.load(json!({ "select": [table], "reload": true, "discard_history": true }));
@@ -121,9 +121,18 @@ impl Player<'_> {
         if std::mem::take(&mut self.source.has_new_schema) && self.settings.mode == "append" {
             input["accept"] = json!([self.settings.table()]);
         }
-        self.expected.load(&self.settings, &self.source.tenants);
+        let may_seem_another = std::mem::take(&mut self.source.seems_recreated)
+            && self.settings.mode == "append"
+            && self.expected.has_a_changed_row(&self.source.tenants);
         self.snapshot_id = self.world.now().strftime("%Y%m%d%H%M%S").to_string();
-        self.succeed(input);
+        let mut report = self.run(&input);
+        if may_seem_another && report["reason"].to_string().contains("seems to be another table") {
+            self.judge_table();
+            input["accept"] = json!([self.settings.table()]);
+            report = self.run(&input);
+        }
+        self.expected.load(&self.settings, &self.source.tenants);
+        self.judge_success(&report);
     }
 
     fn erase(&mut self) {
@@ -148,15 +157,18 @@ impl Player<'_> {
         rows.rows.into_iter().flatten().flatten().collect()
     }
 
-    fn succeed(&mut self, input: Value) -> Value {
+    fn succeed(&mut self, input: Value) {
         let report = self.run(&input);
+        self.judge_success(&report);
+    }
+
+    fn judge_success(&self, report: &Value) {
         assert_eq!(report["status"], "succeeded", "{report:#}");
         self.judge_table();
         let [table, mart] = [format!("original.{}", self.settings.table()), "mart.m".into()]
             .map(|name| self.world.warehouse(&format!("SELECT id, email, note FROM {name} ORDER BY 1, 2, 3")).rows);
         assert_eq!(mart, table, "the mart");
         self.search();
-        report
     }
 
     /// If the run is cancelled, it is sent again as a scheduler would.

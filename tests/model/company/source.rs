@@ -32,6 +32,8 @@ pub struct Source<'a> {
     pub tenants: BTreeMap<u32, Tenant>,
     /// Since the last load. It may have the name of one that was loaded.
     pub has_new_schema: bool,
+    /// Since the last load. MySQL gives an altered table a new time of making, as if it had been recreated.
+    pub seems_recreated: bool,
     writes: u32,
 }
 
@@ -49,7 +51,15 @@ impl<'a> Source<'a> {
         // One MySQL server has the databases of all worlds.
         static STEMS: AtomicU32 = AtomicU32::new(0);
         let stem = format!("w{}_", STEMS.fetch_add(1, Ordering::Relaxed));
-        Self { world, is_mysql, stem, tenants: BTreeMap::new(), has_new_schema: false, writes: 0 }
+        Self {
+            world,
+            is_mysql,
+            stem,
+            tenants: BTreeMap::new(),
+            has_new_schema: false,
+            seems_recreated: false,
+            writes: 0,
+        }
     }
 
     pub fn schema(&self, tenant: u32) -> String {
@@ -88,6 +98,7 @@ impl<'a> Source<'a> {
             0 | 1 if count > 1 => self.drop_tenant(tenant),
             2 if !own.has_extra => {
                 own.has_extra = true;
+                self.seems_recreated = self.is_mysql;
                 own.rows.values_mut().for_each(|row| row.extra = Some(7));
                 self.run(format!("ALTER TABLE {schema}.t ADD extra int DEFAULT 7"))
             }
