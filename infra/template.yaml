@@ -553,6 +553,11 @@ Resources:
             - {Effect: Allow, Action: s3:DeleteObject, Resource: [!Sub "${Bucket.Arn}/work/batches/*", !Sub "${Bucket.Arn}/work/restores/*", !Sub "${Bucket.Arn}/surveys/*"]}
             - {Effect: Allow, Action: s3:PutObject, Resource: [!Sub "${Bucket.Arn}/erased/*", !Sub "${Bucket.Arn}/catalog/uncrawled/*"]}
             - {Effect: Allow, Action: secretsmanager:GetSecretValue, Resource: !Ref HashKeyArn}
+            - Effect: Allow
+              Action: states:DescribeExecution
+              Resource:
+                - !Sub "arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:execution:${AWS::StackName}-run:*"
+                - !Sub "arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:execution:${AWS::StackName}-table:*"
 
   ArriveFunction:
     Type: AWS::Serverless::Function

@@ -54,6 +54,12 @@ async fn dispatch(holder: &Holder<'_>, driver: &mut Driver<'_>) -> Result<Job, H
 /// Any source counts, since the table may have had another when that moment was planned.
 async fn is_source_held(holder: &Holder<'_>) -> Result<bool> {
     let (sources, now) = (holder.context.state.sources(&holder.plan.project).await?, jiff::Timestamp::now());
-    let mut locks = sources.values().filter_map(|state| state.lock.as_ref());
-    Ok(locks.any(|lock| lock.expires > now && lock.run != holder.job.id.run))
+    let locks = sources.into_values().filter_map(|state| state.lock);
+    let of_others: Vec<_> = locks.filter(|lock| lock.expires > now && lock.run != holder.job.id.run).collect();
+    for lock in &of_others {
+        if holder.context.executions().is_holding(lock).await? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }

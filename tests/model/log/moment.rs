@@ -23,7 +23,7 @@ pub fn trials() -> Vec<Trial> {
     ]);
     let mysql =
         on!([Mysql]: [a_table_without_transactions_is_named, tables_that_go_by_the_servers_zone_share_a_moment]);
-    let one = on!([Postgres]: [an_erasure_waits_for_a_moment, checks_see_the_moments_rows]);
+    let one = on!([Postgres]: [an_erasure_waits_for_a_moment, an_erasure_waits_for_no_stopped_run, checks_see_the_moments_rows]);
     both.into_iter().chain(one).chain(mysql).collect()
 }
 
@@ -148,6 +148,22 @@ fn an_erasure_waits_for_a_moment(site: &Site) {
     assert_eq!(night.until("plan_upkeep").next_step(), Some("plan_upkeep"));
     assert_eq!([erasing.finish(), night.finish()].map(|report| report["status"].clone()), ["succeeded"; 2]);
     assert_eq!(site.places_with("ann@x.org"), [""; 0]);
+}
+
+/// A lock that lands after its run was cancelled is freed by nobody.
+fn an_erasure_waits_for_no_stopped_run(site: &Site) {
+    start(site, "subject: {person: note}");
+    for earlier in 0..3 {
+        site.sql(&format!("INSERT INTO b VALUES ({}, 'b', {})", 3 + earlier, 5001 + earlier));
+        let mut night = site.start(json!({}));
+        for _ in 0..earlier {
+            night.until("lock").step();
+        }
+        assert!(night.until("lock").step_with(Aim::Write(0), Fault::Hold));
+        night.cancel();
+        site.release();
+        assert_eq!(site.start(erasure("ann@x.org", None)).finish()["status"], "succeeded");
+    }
 }
 
 fn checks_see_the_moments_rows(site: &Site) {
