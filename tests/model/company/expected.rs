@@ -48,11 +48,14 @@ impl Expected {
             let is_kept = settings.lost() == Lost::Stays && source.contains_key(tenant);
             !is_lost || is_kept || *is_marked
         });
+        // A column that no tenant has any more is not read, and an update leaves its stored value.
+        let keeps_extra = settings.mode == "upsert" && source.values().all(|own| !own.has_extra);
         for (tenant, own) in source {
             for (id, row) in own.rows.iter().filter(|(_, row)| !Self::is_erased(&self.erased, *tenant, row)) {
                 let (stored, is_marked) = self.rows.entry((*tenant, *id)).or_insert((row.clone(), false));
                 if settings.mode != "append" {
-                    (*stored, *is_marked) = (row.clone(), false);
+                    let extra = if keeps_extra { stored.extra } else { row.extra };
+                    (*stored, *is_marked) = (Row { extra, ..row.clone() }, false);
                 }
             }
         }
