@@ -4,7 +4,7 @@ use super::figures::Figures;
 use super::merge::{Merge, null};
 use super::plan::{Destination, Stamping, Updates};
 use super::rows::TargetRows;
-use super::work::{CHANGE, Change, IS_HISTORY, IS_IGNORED, IS_VERSION, LEAVES, STEADY};
+use super::work::{CHANGE, Change, IS_HISTORY, IS_IGNORED, IS_VERSION, LEAVES, STEADY, VERDICT};
 use crate::name::{TableName, listed, literal, quoted_list};
 use crate::own_columns::{DELETED_AT, FILE_COLUMN, LOADED_AT, POSITION_COLUMN, VALID_TO};
 use crate::sql::{flag, is_same, same_key};
@@ -16,7 +16,6 @@ const IS_NEW: &str = "_nightshift_is_new";
 const IS_STALE: &str = "_nightshift_is_stale";
 const IS_OTHER: &str = "_nightshift_is_other";
 const MAY_UPDATE: &str = "_nightshift_may_update";
-const VERDICT: &str = "_nightshift_verdict";
 /// Beside a table that a statement changes, which takes no alias and may have any other name.
 const OTHER: &str = "_nightshift_other";
 

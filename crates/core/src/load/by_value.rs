@@ -8,7 +8,7 @@ use super::merge::{Merge, null};
 use super::plan::{Destination, Stamping};
 use super::returned::{DIGEST, DIGEST_TYPE};
 use super::rows::TargetRows;
-use super::work::{CHANGE, Change, IS_HISTORY, LEAVES};
+use super::work::{CHANGE, Change, IS_HISTORY, LEAVES, VERDICT};
 use crate::name::{Ident, TableName, listed};
 use crate::own_columns::LOADED_AT;
 use crate::sql::table::ExistingColumn;
@@ -27,8 +27,6 @@ const TWIN: &str = "_nightshift_twin";
 /// Among equal rows: how many more are new than are away, and how many come back.
 const EXCESS: &str = "_nightshift_excess";
 const RETURNS: &str = "_nightshift_returns";
-/// What becomes of a new row, once the archive has been searched.
-const VERDICT: &str = "_nightshift_verdict";
 
 pub(super) struct ByValue<'a>(pub Merge<'a>);
 

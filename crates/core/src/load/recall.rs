@@ -42,7 +42,7 @@ pub fn statements(
     let own = [(Ident::fixed(DELETED_AT), ColumnType::Timestamptz), (Ident::fixed(DIGEST), DIGEST_TYPE)];
     let wanted: Vec<Typed> = merge.plan.columns.iter().cloned().chain(own).collect();
     let columns: Vec<_> = wanted.iter().map(|(name, kind)| ExistingColumn::new(name.clone(), *kind)).collect();
-    let gathering = Gathering { table: gathered, scratch, columns: &columns };
+    let gathering = Gathering { table: gathered, columns: &columns };
     let fits = |archived: &ExistingColumn, (name, kind): &Typed| {
         archived.name == *name && archived.kind().is_some_and(|archived| kind.holds(archived))
     };

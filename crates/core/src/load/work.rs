@@ -24,6 +24,8 @@ pub(super) const STEADY: &str = "steady";
 
 /// What becomes of a row, in [`WorkTables::changes`].
 pub(super) const CHANGE: &str = "_nightshift_change";
+/// What becomes of a new row, once the archive has been searched.
+pub(super) const VERDICT: &str = "_nightshift_verdict";
 /// In [`WorkTables::changes`]: 1 for a row that differs from the stored one, and may not change it.
 pub(super) const IS_IGNORED: &str = "_nightshift_is_ignored";
 /// In [`WorkTables::gone`]: 1 for a row that leaves, and 0 for one that is only marked.

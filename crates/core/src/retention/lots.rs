@@ -5,9 +5,8 @@
 
 use crate::name::{Ident, TableName, listed, quoted_list};
 use crate::spec::columns::Policies;
-use crate::sql::copy::Files;
 use crate::sql::table::{ExistingColumn, as_text};
-use crate::sql::{drop_table, exactly, unload};
+use crate::sql::{drop_table, exactly};
 use crate::state::archive::{Archive, Cutoff};
 use crate::types::{ColumnType, Typed};
 
@@ -63,7 +62,6 @@ pub fn of<'a>(archives: impl IntoIterator<Item = (&'a Archive, String)>) -> Vec<
 /// A table that gathers lots. It has `columns`, and NULL where a lot lacks one.
 pub struct Gathering<'a> {
     pub table: &'a TableName,
-    pub scratch: &'a TableName,
     pub columns: &'a [ExistingColumn],
 }
 
@@ -71,18 +69,6 @@ impl Gathering<'_> {
     pub fn create(&self) -> Vec<String> {
         let columns = listed(self.columns.iter().map(ExistingColumn::declaration));
         vec![drop_table(self.table), format!("CREATE TABLE {} ({columns}, {RANK} INTEGER)", self.table.sql())]
-    }
-
-    /// `takes` says which of the lot's columns fit this table's.
-    pub fn add(&self, lot: &Lot, files: &Files, takes: impl Fn(&ExistingColumn) -> bool) -> Vec<String> {
-        let mut statements = unload::read_back(self.scratch, &lot.columns, files);
-        statements.push(self.insert(
-            &self.scratch.sql(),
-            lot.columns.iter().filter(|column| takes(column)),
-            lot.rank,
-            &lot.condition,
-        ));
-        statements
     }
 
     /// `from` follows FROM.

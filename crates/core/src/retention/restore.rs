@@ -223,7 +223,7 @@ impl Restoration {
     pub fn build(&self, table: &TableName, manifests: &[Files]) -> Vec<Piece> {
         let mut pieces = Vec::new();
         let (next, [gathered, scratch, sanitised, values, outputs]) = (publish::next(table), work_tables(table));
-        let gathering = Gathering { table: &gathered, scratch: &scratch, columns: &self.columns };
+        let gathering = Gathering { table: &gathered, columns: &self.columns };
         let (mut statements, mut manifests) = (publish::clear(table), manifests.iter());
         statements.push(format!(
             "CREATE TABLE {} ({})",
@@ -237,11 +237,12 @@ impl Restoration {
                 let (policies, condition) = (lot.policies.as_ref(), lot.condition.clone());
                 let (stale, shown) =
                     (self.today.stale(&lot.columns, policies), self.today.columns(&lot.columns, policies));
+                statements.extend(unload::read_back(&scratch, &lot.columns, files));
                 if stale.is_empty() {
-                    statements.extend(gathering.add(lot, files, |column| shown.contains(column)));
+                    let taken = lot.columns.iter().filter(|column| shown.contains(column));
+                    statements.push(gathering.insert(&scratch.sql(), taken, lot.rank, &condition));
                     continue;
                 }
-                statements.extend(unload::read_back(&scratch, &lot.columns, files));
                 let [from, into, values, outputs] = [&scratch, &sanitised, &values, &outputs].map(Clone::clone);
                 let sanitising =
                     Sanitising { from, condition, columns: lot.columns.clone(), stale, into, values, outputs };
